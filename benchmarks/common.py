@@ -1,0 +1,62 @@
+"""Timing, isolation and data for the benchmarks."""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+
+T = TypeVar("T")
+HUB_FILES = {
+    "mr": "hf://datasets/cornell-movie-review-data/rotten_tomatoes/train.parquet",
+    "sst2": "hf://datasets/nyu-mll/glue/sst2/train-00000-of-00001.parquet",
+}
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--data-dir", default=os.environ.get("ICL_BENCH_DATA_DIR"), help="in place of the hub")
+    return arguments
+
+
+def reviews(dataset: str, data_dir: str | None, count: int) -> tuple[list[str], list[int]]:
+    """A fixed random sample of a dataset's training texts and labels."""
+    path = Path(data_dir, dataset, "train.parquet") if data_dir else HUB_FILES[dataset]
+    rows = pd.read_parquet(path).rename(columns={"sentence": "text"}).sample(count, random_state=0)
+    return rows["text"].str.strip().tolist(), rows["label"].tolist()
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def isolated(function: Callable[..., T], *args: Any) -> T:
+    """Call in a new process, so that neither side inherits the other's memory or warm caches."""
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_megabytes() -> float:
+    """This process's peak: GPU memory where there is a GPU, otherwise resident memory."""
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
+def device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,0 +1,1 @@
+"""The Hydra configs, shipped in the package as icl_bench.conf."""

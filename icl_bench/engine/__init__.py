@@ -1,0 +1,1 @@
+"""What a model does: score continuations, generate and train. Imports neither Hydra, MLflow nor datasets."""

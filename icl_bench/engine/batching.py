@@ -1,0 +1,53 @@
+"""Batches by token budget, and a budget that shrinks when memory runs out."""
+
+import gc
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Indices of similar length, longest first, that fill at most `budget` tokens with their padding."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    start = 0
+    while start < len(order):
+        size = max(1, budget // max(1, lengths[order[start]]))
+        yield order[start : start + size]
+        start += size
+
+
+def padded(rows: Sequence[list[int]], pad: int, device: torch.device, side: str = "right") -> dict[str, torch.Tensor]:
+    """`input_ids` and `attention_mask`. The mask comes from lengths, as the pad id may be a real token."""
+    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+    ids = pad_sequence(tensors, batch_first=True, padding_value=pad, padding_side=side)
+    mask = pad_sequence([torch.ones_like(row) for row in tensors], batch_first=True, padding_side=side)
+    return {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
+
+
+class Budget:
+    """Tokens in one forward pass."""
+
+    def __init__(self, device: torch.device, tokens: int | None = None) -> None:
+        self.tokens = tokens or (2048 if device.type == "cpu" else 8192)
+
+    def run(self, work: Callable[[int], T]) -> T:
+        """Call `work(tokens)` without gradients, halving the budget for good each time that memory runs out."""
+        while True:
+            try:
+                with torch.inference_mode():
+                    return work(self.tokens)
+            except (RuntimeError, MemoryError) as error:
+                exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
+                if not exhausted or self.tokens == 1:
+                    raise
+            # Outside the handler, where the traceback no longer holds the failed batch's tensors.
+            gc.collect()
+            torch.cuda.empty_cache()
+            self.tokens //= 2
+            log.warning("Out of memory: going on with %d tokens a batch.", self.tokens)

@@ -1,0 +1,25 @@
+"""The errors that reach a user as one message, without a traceback."""
+
+
+class BenchError(Exception):
+    """A failure whose message says what was found and what to do."""
+
+
+class InputError(BenchError, ValueError):
+    """A config, a file or an argument can't be used as it is."""
+
+
+class Incompatible(InputError):
+    """Settings that are each valid can't work together. A crossed grid skips such cells."""
+
+
+class ContextOverflow(InputError):
+    """A prompt is longer than the model's context."""
+
+
+class NonFinite(BenchError, ArithmeticError):
+    """A model gave NaN or infinity."""
+
+
+class ServiceError(BenchError):
+    """An endpoint, a tracking server or SLURM refused or did not answer."""
