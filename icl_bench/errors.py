@@ -23,3 +23,10 @@ class NonFinite(BenchError, ArithmeticError):
 
 class ServiceError(BenchError):
     """An endpoint, a tracking server or SLURM refused or did not answer."""
+
+
+def require_at_least(config: object, prefix: str, **least: float) -> None:
+    """Check the numbers among the named attributes of `config`, whose keys begin with `prefix`."""
+    for key, bound in least.items():
+        if isinstance(value := getattr(config, key), int | float) and not value >= bound:
+            raise InputError(f"{prefix}{key} must be at least {bound}, not {value}.")

@@ -34,7 +34,7 @@ class Budget:
     """Tokens in one forward pass."""
 
     def __init__(self, device: torch.device, tokens: int | None = None) -> None:
-        self.tokens = tokens or (2048 if device.type == "cpu" else 8192)
+        self.tokens = tokens or (1024 if device.type == "cpu" else 8192)
 
     def run(self, work: Callable[[int], T]) -> T:
         """Call `work(tokens)` without gradients, halving the budget for good each time that memory runs out."""

@@ -98,12 +98,14 @@ class ReplyCache:
         self._shards = Shards(folder)
         self._replies: dict[str, Any] = {}
 
-    def refresh(self) -> None:
+    def missing(self, prompts: Sequence[str]) -> list[str]:
+        """The distinct prompts that no process has answered."""
         for line in b"".join(self._shards.news(None)).splitlines():
             try:
                 self._replies.setdefault(*json.loads(line))
             except ValueError:
                 continue
+        return [prompt for prompt in dict.fromkeys(prompts) if self.get(prompt) is None]
 
     def get(self, prompt: str) -> Any:
         return self._replies.get(self._key(prompt))

@@ -68,6 +68,12 @@ def fuse_activations(model: Any) -> Any:
     return model
 
 
+def hardware(model: Any) -> dict[str, Any]:
+    devices = {str(weight.device): weight.device for weight in model.parameters()}
+    names = [torch.cuda.get_device_name(device) if device.type == "cuda" else name for name, device in devices.items()]
+    return {"device": ", ".join(names), "threads": torch.get_num_threads()}
+
+
 def _config(spec: LocalModel) -> Any:
     return transformers.AutoConfig.from_pretrained(spec.name, revision=spec.revision)
 

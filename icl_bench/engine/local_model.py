@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from icl_bench.errors import Incompatible, InputError
+from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.files import digest, write_atomically
 
 Kind = Literal["causal", "seq2seq", "encoder"]
@@ -32,9 +32,7 @@ class LocalModel:
     def __post_init__(self) -> None:
         if self.dtype not in get_args(Dtype):
             raise InputError(f"model.dtype is {self.dtype!r}. Choose one of: {', '.join(get_args(Dtype))}.")
-        for key in ("context", "batch_tokens"):
-            if (value := getattr(self, key)) is not None and value < 1:
-                raise InputError(f"model.{key} must be at least 1, not {value}.")
+        require_at_least(self, "model.", context=1, batch_tokens=1)
 
     def resolve(self, memo: Path | None = None) -> "LocalModel":
         """Fill in `kind`, and pin `revision` to a hub commit or a folder's content. Raises OSError if not found.

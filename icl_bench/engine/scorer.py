@@ -60,8 +60,7 @@ class Scorer:
 
     def generate(self, prompts: Sequence[str], max_tokens: int = 4, form: Form = "raw") -> list[str]:
         """Each prompt's greedy answer."""
-        answers = self.complete(self.tokens.encode(prompts, form), max_tokens)
-        return [self.tokens.tokenizer.decode(ids, skip_special_tokens=True) for ids in answers]
+        return [self.tokens.decode(ids) for ids in self.complete(self.tokens.encode(prompts, form), max_tokens)]
 
     def complete(self, prompts: Sequence[list[int]], max_tokens: int) -> list[list[int]]:
         """`generate` from token ids to token ids."""

@@ -53,6 +53,9 @@ class Tokens:
             return [self._turn(prompt) for prompt in prompts]
         return [self._opening + ids + self._closing for ids in self._bare(prompts, literal=form == "text")]
 
+    def decode(self, ids: list[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=True)
+
     def requests(self, prompts: Sequence[str], continuations: Sequence[str], form: Form = "raw") -> list[Request]:
         """The tokens to condition on, and those to score."""
         if self.seq2seq or form == "chat":

@@ -1,0 +1,42 @@
+# icl-bench run model=gpt2 dataset=sst2 method=pdo_up shots=8 seed=0
+# docs/configuration.md describes every key. A null takes the method's default.
+defaults:
+  - _self_
+  - model: gpt2
+  - dataset: sample
+  - method: pdo_up
+  - experiment: null
+  - override hydra/sweeper: grid
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+scoring: null # direct, pmi, contextual, batch or generate
+shots: null
+train_size: null # a number, or full
+seed: 0
+dev_size: 256
+test_size: null # null: all test rows
+split: null # official or pooled
+sampling: null # balanced or natural
+prompt: null # minimal or instruction
+overflow: error # error, drop_shots or truncate
+data_dir: null # null: ICL_BENCH_DATA_DIR, or else the hub
+output_dir: outputs
+
+hydra:
+  # A single run is a sweep of one, so that the chosen launcher is used with or without -m.
+  mode: MULTIRUN
+  output_subdir: null
+  job:
+    name: icl-bench
+    chdir: false
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: .
+  callbacks:
+    opening:
+      _target_: icl_bench.sweep.command.Opening
+  help:
+    app_name: icl-bench run

@@ -1,0 +1,16 @@
+# The keys of every dataset with numbered classes and named splits.
+_target_: icl_bench.data.hub.HubDataset
+name: ??? # also the folder in data_dir
+hub: ???
+config: null
+revision: null
+train: train
+test: test
+other: []
+text: text
+label: label
+classes: ??? # in the order of the label numbers
+instruction: null
+template: null
+words: null # by class name; null: the names themselves
+balanced: null

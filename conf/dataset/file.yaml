@@ -1,0 +1,20 @@
+# icl-bench run dataset=file dataset.path=tickets.csv dataset.text=body dataset.label=category
+_target_: icl_bench.data.own.FileDataset
+path: null
+test_path: null
+text: text # a column, or a list of columns
+label: label
+group: null # rows with the same value stay on one side of the split
+name: null # null: the file's name
+instruction: null
+template: null
+words: null
+encoding: utf-8-sig
+delimiter: null
+sheet: null
+# In place of path: a hub dataset and its splits.
+hub: null
+config: null
+revision: null
+train: train
+test: null

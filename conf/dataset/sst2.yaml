@@ -1,0 +1,18 @@
+# Socher et al. 2013, as in GLUE: training rows are phrases, and the test split has no labels.
+defaults: [_hub, _self_]
+name: sst2
+hub: nyu-mll/glue
+config: sst2
+test: validation
+text: sentence
+classes: [negative, positive]
+balanced: true # as the ordering paper's Table 4 has it
+styles:
+  minimal:
+    template: "Review: {text}\nSentiment:"
+  instruction:
+    instruction: Determine whether the Sentence has positive sentiment. Answer using either Yes or No.
+    template: "Sentence: {text}\nAnswer:"
+    words:
+      negative: "No"
+      positive: "Yes"

@@ -1,0 +1,7 @@
+# Pang and Lee 2004.
+defaults: [_hub, _self_]
+name: subj
+hub: SetFit/subj
+classes: [objective, subjective]
+template: "Input: {text}\nType:"
+balanced: false # as the ordering paper's Table 4 has it

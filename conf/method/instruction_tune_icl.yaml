@@ -1,0 +1,2 @@
+defaults: [instruction_tune, _self_]
+_target_: icl_bench.methods.instruction_tune.InstructionTuneIcl

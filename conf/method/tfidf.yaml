@@ -1,0 +1,3 @@
+_target_: icl_bench.methods.baselines.Tfidf
+ngrams: 2
+c: 10.0 # the inverse strength of the logistic regression's penalty

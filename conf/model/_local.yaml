@@ -1,0 +1,15 @@
+# The keys of every model that runs on this machine.
+_target_: icl_bench.engine.local_model.LocalModel
+name: ??? # a hub id or a folder
+dtype: float32
+revision: null
+kind: null # causal, seq2seq or encoder; null reads it from the model's config
+chat: false
+quantization: null
+context: null
+device: auto
+batch_tokens: null
+resources: # asked of SLURM
+  gpus_per_node: 1
+  cpus_per_task: 1
+  mem_gb: 8

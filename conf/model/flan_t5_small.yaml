@@ -1,0 +1,3 @@
+defaults: [_local, _self_]
+name: google/flan-t5-small
+context: 2048 # T5's relative positions set no limit of their own

@@ -1,0 +1,2 @@
+defaults: [_local, _self_]
+name: openai-community/gpt2

@@ -1,0 +1,6 @@
+defaults: [_local, _self_]
+name: EleutherAI/gpt-j-6b
+dtype: float16
+resources:
+  cpus_per_task: 4
+  mem_gb: 48

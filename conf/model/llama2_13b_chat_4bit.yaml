@@ -1,0 +1,8 @@
+defaults: [_local, _self_]
+name: meta-llama/Llama-2-13b-chat-hf
+dtype: bfloat16
+chat: true
+quantization: nf4
+resources:
+  cpus_per_task: 4
+  mem_gb: 64

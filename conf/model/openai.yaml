@@ -1,0 +1,15 @@
+# icl-bench run model=openai model.name=NAME method=prompting, on any OpenAI-compatible endpoint.
+_target_: icl_bench.engine.api_model.ApiModel
+name: ???
+base_url: null # null: OPENAI_BASE_URL, or else OpenAI's own
+api_key_env: OPENAI_API_KEY # the variable's name, never the key
+token_parameter: null # max_tokens or max_completion_tokens
+temperature: 0
+concurrency: 8
+retries: 5
+timeout: 60
+max_requests: 10000
+resources:
+  gpus_per_node: 0
+  cpus_per_task: 1
+  mem_gb: 4

@@ -1,0 +1,6 @@
+defaults: [_local, _self_]
+name: facebook/opt-13b
+dtype: float16
+resources:
+  cpus_per_task: 4
+  mem_gb: 64

@@ -1,0 +1,1 @@
+"""Metrics, break-even points and the report. Never imports torch."""

@@ -1,0 +1,1 @@
+"""Datasets: their sources, splits, samples and prompt templates."""

@@ -1,0 +1,73 @@
+"""Labelled texts in memory."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from icl_bench.files import digest
+
+Text = tuple[str, ...]
+"""One input: a string for each text column."""
+
+
+def fold(text: str) -> str:
+    """The form in which texts, labels and headers are compared: letter case and spacing don't count."""
+    return " ".join(text.casefold().split())
+
+
+def numbered(values: Iterable[object]) -> np.ndarray:
+    """Equal values get equal numbers, counting from 0 in order of first appearance."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], dtype=np.int64)
+
+
+def text_key(text: Text) -> bytes:
+    return hashlib.blake2b("\0".join(map(fold, text)).encode(), digest_size=16).digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Parallel sequences with an entry for each row."""
+
+    texts: Sequence[Text]
+    labels: np.ndarray  # indices into classes
+    classes: tuple[str, ...]
+    parts: np.ndarray  # "train", "test", or "other" for labelled rows that only the pooled split uses
+    ids: Sequence[str]  # where each row stands in its source
+    groups: Sequence[str] | None = None
+    notes: list[str] = field(default_factory=list)  # what reading dropped or merged
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Rows with the same text have the same key."""
+        return numbered(map(text_key, self.texts))
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Rows that are linked by a text or a group, directly or through other rows, have the same number."""
+        if self.groups is None:
+            return self.keys
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        rows = len(self.texts)
+        groups = rows + numbered(group or row for row, group in enumerate(self.groups))
+        links = coo_array((np.ones(rows), (self.keys, groups)), shape=(2 * rows, 2 * rows))
+        return numbered(connected_components(links, directed=False)[1][self.keys].tolist())
+
+    @cached_property
+    def has_test(self) -> bool:
+        return bool((self.parts == "test").any())
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the content, whatever file or format it came from."""
+        content = hashlib.sha256()
+        for text in self.texts:
+            content.update(repr(text).encode())
+        for column in (self.labels, self.families, self.parts == "train", self.parts == "test"):
+            content.update(column.astype("<i8").tobytes())
+        return digest([content.hexdigest(), self.classes])

@@ -1,0 +1,122 @@
+"""Adam steps that cost no more than they must, and give the weights that a plain loop would."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from icl_bench.errors import NonFinite
+
+
+@dataclass
+class History:
+    """Curves as (step, value) pairs, and the tokens trained on."""
+
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    tokens: int = 0
+
+    def log(self, name: str, step: int, value: float) -> None:
+        self.curves.setdefault(name, []).append((step, value))
+
+
+def trainable_copy(frozen: Any, seed: int) -> Any:
+    """Float32 weights that share nothing with `frozen`, and a random state that owes nothing to earlier runs."""
+    torch.manual_seed(seed)
+    return copy.deepcopy(frozen).float().requires_grad_(True)
+
+
+class UsedRows(nn.Module):
+    """Stands in for an embedding table, of which it trains only the rows in `ids`.
+
+    Without weight decay, Adam never moves a row whose gradient is always zero, so the result is exact.
+    """
+
+    def __init__(self, table: nn.Embedding, ids: Iterable[int]) -> None:
+        super().__init__()
+        self._table = table.weight.detach()
+        self._ids = torch.tensor(sorted(set(ids)), device=table.weight.device)
+        self._places = torch.full((len(self._table),), -1, device=table.weight.device)
+        self._places[self._ids] = torch.arange(len(self._ids), device=table.weight.device)
+        padding = -1 if table.padding_idx is None else int(self._places[table.padding_idx])
+        self._padding = None if padding < 0 else padding
+        self.weight = nn.Parameter(self._table[self._ids])
+
+    def forward(self, ids: Tensor) -> Tensor:
+        if self.training:
+            return F.embedding(self._places[ids], self.weight, self._padding)
+        return F.embedding(ids, self._table)
+
+    def train(self, mode: bool = True) -> "UsedRows":
+        """Evaluation may meet any token, so it reads the whole table, brought up to date."""
+        if not mode:
+            self._table[self._ids] = self.weight.detach()
+        return super().train(mode)
+
+
+@contextmanager
+def only_used_rows(model: nn.Module, table: nn.Module, ids: Iterable[int]) -> Iterator[None]:
+    """Swap `table` for its used rows, unless it is more than a plain lookup, as when an output head shares it."""
+    users = [
+        (parent, name, child)
+        for parent in model.modules()
+        for name, child in parent._modules.items()
+        if getattr(child, "weight", None) is table.weight
+    ]
+    with ExitStack() as undo:
+        if isinstance(table, nn.Embedding) and all(type(child) is nn.Embedding for *_, child in users):
+            rows = UsedRows(table, ids)
+            undo.callback(rows.eval)
+            for parent, name, child in users:
+                setattr(parent, name, rows)
+                undo.callback(setattr, parent, name, child)
+        yield
+
+
+@contextmanager
+def adam(model: nn.Module, lr: float, dtype: str) -> Iterator[Callable[[Callable[[], Tensor]], float]]:
+    """Gives `step(loss_function)`, which updates the model once and returns the loss.
+
+    A CPU updates each tensor as soon as its gradient is complete, while both are still in the processor's cache,
+    and never holds all gradients at once. A GPU is faster with one fused update.
+    """
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    device = weights[0].device
+    with ExitStack() as undo:
+        if device.type == "cpu":
+            whole = None
+            for weight in weights:
+                own = torch.optim.Adam([weight], lr=lr, fused=True)
+                undo.enter_context(weight.register_post_accumulate_grad_hook(lambda _, own=own: _update(own)))
+        else:
+            whole = torch.optim.Adam(weights, lr=lr, fused=True)
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+            torch.use_deterministic_algorithms(True, warn_only=True)
+
+        def step(compute_loss: Callable[[], Tensor]) -> float:
+            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == "bfloat16"):
+                loss = compute_loss()
+            if not loss.isfinite():
+                raise NonFinite("The training loss is not finite. Try a lower method.lr.")
+            loss.backward()
+            if whole:
+                _update(whole)
+            return loss.item()
+
+        yield step
+
+
+def _update(optimiser: torch.optim.Optimizer) -> None:
+    optimiser.step()
+    for weight in optimiser.param_groups[0]["params"]:
+        weight.grad = None
+
+
+def vocabulary(sequences: Iterable[Sequence[int]], *more: int) -> set[int]:
+    return {token for sequence in sequences for token in sequence} | set(more)

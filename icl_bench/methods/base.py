@@ -1,0 +1,131 @@
+"""What a method is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from icl_bench.data.corpus import Text
+from icl_bench.data.sampling import Sampling, SplitName
+from icl_bench.data.templates import Template
+from icl_bench.engine.backend import Model, Workbench
+from icl_bench.engine.local_model import LocalModel
+from icl_bench.errors import Incompatible, InputError
+from icl_bench.methods.task import Setup, Task
+
+DEFAULT_SHOTS = 8
+KINDS = {"causal": "a decoder", "seq2seq": "an encoder-decoder", "encoder": "an encoder", "api": "a chat endpoint"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """All that a method has besides the data."""
+
+    bench: Workbench
+    model: Model | None
+    template: Template
+    setup: Setup
+    weights: Path  # where tuned weights are saved, on request
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`labels` is [..., example], with -1 for an answer that is no label. `probs` is [..., example, label]."""
+
+    labels: np.ndarray
+    probs: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, probs: np.ndarray) -> "Predictions":
+        return cls(probs.argmax(axis=-1), probs)
+
+    def at(self, index: int | None) -> "Predictions":
+        """Take one entry of the first axis or, with None, add that axis."""
+        return Predictions(self.labels[index], None if self.probs is None else self.probs[index])
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    """What a run found. Predictions have a first axis of kept prompts, best first, and metrics are their mean."""
+
+    predictions: Predictions
+    examples: dict[str, np.ndarray]  # the rows used, by role
+    metrics: dict[str, float]  # at least labels_used
+    state: dict[str, Any] = field(default_factory=dict)  # JSON data for `predict`
+    prompt: str | None = None
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)  # how the model ran
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """A subclass's fields are the keys of its config. It overrides `settle`, `run` and `predict`."""
+
+    study: ClassVar[str] = "break-even"
+    role: ClassVar[str] = "general"  # in a break-even report: general, specialised or baseline
+    split: ClassVar[SplitName] = "pooled"
+    kinds: ClassVar[tuple[str, ...]] = ()  # of the models that can do it; none if it needs no model
+
+    def settle(self, setup: Setup) -> Setup:
+        """Fill in this method's defaults, and set what it ignores to None, so that equal runs have equal ids."""
+        raise NotImplementedError
+
+    def resolve(self, dataset: str, memo: Path) -> Self:
+        """Fill in the keys that depend on the dataset or on the hub."""
+        return self
+
+    def helpers(self) -> list[LocalModel]:
+        """Further models that a run loads, for `icl-bench prepare`."""
+        return []
+
+    def identity(self, setup: Setup) -> dict[str, Any]:
+        """The keys that can change a result."""
+        return asdict(self)
+
+    def shares(self, setup: Setup) -> Any:
+        """JSON data that is equal among runs that reuse each other's work, or None."""
+        return None
+
+    def saves(self) -> bool:
+        """Whether a finished run leaves weights."""
+        return False
+
+    def check_model(self, name: str, model: Model, setup: Setup) -> None:
+        if model.kind is not None and model.kind not in self.kinds:
+            needs = " or ".join(KINDS[kind] for kind in self.kinds)
+            raise Incompatible(f"method={name} needs {needs}, and {model.name} is {KINDS[model.kind]}.")
+
+    def check(self, task: Task) -> None:
+        """Refuse a task that the data can't supply."""
+        if task.size > (rows := len(task.split.train)):
+            raise Incompatible(f"train_size={task.size} is more than the {rows:,} training rows. Use train_size=full.")
+        if (task.setup.shots or 0) > task.size:
+            shots = f"shots={task.setup.shots} is more than"
+            if task.setup.train_size == "full":
+                raise InputError(f"{shots} the {rows:,} training rows.")
+            raise Incompatible(f"{shots} train_size={task.size}.")
+
+    def run(self, task: Task, context: Context) -> Outcome:
+        raise NotImplementedError
+
+    def predict(
+        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
+    ) -> Predictions:
+        """Apply a finished run to new texts. `task` reads the run's data again, for methods that need it."""
+        raise NotImplementedError
+
+
+def with_labels(setup: Setup, trains: bool, sampling: Sampling = "balanced") -> Setup:
+    """Settle `train_size` and `sampling`."""
+    size = setup.train_size or ((DEFAULT_SHOTS if setup.shots is None else setup.shots) if trains else "full")
+    if size == 0:
+        raise Incompatible("A method that trains needs labels, and shots=0 gives it none. Pass train_size.")
+    return replace(setup, train_size=size, sampling=None if size == "full" else setup.sampling or sampling)
+
+
+def without_prompt(setup: Setup) -> Setup:
+    """The setup of a method that trains and has no prompt."""
+    return replace(with_labels(setup, trains=True), scoring=None, shots=None, dev_size=None, prompt=None, overflow=None)

@@ -1,0 +1,78 @@
+"""Baselines that need no pretrained model."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from icl_bench.data.corpus import Text
+from icl_bench.errors import require_at_least
+from icl_bench.methods.base import Context, Method, Outcome, Predictions, without_prompt
+from icl_bench.methods.task import Setup, Task
+
+Predictor = Callable[[Sequence[Text]], np.ndarray]
+"""Gives probabilities, [text, label]."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Majority(Method):
+    """The labelled rows' most frequent class, with their proportions as its probabilities."""
+
+    role: ClassVar[str] = "baseline"
+
+    def settle(self, setup: Setup) -> Setup:
+        return without_prompt(setup)
+
+    def fit(self, task: Task) -> Predictor:
+        counts = np.bincount(task.corpus.labels[task.labelled], minlength=len(task.corpus.classes))
+        return lambda texts: np.tile(counts / counts.sum(), (len(texts), 1))
+
+    def run(self, task: Task, context: Context) -> Outcome:
+        start = time.perf_counter()
+        predictor = self.fit(task)
+        trained = time.perf_counter()
+        probs = predictor(task.texts(task.test))
+        seconds = (time.perf_counter() - trained) / len(probs)
+        return Outcome(
+            predictions=Predictions.of(probs[None]),
+            examples={"train": task.labelled},
+            metrics={"labels_used": task.size, "train_seconds": trained - start, "seconds_per_prediction": seconds},
+        )
+
+    def predict(
+        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
+    ) -> Predictions:
+        return Predictions.of(self.fit(task())(texts))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tfidf(Majority):
+    """Logistic regression on word n-grams, with classes weighted equally, as macro-F1 weights them."""
+
+    ngrams: int = 2
+    c: float = 10.0
+
+    role: ClassVar[str] = "specialised"
+
+    def __post_init__(self) -> None:
+        require_at_least(self, "method.", ngrams=1, c=1e-9)
+
+    def fit(self, task: Task) -> Predictor:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+
+        labels = task.corpus.labels[task.labelled]
+        if len(set(labels)) < 2:
+            return super().fit(task)
+        words = TfidfVectorizer(ngram_range=(1, self.ngrams), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]")
+        model = LogisticRegression(C=self.c, class_weight="balanced", max_iter=1000)
+        model.fit(words.fit_transform(map(" ".join, task.texts(task.labelled))), labels)
+
+        def predictor(texts: Sequence[Text]) -> np.ndarray:
+            probs = np.zeros((len(texts), len(task.corpus.classes)))
+            probs[:, model.classes_] = model.predict_proba(words.transform(map(" ".join, texts)))
+            return probs
+
+        return predictor

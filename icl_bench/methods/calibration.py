@@ -1,0 +1,35 @@
+"""Scoring rules. Each subtracts a bias, one number for each candidate and label, from the log-probabilities.
+
+Arrays are [candidate, example, label], and need not be normalised.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating]
+
+CONTENT_FREE = ("", "N/A", "[MASK]")
+"""The null input comes first. Contextual calibration (Zhao et al. 2021) averages over all three."""
+
+
+def normalised(scores: Array) -> Array:
+    """Log-probabilities over the label set."""
+    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
+
+
+def bias(rule: str, scores: Array, content_free: Array) -> Array:
+    """[candidate, 1, label]"""
+    match rule:
+        case "direct":
+            return np.zeros_like(scores[:, :1])
+        case "pmi":  # Eq. 1 of the ordering paper
+            return normalised(content_free[:, :1])
+        case "contextual":
+            return np.logaddexp.reduce(normalised(content_free), axis=1, keepdims=True) - np.log(content_free.shape[1])
+        case "batch":  # Zhou et al. 2023
+            return normalised(scores).mean(axis=1, keepdims=True)
+    raise ValueError(f"{rule!r} is not a rule for label scores.")
+
+
+def probabilities(scores: Array, offset: Array | float = 0.0) -> Array:
+    return np.exp(normalised(scores - offset))

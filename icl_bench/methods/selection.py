@@ -1,0 +1,163 @@
+"""Sample candidate prompts, rank them by a criterion, and keep the best (sections 3.3 and 4.5 of Xu et al. 2024)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from icl_bench.data.sampling import SplitName
+from icl_bench.errors import Incompatible, InputError, require_at_least
+from icl_bench.methods.base import DEFAULT_SHOTS, Context, Outcome, Predictions, with_labels
+from icl_bench.methods.calibration import Array, bias, probabilities
+from icl_bench.methods.criteria import best
+from icl_bench.methods.prompted import Prompted, prompt_state
+from icl_bench.methods.prompter import Case, Prompter
+from icl_bench.methods.task import Setup, Task
+
+APPEARANCES = 10
+"""How many of the sampled sets an example is in, on average."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a criterion may see. Test rows are not part of it."""
+
+    null: Array  # [candidate, label]: the direct distribution for the null input
+    probs: Array  # [candidate, example, label]: the dev set under the scoring rule
+    labels: np.ndarray  # the dev set's labels; empty unless the method says that it reads them
+
+
+def sample_candidates(pool: np.ndarray, shots: int, number: int, random: np.random.RandomState) -> np.ndarray:
+    """Distinct arrangements of `shots` rows from `pool`, [candidate, shot]: `number` of them, or all there are."""
+    number = min(number, math.perm(len(pool), shots))
+    found: dict[tuple[int, ...], None] = {}
+    while len(found) < number:
+        found[tuple(random.permutation(pool)[:shots])] = None
+    return np.array(list(found), dtype=np.int64).reshape(number, shots)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Prompted):
+    """A subclass gives `loss`, and says what it reads."""
+
+    candidates: Literal["orderings", "sets"] = "orderings"
+    orderings: int = 24
+    top: int = 4
+    prior: tuple[float, ...] | None = None
+
+    study: ClassVar[str] = "ordering"
+    split: ClassVar[SplitName] = "official"
+    reads_dev: ClassVar[bool] = True
+    ignores: ClassVar[tuple[str, ...]] = ("prior",)
+
+    def __post_init__(self) -> None:
+        require_at_least(self, "method.", orderings=1, top=1)
+
+    @property
+    def reads_labels(self) -> bool:
+        return False
+
+    def loss(self, evidence: Evidence) -> Array:
+        """[candidate]; lower is better."""
+        raise NotImplementedError
+
+    def choose(self, candidates: np.ndarray, losses: Array) -> np.ndarray:
+        """The prompts to evaluate, [kept, shot], best first."""
+        return candidates[best(losses, self.top)]
+
+    def settle(self, setup: Setup) -> Setup:
+        if setup.scoring == "generate":
+            raise Incompatible("Selecting a prompt takes label probabilities, which scoring=generate does not give.")
+        # A reduction is decided on the dev rows too, so that it is the same for every method.
+        needs_dev = self.reads_dev or setup.overflow != "error"
+        if needs_dev and setup.dev_size is None:
+            raise InputError("dev_size must be a number for this method.")
+        return replace(
+            with_labels(setup, trains=False, sampling="natural"),
+            scoring=setup.scoring or "direct",
+            shots=DEFAULT_SHOTS if setup.shots is None else setup.shots,
+            prompt=setup.prompt or "minimal",
+            dev_size=setup.dev_size if needs_dev else None,
+        )
+
+    def identity(self, setup: Setup) -> dict[str, Any]:
+        keys = super().identity(setup) | {"top": min(self.top, self.orderings)}
+        return {key: value for key, value in keys.items() if key not in self.ignores}
+
+    def shares(self, setup: Setup) -> Any:
+        return [self.candidates, setup.seed, setup.shots, setup.train_size]
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        pool, dev, rows = self._pool_size(task), task.setup.dev_size or 0, len(task.split.train)
+        if pool + dev > rows:
+            raise InputError(
+                f"{pool} examples and dev_size={dev} need {pool + dev:,} training rows, and there are {rows:,}. "
+                "Lower shots or dev_size."
+            )
+
+    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
+        prompter = self.prompter(context)
+        candidates, _ = self._prepare(task, prompter)
+        return prompter.prompt(task.examples(candidates[0]), task.corpus.texts[task.test[0]]), prompter
+
+    def run(self, task: Task, context: Context) -> Outcome:
+        prompter = self.prompter(context)
+        candidates, dev = self._prepare(task, prompter)
+        dev = dev if self.reads_dev else dev[:0]
+        losses = self.loss(self._evidence(task, prompter, candidates, dev))
+        kept = self._refit(task, prompter, self.choose(candidates, losses))
+        probs, offsets = prompter.calibrated([task.examples(rows) for rows in kept], task.texts(task.test))
+        used = np.unique(candidates)
+        ranks = {tuple(rows): rank for rank, rows in enumerate(kept)}
+        table = [
+            {"examples": rows, "criterion": float(loss), "rank": ranks.pop(tuple(rows), None)}
+            for rows, loss in zip(candidates, losses, strict=True)
+        ]
+        table += [{"examples": np.array(rows), "criterion": math.nan, "rank": rank} for rows, rank in ranks.items()]
+        chosen = task.examples(kept[0])
+        return Outcome(
+            predictions=Predictions.of(probs),
+            examples={"shots": kept[0], "pool": used, "dev": dev},
+            metrics=prompter.metrics(kept.shape[1]) | {"labels_used": len(used) + self.reads_labels * len(dev)},
+            state=prompt_state(prompter, chosen, offsets[0]),
+            prompt=prompter.outline(chosen),
+            candidates=table,
+            facts=prompter.backend.facts(),
+        )
+
+    def _pool_size(self, task: Task) -> int:
+        shots = task.setup.shots or 0
+        if self.candidates == "orderings":
+            return shots
+        return min(task.size, max(2 * shots, round(self.orderings * shots / APPEARANCES)))
+
+    def _prepare(self, task: Task, prompter: Prompter) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates, [candidate, shot], and the dev rows."""
+        pool = task.draw(task.labelled, "shots")[: self._pool_size(task)]
+        dev = task.draw(np.setdiff1d(task.split.train, pool), "dev")[: task.setup.dev_size or 0]
+        queries = task.texts([*dev, *task.test])
+
+        def sample(shots: int) -> np.ndarray:
+            rows = pool[:shots] if self.candidates == "orderings" else pool
+            return sample_candidates(rows, shots, self.orderings, task.random("orderings"))
+
+        shots = prompter.fit(lambda shots: [(task.examples(rows), queries) for rows in sample(shots)], task.setup.shots or 0)
+        return sample(shots), dev
+
+    def _evidence(self, task: Task, prompter: Prompter, candidates: np.ndarray, dev: np.ndarray) -> Evidence:
+        scores, content_free = prompter.scores([task.examples(rows) for rows in candidates], task.texts(dev))
+        probs = probabilities(scores, bias(str(task.setup.scoring), scores, content_free)) if len(dev) else scores
+        labels = task.corpus.labels[dev if self.reads_labels else dev[:0]]
+        return Evidence(probabilities(content_free[:, 0]), probs, labels)
+
+    def _refit(self, task: Task, prompter: Prompter, kept: np.ndarray) -> np.ndarray:
+        """A prompt that `choose` put together may be longer than any candidate. It loses its first examples."""
+        texts, width = task.texts(task.test), kept.shape[1]
+
+        def cases(shots: int) -> Sequence[Case]:
+            return [(task.examples(rows[width - shots :]), texts) for rows in kept]
+
+        return kept[:, width - prompter.fit(cases, width) :]
