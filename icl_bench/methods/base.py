@@ -65,7 +65,7 @@ class Method:
     """A subclass's fields are the keys of its config. It overrides `settle`, `run` and `predict`."""
 
     study: ClassVar[str] = "break-even"
-    role: ClassVar[str] = "general"  # in a break-even report: general, specialised or baseline
+    role: ClassVar[str] = "general"  # in a break-even report: general, specialised, baseline or none
     split: ClassVar[SplitName] = "pooled"
     kinds: ClassVar[tuple[str, ...]] = ()  # of the models that can do it; none if it needs no model
 

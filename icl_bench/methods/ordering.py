@@ -42,6 +42,7 @@ class GlobalE(Selection):
 class PdoFewShot(Selection):
     """Reads the direct null distribution under every rule, as the null input's PMI is always uniform."""
 
+    role: ClassVar[str] = "general"
     reads_dev: ClassVar[bool] = False
 
     def loss(self, evidence: Evidence) -> Array:
@@ -50,12 +51,15 @@ class PdoFewShot(Selection):
 
 @dataclass(frozen=True, kw_only=True)
 class PdoU(Selection):
+    role: ClassVar[str] = "general"
+
     def loss(self, evidence: Evidence) -> Array:
         return criteria.prior_divergence(evidence.probs)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PdoUP(Selection):
+    role: ClassVar[str] = "general"
     ignores: ClassVar[tuple[str, ...]] = ()
 
     @property

@@ -37,6 +37,7 @@ class Prompter:
     limit: int | None = None  # characters kept of each text
     truncated: float = 0.0  # the share of texts that lose some
     tokens: float = 0.0  # of all prompts asked, cached or not
+    computed: int = 0  # prompts that were in no cache
     costs: dict[str, float] = field(default_factory=dict)  # of one prediction
 
     @classmethod
@@ -121,7 +122,8 @@ class Prompter:
         return Predictions.of(probabilities(answers.values, offset)), offset
 
     def metrics(self, shots: int) -> dict[str, float]:
-        return self.costs | {"tokens": self.tokens, "shots_used": shots, "truncated_share": self.truncated}
+        spent = {"tokens": self.tokens, "prompts_computed": self.computed}
+        return self.costs | spent | {"shots_used": shots, "truncated_share": self.truncated}
 
     def _room(self) -> int | None:
         """Tokens that the context leaves for a prompt. Also refuses label words that the model can't give."""
@@ -144,7 +146,7 @@ class Prompter:
             yield from (prefix + self.template.item(text, self.limit) for text in texts)
 
     def _ask(self, cases: Sequence[Case]) -> Answers:
-        parts = []
+        parts, before = [], self.backend.computed
         with progress("Prompts", sum(len(texts) for _, texts in cases)) as advance:
             for chunk in _chunks(self._prompts(cases)):
                 if self.setup.scoring == "generate":
@@ -154,6 +156,7 @@ class Prompter:
                 advance(len(chunk))
         answers = Answers(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
         self.tokens += float(answers.tokens.sum())
+        self.computed += self.backend.computed - before
         return answers
 
     def _price(self, answers: Answers, rows: np.ndarray | slice) -> None:

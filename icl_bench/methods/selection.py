@@ -48,6 +48,7 @@ class Selection(Prompted):
     prior: tuple[float, ...] | None = None
 
     study: ClassVar[str] = "ordering"
+    role: ClassVar[str] = "none"
     split: ClassVar[SplitName] = "official"
     reads_dev: ClassVar[bool] = True
     ignores: ClassVar[tuple[str, ...]] = ("prior",)

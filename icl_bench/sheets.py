@@ -1,0 +1,18 @@
+"""CSV in which a spreadsheet runs nothing."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def inert(cell: Any) -> Any:
+    """A text that would pass for a formula gets the apostrophe with which spreadsheets mark text."""
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+
+def write_csv(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
+    csv.writer(file, delimiter=delimiter).writerows([inert(cell) for cell in row] for row in rows)

@@ -1,0 +1,41 @@
+"""The files that go to MLflow with a run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from icl_bench.sheets import write_csv
+from icl_bench.tracking.records import Record
+
+
+def write_artifacts(record: Record, folder: Path) -> None:
+    details = record["details"]
+    texts = {
+        "config.yaml": yaml.safe_dump(record["config"], sort_keys=False, allow_unicode=True),
+        "environment.yaml": yaml.safe_dump(record["environment"], sort_keys=False),
+        "prompt.txt": details.get("prompt"),
+        "traceback.txt": record.get("error", {}).get("traceback"),
+    }
+    for name, text in texts.items():
+        if text:
+            (folder / name).write_text(text, encoding="utf-8")
+    for name, key, rows in (("predictions.csv", "test", _predictions), ("candidates.csv", "candidates", _candidates)):
+        if details.get(key):
+            with (folder / name).open("w", encoding="utf-8", newline="") as file:
+                write_csv(file, rows(details))
+
+
+def _predictions(details: dict[str, Any]) -> Iterator[list[Any]]:
+    classes, probs = details["classes"], details["probs"]
+    yield ["rank", "row", "label", "predicted", *(f"p({name})" for name in (classes if probs else ()))]
+    for rank, predicted in enumerate(details["predicted"]):
+        for place, (row, label, answer) in enumerate(zip(details["test"], details["labels"], predicted, strict=True)):
+            yield [rank, row, classes[label], classes[answer] if answer >= 0 else "", *(probs[rank][place] if probs else ())]
+
+
+def _candidates(details: dict[str, Any]) -> Iterator[list[Any]]:
+    yield ["candidate", "criterion", "rank", "accuracy", "examples"]
+    for number, entry in enumerate(details["candidates"]):
+        yield [number, entry["criterion"], entry["rank"], entry["accuracy"], " ".join(entry["examples"])]

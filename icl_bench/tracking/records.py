@@ -1,0 +1,102 @@
+"""A run's record: one JSON file, written atomically. docs/architecture.md gives the format.
+
+All but `details` stands on the first line, so that thousands of summaries can be read without their predictions.
+"""
+
+import json
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icl_bench.errors import InputError
+from icl_bench.files import write_atomically
+
+FORMAT = 1
+Record = dict[str, Any]
+
+
+def plain(value: Any) -> Any:
+    """JSON data, with null for a number that is not finite."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Records:
+    """Failures have a folder of their own, so that a late one can never replace a result."""
+
+    def __init__(self, output_dir: Path) -> None:
+        self._folders = {"finished": output_dir / "records", "failed": output_dir / "failures"}
+
+    def path(self, run_id: str, status: str = "finished") -> Path:
+        return self._folders[status] / f"{run_id}.json"
+
+    def write(self, record: Record) -> None:
+        summary = {"format": FORMAT} | {key: value for key, value in record.items() if key != "details"}
+        head, details = (json.dumps(plain(part), allow_nan=False) for part in (summary, record.get("details", {})))
+        write_atomically(self.path(record["id"], record["status"]), f'{head[:-1]},\n"details": {details}}}\n')
+
+    def status(self, run_id: str) -> str | None:
+        return next((status for status in self._folders if _whole(self.path(run_id, status))), None)
+
+    def statuses(self) -> dict[str, str]:
+        """Every run that has a record."""
+        return {
+            path.stem: status
+            for status in ("failed", "finished")
+            for path in self._folders[status].glob("*.json")
+            if _whole(path)
+        }
+
+    def read(self, run_id: str, details: bool = False) -> Record | None:
+        if (status := self.status(run_id)) is None:
+            return None
+        path = self.path(run_id, status)
+        try:
+            with path.open("rb") as file:
+                record = json.loads(file.read() if details else file.readline()[:-2] + b"}")
+        except FileNotFoundError:  # a failure that another command has just launched again
+            return None
+        except ValueError as error:
+            raise InputError(f"The record {path} is damaged. Delete it, and repeat its command.") from error
+        if record["format"] > FORMAT:
+            raise InputError(f"{path} has format {record['format']}, from a newer icl-bench. Upgrade to read it.")
+        return record
+
+    def find(self, prefix: str) -> Record:
+        """The finished run whose id begins so, with its details."""
+        folder = self._folders["finished"]
+        ids = [path.stem for path in folder.glob("*.json") if path.stem.startswith(prefix) and _whole(path)]
+        if len(ids) != 1 or (record := self.read(ids[0], details=True)) is None:
+            raise InputError(
+                f"{len(ids) or 'No'} finished runs in {folder} have an id that begins with {prefix!r}. "
+                "`icl-bench export` lists the ids."
+            )
+        return record
+
+    def forget_failures(self, ids: Iterable[str], arguments: Iterable[Iterable[str]]) -> None:
+        """Those of runs about to be tried again. A model that was not found had another id, and the same arguments."""
+        again, commands = set(ids), set(map(tuple, arguments))
+        for path in self._folders["failed"].glob("*.json"):
+            if path.stem in again or tuple((self.read(path.stem) or {}).get("arguments", [None])) in commands:
+                path.unlink(missing_ok=True)
+
+
+def _whole(path: Path) -> bool:
+    """A file that a copy or a crashed file server cut short counts as missing."""
+    try:
+        with path.open("rb") as file:
+            file.seek(-2, os.SEEK_END)
+            return file.read() == b"}\n"
+    except OSError:
+        return False

@@ -1,0 +1,74 @@
+"""A run as MLflow holds it, which is all that analysis sees."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from icl_bench.files import digest
+from icl_bench.tracking.records import FORMAT, Record
+
+AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")
+NONE = "none"
+"""The value of an axis that a method ignores."""
+TAG = "icl_bench."
+LONGEST_PARAM, LONGEST_TAG = 500, 5000
+
+
+@dataclass(frozen=True)
+class Run:
+    """`params` are the axes and all other settings that can change the result."""
+
+    id: str
+    status: str
+    params: dict[str, str]
+    metrics: dict[str, float] = field(default_factory=dict)
+    about: dict[str, Any] = field(default_factory=dict)  # study, role, balanced, and data for figures
+    arguments: list[str] = field(default_factory=list)  # of an `icl-bench run` that gives this run
+    cause: str = ""
+
+    @classmethod
+    def of(cls, record: Record) -> "Run":
+        values = dict.fromkeys(AXES, NONE) | record["settings"] | record["names"]
+        metrics = {name: value for name, value in record.get("metrics", {}).items() if value is not None}
+        params = {key: _param(value) for key, value in values.items()}
+        cause = record.get("error", {}).get("cause", "")[:LONGEST_TAG]
+        return cls(record["id"], record["status"], params, metrics, record["about"], record["arguments"], cause)
+
+    @classmethod
+    def from_mlflow(cls, run: Any) -> "Run":
+        tags = run.data.tags
+        return cls(
+            tags[TAG + "run_id"],
+            run.info.status.lower(),
+            run.data.params,
+            run.data.metrics,
+            json.loads(tags.get(TAG + "about", "{}")),
+            json.loads(tags.get(TAG + "arguments", "[]")),
+            tags.get(TAG + "error", ""),
+        )
+
+    @property
+    def seed(self) -> int:
+        return int(self.params["seed"])
+
+    @property
+    def name(self) -> str:
+        """As in `gpt2 pdo_up pmi shots=8 seed=0`."""
+        words = [self.params[axis] for axis in ("model", "method", "scoring") if self.params[axis] != NONE]
+        numbers = [axis for axis in ("shots", "train_size", "seed") if self.params[axis] not in (NONE, "full")]
+        return " ".join(words + [f"{axis}={self.params[axis]}" for axis in numbers])
+
+    def tags(self) -> dict[str, str]:
+        """What is too long for a tag stays in the record and the artifacts."""
+        about = self.about
+        if len(json.dumps(about)) > LONGEST_TAG:
+            about = {key: value for key, value in about.items() if key not in ("criteria", "accuracies")}
+        tags = {"run_id": self.id, "format": str(FORMAT), "error": self.cause}
+        tags |= {"about": json.dumps(about), "arguments": json.dumps(self.arguments)}
+        return {TAG + key: value for key, value in tags.items() if 0 < len(value) <= LONGEST_TAG}
+
+
+def _param(value: Any) -> str:
+    """Long values that differ still differ after the cut."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= LONGEST_PARAM else f"{text[: LONGEST_PARAM - 24]}... {digest(text)}"

@@ -1,0 +1,127 @@
+"""The MLflow store of an output folder: SQLite inside it, or whatever MLFLOW_TRACKING_URI names."""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from icl_bench.errors import BenchError, ServiceError
+from icl_bench.redact import redact
+from icl_bench.tracking.runs import TAG, Run
+
+PREFIX = "icl-bench/"
+PAGE = 5000
+DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default spends minutes on a server that is down
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+
+
+def import_mlflow() -> Any:
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    import mlflow
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    return mlflow
+
+
+def _sqlite(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
+
+
+class Store:
+    """Every use goes inside `with store.opened():`."""
+
+    def __init__(self, output_dir: Path) -> None:
+        self.output_dir = output_dir.expanduser().absolute()
+        self._named = os.environ.get("MLFLOW_TRACKING_URI")
+        self._file = self.output_dir / "mlflow.db"
+        self.uri = self._named or _sqlite(self._file)
+        self.is_server = self.uri.startswith(("http://", "https://", "databricks"))
+
+    def exists(self) -> bool:
+        return bool(self._named) or self._file.exists()
+
+    @contextmanager
+    def opened(self, patience: float = 1800) -> Iterator[None]:
+        """Admit one process of this output folder at a time, and give any failure as a ServiceError."""
+        self.output_dir.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.output_dir / ".mlflow.lock", timeout=patience):
+                yield
+        except BenchError:
+            raise
+        except Exception as error:  # MLflow, SQLAlchemy, requests and artifact stores share no base class
+            cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:400]
+            if "403" in cause:
+                cause += " If the server refuses this host name, add it, with its port, to its --allowed-hosts."
+            raise ServiceError(redact(f"MLflow at {self.uri} failed: {cause}")) from None
+
+    @cached_property
+    def client(self) -> Any:
+        mlflow = import_mlflow()
+        if not self.exists():
+            # A kill in the middle of MLflow's migrations would leave a file that no release can open.
+            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+            draft = self._file.with_name(f".{uuid.uuid4().hex}.db")
+            SqlAlchemyStore(_sqlite(draft), (self.output_dir / "artifacts").as_uri()).engine.dispose()
+            draft.replace(self._file)
+        return mlflow.MlflowClient(self.uri)
+
+    def experiments(self) -> list[Any]:
+        """Ours, deleted ones too."""
+        found = _pages(self.client.search_experiments, view_type=import_mlflow().entities.ViewType.ALL)
+        return [experiment for experiment in found if experiment.name.startswith(PREFIX)]
+
+    def experiment(self, name: str) -> Any:
+        """Made if need be. A deleted one keeps its name, so its successor gets a number."""
+        for number in count(1):
+            title = PREFIX + name[:200] + (f" ({number})" if number > 1 else "")
+            if (found := self.client.get_experiment_by_name(title)) is None:
+                location = None if self.is_server else (self.output_dir / "artifacts").as_uri()
+                try:
+                    self.client.create_experiment(title, location)
+                except import_mlflow().exceptions.MlflowException:
+                    if self.client.get_experiment_by_name(title) is None:  # or another machine made it just now
+                        raise
+                found = self.client.get_experiment_by_name(title)
+            if found.lifecycle_stage == "active":
+                return found
+
+    def search(self, experiments: Sequence[Any], run_id: str | None = None, deleted: bool = False) -> Iterator[Any]:
+        """MLflow's runs that stand for ours: all, or those with one id."""
+        ids = [experiment.experiment_id for experiment in experiments if experiment.lifecycle_stage == "active"]
+        view = import_mlflow().entities.ViewType
+        options = {"run_view_type": view.ALL if deleted else view.ACTIVE_ONLY, "max_results": PAGE}
+        if run_id:
+            options["filter_string"] = f"tags.`{TAG}run_id` = '{run_id}'"
+        if ids:
+            found = _pages(self.client.search_runs, experiment_ids=ids, **options)
+            yield from (run for run in found if TAG + "run_id" in run.data.tags)
+
+    def runs(self) -> list[Run]:
+        """Each run once, by id, without failures that a later attempt made good."""
+        ended = (run for run in self.search(self.experiments()) if run.info.status in ("FINISHED", "FAILED"))
+        by_id = {run.id: run for run in sorted(map(Run.from_mlflow, ended), key=lambda run: (run.id, run.status))}
+        done = {tuple(run.arguments) for run in by_id.values() if run.status == "finished" and run.arguments}
+        return [run for run in by_id.values() if run.status == "finished" or tuple(run.arguments) not in done]
+
+
+def _pages(search: Any, **options: Any) -> Iterator[Any]:
+    yield from (page := search(**options))
+    while page.token:
+        yield from (page := search(**options, page_token=page.token))

@@ -1,0 +1,55 @@
+"""What our launchers have in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+if TYPE_CHECKING:
+    from icl_bench.sweep.command import Command
+    from icl_bench.sweep.planning import Plan
+
+
+class PlanLauncher(Launcher):
+    """Runs frozen specs. The `grid` sweeper calls `execute`; other sweepers reach it through `launch`."""
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self.loader, self.config = hydra_context.config_loader, config
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return dict(self.config.hydra.job.env_set)
+
+    @abstractmethod
+    def execute(self, command: "Command", plan: "Plan") -> None: ...
+
+    @abstractmethod
+    def describe(self, plan: "Plan") -> list[str]:
+        """What `execute` would start."""
+
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
+        from icl_bench.sweep.command import Command, RunFailed
+        from icl_bench.sweep.compose import Composer
+
+        command = Command.active(self.config)
+        plan = command.plan(Composer(self.loader, self.config).cells(job_overrides))
+        if command.preview:
+            command.preview(plan, self)
+            raise SystemExit
+        command.start(plan)
+        self.execute(command, plan)
+        returns = []
+        for overrides, outcome in zip(job_overrides, plan.outcomes, strict=True):
+            result = JobReturn(overrides=overrides, status=JobStatus.FAILED)
+            try:
+                if isinstance(outcome, Exception):
+                    raise RunFailed(str(outcome))
+                result.return_value, result.status = command.metric(outcome.id), JobStatus.COMPLETED
+            except RunFailed as error:
+                result.return_value = error
+            returns.append(result)
+        return returns

@@ -1,0 +1,47 @@
+"""The default sweeper: Hydra's grid, planned before anything starts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper, BasicSweeperConf
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+
+@dataclass
+class GridConf(BasicSweeperConf):
+    _target_: str = f"{__name__}.GridSweeper"
+
+
+ConfigStore.instance().store(group="hydra/sweeper", name="grid", node=GridConf, provider="icl-bench")
+
+
+class GridSweeper(BasicSweeper):
+    """Any launcher gets only the runs that are left, in an order that keeps a model loaded."""
+
+    def sweep(self, arguments: list[str]) -> Any:
+        from icl_bench.errors import InputError
+        from icl_bench.sweep.command import Command
+        from icl_bench.sweep.compose import Composer
+        from icl_bench.terminal import say
+
+        assert self.config and self.hydra_context and self.launcher
+        command, loader = Command.active(self.config), self.hydra_context.config_loader
+        if self.params and not command.multirun:
+            say("This experiment has a grid, which runs only with -m.")
+        lines = [*(self._parse_config() if command.multirun else ()), *arguments]
+        [grid] = self.split_arguments(OverridesParser.create(loader).parse_overrides(lines), None)
+        if not grid:
+            raise InputError("The sweep is empty: a range or a glob has no values.")
+        plan = command.plan(Composer(loader, self.config).cells(grid))
+        if command.preview:
+            return command.preview(plan, self.launcher)
+        command.start(plan)
+        if hasattr(self.launcher, "execute"):
+            return self.launcher.execute(command, plan)
+        if plan.pending:
+            with command.launching(plan) as (_, specs):
+                jobs, size = [list(plan.overrides[spec.id]) for spec in specs], self.max_batch_size or len(specs) or 1
+                for start in range(0, len(jobs), size):
+                    self.launcher.launch(jobs[start : start + size], initial_job_idx=start)
+        return None
