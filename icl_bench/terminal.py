@@ -1,10 +1,12 @@
-"""Messages and progress bars, on standard error."""
+"""Messages and progress bars on standard error, and tables on standard output."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
 
 from icl_bench.redact import redact
 
@@ -23,6 +25,15 @@ _bars = Progress(
 
 def say(message: str) -> None:
     console.print(redact(message))
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """As wide as it needs to be, so that no name or figure is cut."""
+    if rows:
+        table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for row in rows:
+            table.add_row(*map(str, row))
+        Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
 
 
 def count(number: int, noun: str) -> str:

@@ -2,18 +2,22 @@
 
 import json
 import platform
+import re
 import time
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import psutil
 
 from icl_bench.files import write_atomically
 from icl_bench.sweep import slurm
+from icl_bench.terminal import count
 from icl_bench.tracking.records import Records
 
+EXAMPLES = 3
 KILLED = "It was stopped while it ran: killed, cancelled, or out of time or memory."
 UNSTARTED = "Its launch ended before it started."
 
@@ -111,6 +115,20 @@ def survey(output_dir: Path) -> dict[str, State]:
         if status == "failed" and (error := (records.read(run_id) or {}).get("error")):
             states[run_id] = State(status, error["cause"], error["log"] or str(records.path(run_id, status)))
     return states
+
+
+def by_cause(states: dict[str, State]) -> list[str]:
+    """Lines about the runs that will not finish unless their command is repeated."""
+    groups: dict[tuple[str, str], dict[str, State]] = {}
+    for run_id, state in sorted(states.items()):
+        if state.cause:  # causes that differ only in their numbers are one
+            groups.setdefault((state.status, re.sub(r"\d+", "", state.cause)), {})[run_id] = state
+    lines = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        first = next(iter(group.values()))
+        lines.append(f"{count(len(group), 'run')} {first.status}: {first.cause}")
+        lines += [f"  {run_id}  {state.log or ''}".rstrip() for run_id, state in islice(group.items(), EXAMPLES)]
+    return lines
 
 
 def _worker_log(output_dir: Path, run_id: str) -> str | None:

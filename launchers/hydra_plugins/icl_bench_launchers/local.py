@@ -48,7 +48,8 @@ class LocalLauncher(PlanLauncher):
 
         options, gpus = self.options, visible_gpus()
         require_at_least(options, "hydra.launcher.", workers=1, workers_per_gpu=1, gpus_per_worker=0)
-        if 0 < len(gpus) < (each := options.gpus_per_worker):
+        each = options.gpus_per_worker
+        if 0 < len(gpus) < each:
             raise InputError(f"hydra.launcher.gpus_per_worker is {each}, but only {len(gpus)} are visible.")
         leases = [",".join(gpus[start : start + each]) for start in range(0, len(gpus) - each + 1, each)] if each else []
         workers = options.workers or len(leases) * options.workers_per_gpu or max(1, cores() // 4)

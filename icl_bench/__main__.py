@@ -1,0 +1,3 @@
+from icl_bench.cli import app
+
+app()

@@ -1,0 +1,89 @@
+"""Grouping runs. Those of a cell differ in their seed and in nothing else."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from icl_bench.tracking.runs import AXES, NONE, Run
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+Settings = tuple[tuple[str, str], ...]
+LONGEST_VALUE = 24
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def settings(run: Run, without: Collection[str] = ("seed",)) -> Settings:
+    return tuple(sorted(item for item in run.params.items() if item[0] not in without))
+
+
+def natural(values: Iterable[str]) -> list[tuple[int, float, str]]:
+    """A sort key that puts 50 before 100, and both before `full`."""
+    return [(0, int(value), "") if value.isdecimal() else (1, 0, value) for value in values]
+
+
+def named_alike(runs: Sequence[Run]) -> list[Run]:
+    """A file that was renamed, or a model reached by two names, gets one name in all its runs."""
+    for axis, key in (("dataset", "dataset.digest"), ("model", "model.name")):
+
+        def identity(run: Run, axis: str = axis, key: str = key) -> Settings:
+            return tuple(sorted(item for item in run.params.items() if item[0] in (key, f"{axis}.revision")))
+
+        names = {same: min(run.params[axis] for run in group) for same, group in grouped(runs, identity).items()}
+        runs = [replace(run, params=run.params | {axis: names[identity(run)]}) for run in runs]
+    return list(runs)
+
+
+def distinct_names(items: Iterable[Settings], name: Callable[[dict[str, str]], str]) -> dict[Settings, str]:
+    """Each one's name, followed by the settings that tell it from others of that name."""
+    names = {}
+    for stem, group in grouped(sorted(set(items)), lambda item: name(dict(item))).items():
+        rows = [dict(item) for item in group]
+        keys = sorted({key for row in rows for key in row if len({other.get(key) for other in rows}) > 1})
+        for item, row in zip(group, rows, strict=True):
+            marks = [f"{key.removeprefix('method.')}={_short(key, row, rows)}" for key in keys]
+            names[item] = f"{stem} ({', '.join(marks)})" if marks else stem
+    return names
+
+
+def _short(key: str, row: dict[str, str], rows: list[dict[str, str]]) -> str:
+    """A long value, such as a prompt, is numbered. The report lists every cell's settings in full."""
+    values = sorted({other.get(key, NONE) for other in rows})
+    value = row.get(key, NONE)
+    return value if max(map(len, values)) <= LONGEST_VALUE else f"#{values.index(value) + 1}"
+
+
+def cells(runs: Iterable[Run]) -> list[tuple[list[str], list[Run]]]:
+    """Each cell's runs, with its axes and whatever else tells it from another cell."""
+    groups = grouped(runs, settings)
+    marks = distinct_names(groups, lambda row: "\0".join(row[axis] for axis in AXES[:-1]) + "\0")
+    rows = [([part.strip() for part in marks[key].split("\0")], group) for key, group in groups.items()]
+    return sorted(rows, key=lambda row: natural(row[0]))
+
+
+def spread(values: Sequence[float] | np.ndarray, scale: float = 100, digits: int = 1) -> str:
+    """The mean, and the sample standard deviation where there are two values."""
+    if not len(values):
+        return ""
+    scaled = scale * np.asarray(values)
+    return f"{scaled.mean():.{digits}f}" + (f" ± {scaled.std(ddof=1):.{digits}f}" if len(scaled) > 1 else "")
+
+
+def summary_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
+    """A row for each cell, without the columns that have nothing to say."""
+    metrics = ("accuracy", "f1_macro", "ece")
+    table = [[*AXES[:-1], "settings", "seeds", *metrics]]
+    for axes, group in cells(runs):
+        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in metrics]
+        table.append([*("" if value == NONE else value for value in axes), str(len(group)), *scores])
+    columns = [column for column in zip(*table, strict=True) if any(column[1:])]
+    header, *rows = [list(row) for row in zip(*columns, strict=True)] or [[]]
+    return header, rows

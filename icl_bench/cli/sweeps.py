@@ -1,0 +1,113 @@
+"""Commands that plan, start, watch and stop runs."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from icl_bench.cli.options import OUTPUTS, OutputDir, OutputKey
+from icl_bench.errors import InputError
+from icl_bench.terminal import count, say, show_table
+
+if TYPE_CHECKING:
+    from icl_bench.sweep.planning import Plan
+
+
+def run(context: typer.Context, output_dir: OutputKey = None) -> None:
+    """Run one config or, with -m, a grid. All other arguments go to Hydra.
+
+    \b
+    icl-bench run model=gpt2 dataset=sst2 method=pdo_up shots=8 seed=0
+    icl-bench run -m method=random_order,pdo_up seed='range(5)' hydra/launcher=local
+    icl-bench run --cfg job      prints the config
+    icl-bench run --hydra-help   lists Hydra's options
+    """
+    from icl_bench.sweep.closing import run_commands
+
+    if not run_commands([_arguments(context, output_dir)]):
+        raise typer.Exit(1)
+
+
+def plan(context: typer.Context, output_dir: OutputKey = None) -> None:
+    """Show what `run -m` with the same arguments would do, and start nothing."""
+
+    def show(plan: "Plan", launcher: Any) -> None:
+        print("\n".join(plan.summary()))
+        runs = Counter(tuple(spec.names.values()) for spec in plan.pending)
+        show_table(["model", "dataset", "method", "runs to do"], [[*names, number] for names, number in runs.items()])
+        for line in launcher.describe(plan) if hasattr(launcher, "describe") else ():
+            print(line)
+
+    _preview(context, output_dir, show)
+
+
+def prepare(context: typer.Context, output_dir: OutputKey = None) -> None:
+    """Fetch the models and data that `run -m` with the same arguments needs, for nodes with no network."""
+
+    def fetch(plan: "Plan", launcher: Any) -> None:
+        from icl_bench.engine.fetching import fetch_model
+        from icl_bench.engine.local_model import LocalModel
+
+        say("\n".join(plan.summary()))
+        models = (model for spec in plan.pending for model in (spec.model, *spec.method.helpers()))
+        for model in dict.fromkeys(model for model in models if isinstance(model, LocalModel)):
+            print(f"Model {model.name} is in {fetch_model(model)}")
+        print(f"Data is ready: {', '.join(dict.fromkeys(spec.names['dataset'] for spec in plan.runs.values()))}")
+
+    _preview(context, output_dir, fetch)
+
+
+def prompt(context: typer.Context, output_dir: OutputKey = None) -> None:
+    """Print a run's first prompt as the model would see it, with its token count. Takes the arguments of `run`."""
+
+    def show(plan: "Plan", launcher: Any) -> None:
+        from icl_bench.sweep.preview import show_prompt
+
+        if plan.blocked:
+            raise InputError(plan.blocked[0][1])
+        if len(plan.runs) > 1:
+            say(f"Showing the first of {count(len(plan.runs), 'run')}.")
+        show_prompt(next(iter(plan.runs.values())))
+
+    _preview(context, output_dir, show)
+
+
+def status(output_dir: OutputDir = OUTPUTS) -> None:
+    """Count the runs that are finished, running, queued and failed, with the causes and their logs."""
+    from icl_bench.sweep.launches import by_cause, survey
+
+    if not (states := survey(output_dir.expanduser().absolute())):
+        print(f"No runs in {output_dir}.")
+        return
+    counts = Counter(state.status for state in states.values())
+    for name in ("finished", "running", "queued", "failed"):
+        print(f"{name}: {counts[name]}")
+    for line in by_cause(states):
+        print(line)
+
+
+def cancel(output_dir: OutputDir = OUTPUTS) -> None:
+    """Stop the SLURM jobs and the local sweeps of an output folder. Finished runs stay."""
+    from icl_bench.sweep import launches
+
+    names = launches.cancel(output_dir.expanduser().absolute())
+    print(f"Cancelled: {', '.join(names)}" if names else "Nothing is running or queued.")
+
+
+def _arguments(context: typer.Context, output_dir: Path | None) -> list[str]:
+    from icl_bench.sweep.overrides import literal
+
+    return [*context.args, *([f"output_dir={literal(output_dir)}"] if output_dir else [])]
+
+
+def _preview(context: typer.Context, output_dir: Path | None, action: Callable[["Plan", Any], None]) -> None:
+    from icl_bench.sweep.command import Command
+
+    def checked(plan: "Plan", launcher: Any) -> None:
+        action(plan, launcher)
+        if plan.blocked or plan.causes(skipped=False):
+            raise typer.Exit(1)
+
+    Command(preview=checked).execute(_arguments(context, output_dir))
