@@ -4,7 +4,9 @@ import numpy as np
 
 from benchmarks.common import device, isolated, parser, reviews, timed
 
-PROMPT = "Determine whether the Sentence has positive sentiment. Answer using either Yes or No.\n\nSentence: {}\nAnswer:"
+PROMPT = (
+    "Determine whether the Sentence has positive sentiment. Answer using either Yes or No.\n\nSentence: {}\nAnswer:"
+)
 BATCH, MAX_TOKENS = 64, 4
 
 

@@ -6,12 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from icl_bench.files import digest
 from icl_bench.tracking.runs import AXES, NONE, Run
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Settings = tuple[tuple[str, str], ...]
-LONGEST_VALUE = 24
+LONGEST_VALUE = 16
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -49,16 +50,14 @@ def distinct_names(items: Iterable[Settings], name: Callable[[dict[str, str]], s
         rows = [dict(item) for item in group]
         keys = sorted({key for row in rows for key in row if len({other.get(key) for other in rows}) > 1})
         for item, row in zip(group, rows, strict=True):
-            marks = [f"{key.removeprefix('method.')}={_short(key, row, rows)}" for key in keys]
+            marks = [f"{key.removeprefix('method.')}={short(row.get(key, NONE))}" for key in keys]
             names[item] = f"{stem} ({', '.join(marks)})" if marks else stem
     return names
 
 
-def _short(key: str, row: dict[str, str], rows: list[dict[str, str]]) -> str:
-    """A long value, such as a prompt, is numbered. The report lists every cell's settings in full."""
-    values = sorted({other.get(key, NONE) for other in rows})
-    value = row.get(key, NONE)
-    return value if max(map(len, values)) <= LONGEST_VALUE else f"#{values.index(value) + 1}"
+def short(value: str) -> str:
+    """A long value, such as a prompt, gets a tag, which the report's table of settings explains."""
+    return value if len(value) <= LONGEST_VALUE else f"#{digest(value)[:5]}"
 
 
 def cells(runs: Iterable[Run]) -> list[tuple[list[str], list[Run]]]:

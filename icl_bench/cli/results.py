@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 FIRST_METRICS = ("accuracy", "f1_macro", "ece")
 
 
-def report(output_dir: OutputDir = OUTPUTS, models: Models = None, datasets: Datasets = None, metric: Metric = "f1_macro") -> None:
+def report(
+    output_dir: OutputDir = OUTPUTS, models: Models = None, datasets: Datasets = None, metric: Metric = "f1_macro"
+) -> None:
     """Write one HTML page, with its figures and tables as files, and log it to MLflow."""
     from icl_bench.analysis.report import publish_report
 
@@ -78,7 +80,9 @@ def refine(
     from icl_bench.sweep.closing import run_commands
     from icl_bench.sweep.overrides import literal
 
-    if not (found := [panel for panel in panels(_chosen(output_dir, models, datasets, metric), metric) if panel.comparisons]):
+    if not (
+        found := [panel for panel in panels(_chosen(output_dir, models, datasets, metric), metric) if panel.comparisons]
+    ):
         raise InputError("There is nothing to refine: no tuned method and prompting method have the same test rows.")
     steps, left = proposals(found, budget)
     commands = [[*step.arguments(), f"output_dir={literal(output_dir)}", *(overrides or ())] for step in steps]

@@ -97,7 +97,7 @@ class LocalBackend:
         if len(missing):
             missing = missing[np.unique(keys[missing], return_index=True)[1]]
             scorer, start = self.scorer, time.perf_counter()
-            requests = self.tokens.requests([prompts[row] for row in missing], continuations, form)
+            requests = self.tokens.requests([prompts[row] for row in missing.tolist()], continuations, form)
             scores = scorer.score(requests)
             seconds = np.full(len(missing), (time.perf_counter() - start) / len(missing))
             cache.put(keys[missing], np.column_stack([scores, seconds, [len(prompt) for prompt, _ in requests]]))

@@ -15,7 +15,9 @@ def fetch_model(spec: LocalModel) -> Path:
     folder = Path(spec.name)
     for weights in () if folder.is_absolute() else ("model*.safetensors", "pytorch_model*.bin"):
         patterns = [*SMALL_FILES, weights]
-        folder = Path(snapshot_download(spec.name, revision=spec.revision, allow_patterns=patterns, ignore_patterns="*/*"))
+        folder = Path(
+            snapshot_download(spec.name, revision=spec.revision, allow_patterns=patterns, ignore_patterns="*/*")
+        )
         if any(folder.glob(weights)):
             break
     load_tokens(spec)  # which also has the hub's cache note the optional files that don't exist

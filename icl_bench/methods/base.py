@@ -95,7 +95,8 @@ class Method:
 
     def check_model(self, name: str, model: Model, setup: Setup) -> None:
         if model.kind is not None and model.kind not in self.kinds:
-            needs = " or ".join(KINDS[kind] for kind in self.kinds)
+            *others, last = (KINDS[kind] for kind in self.kinds)
+            needs = f"{', '.join(others)} or {last}" if others else last
             raise Incompatible(f"method={name} needs {needs}, and {model.name} is {KINDS[model.kind]}.")
 
     def check(self, task: Task) -> None:

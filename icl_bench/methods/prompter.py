@@ -161,7 +161,10 @@ class Prompter:
 
     def _price(self, answers: Answers, rows: np.ndarray | slice) -> None:
         if len(seconds := answers.seconds[rows]):
-            self.costs = {"seconds_per_prediction": seconds.mean(), "tokens_per_prediction": answers.tokens[rows].mean()}
+            self.costs = {
+                "seconds_per_prediction": seconds.mean(),
+                "tokens_per_prediction": answers.tokens[rows].mean(),
+            }
 
     def _lengths(self, cases: Iterable[Case]) -> list[int]:
         tokens = self.backend.tokens

@@ -145,7 +145,9 @@ class Selection(Prompted):
             rows = pool[:shots] if self.candidates == "orderings" else pool
             return sample_candidates(rows, shots, self.orderings, task.random("orderings"))
 
-        shots = prompter.fit(lambda shots: [(task.examples(rows), queries) for rows in sample(shots)], task.setup.shots or 0)
+        shots = prompter.fit(
+            lambda shots: [(task.examples(rows), queries) for rows in sample(shots)], task.setup.shots or 0
+        )
         return sample(shots), dev
 
     def _evidence(self, task: Task, prompter: Prompter, candidates: np.ndarray, dev: np.ndarray) -> Evidence:

@@ -21,7 +21,9 @@ QUERIES_AT_ONCE = 256
 def nearest(queries: np.ndarray, examples: np.ndarray, number: int) -> np.ndarray:
     """[query, shot] indices by cosine of unit vectors, with the nearest last, next to the query."""
     blocks = (queries[start : start + QUERIES_AT_ONCE] for start in range(0, len(queries), QUERIES_AT_ONCE))
-    return np.concatenate([np.argsort(-block @ examples.T, kind="stable")[:, :number].copy() for block in blocks])[:, ::-1]
+    return np.concatenate([np.argsort(-block @ examples.T, kind="stable")[:, :number].copy() for block in blocks])[
+        :, ::-1
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)

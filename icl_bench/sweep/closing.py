@@ -15,11 +15,13 @@ from icl_bench.tracking.runs import Run
 MOST_ROWS = 100
 
 
-def run_commands(commands: Sequence[Sequence[str]], command: Command | None = None) -> bool:
+def run_commands(commands: Sequence[Sequence[str]], command: Command | None = None, titles: Sequence[str] = ()) -> bool:
     """Each is the arguments of an `icl-bench run` on the same output folder. Says whether nothing failed."""
     command, sound = command or Command(), True
     try:
-        for arguments in commands:
+        for step, arguments in enumerate(commands):
+            if titles:
+                say(f"Step {step + 1} of {len(titles)}: {titles[step]}")
             try:
                 command.execute(arguments)
             except RunFailed as error:  # from a sweeper that stops at a failure
@@ -38,7 +40,7 @@ def run_commands(commands: Sequence[Sequence[str]], command: Command | None = No
     if len(runs) == len(command.runs) == 1:
         print(f"Run id: {runs[0].id}")
     if shortened := sum(map(_shortened, runs)):
-        say(f"Texts or shots were cut to fit the context in {count(shortened, 'run')}: see truncated_share and shots_used.")
+        say(f"Texts or shots were cut to fit in {count(shortened, 'run')}: see truncated_share and shots_used.")
     states = {} if len(runs) == len(command.runs) else survey(folder)
     states = {run_id: state for run_id, state in states.items() if run_id in command.runs}
     counts = Counter(state.status for state in states.values())

@@ -1,6 +1,6 @@
 """The config of every cell of a grid, with a few compositions by Hydra in place of one a cell."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -64,9 +64,9 @@ class Composer:
             raise InputError("A swept config chooses a launcher, which Hydra ignores. Pass hydra/launcher= yourself.")
         return Cell.of(config, config.hydra)
 
-    def cells(self, grid: Sequence[Sequence[str]]) -> list[Cell]:
+    def cells(self, grid: Sequence[Sequence[str]], optional: Collection[str] = ()) -> list[Cell]:
         """Each top-level key is composed once for each of its values, unless one of them reaches into another."""
-        rows = self._pruned([_by_root(overrides) for overrides in grid])
+        rows = self._pruned([_by_root(overrides) for overrides in grid], optional)
         base = self.whole(_joined(rows[0]))
         variants: dict[tuple[str, Overrides], tuple[Any, str | None]] = {}
         for root, part in dict.fromkeys(item for row in rows for item in row.items()):
@@ -82,18 +82,20 @@ class Composer:
                 return [_assembled(base, row, variants) for row in rows]
         return [self.whole(_joined(row)) for row in rows]
 
-    def _pruned(self, rows: list[dict[str, Overrides]]) -> list[dict[str, Overrides]]:
-        """Where a group is swept, a key goes to those of its choices that have it."""
+    def _pruned(self, rows: list[dict[str, Overrides]], optional: Collection[str]) -> list[dict[str, Overrides]]:
+        """A key goes to those choices of its group that have it. One of them must, unless the key is `optional`."""
         for group in GROUPS:
             parts = {row[group] for row in rows if group in row}
             chosen = {part: tuple(item for item in part if key_of(item) == group) for part in parts}
-            if len(set(chosen.values())) < 2 or all(part == choice for part, choice in chosen.items()):
+            if (len(set(chosen.values())) < 2 and not optional) or all(
+                part == choice for part, choice in chosen.items()
+            ):
                 continue
             others = [item for item in _joined(rows[0]) if key_of(item) == "experiment"]
             keys = {choice: self._keys(group, (*others, *choice)) for choice in set(chosen.values())}
             kept = {}
             for part, choice in chosen.items():
-                foreign = set().union(*keys.values()) - keys[choice]
+                foreign = set(optional).union(*keys.values()) - keys[choice]
                 kept[part] = tuple(item for item in part if ".".join(item.split("=")[0].split(".")[:2]) not in foreign)
             rows = [row | {group: kept[row[group]]} if group in row else row for row in rows]
         return rows

@@ -13,7 +13,9 @@ def visible_gpus() -> list[str]:
         return list(takewhile(lambda entry: entry not in ("", "-1", "NoDevFiles"), entries))
     if not shutil.which("nvidia-smi"):
         return []
-    listing = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
+    listing = subprocess.run(
+        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
+    )
     return listing.stdout.split() if listing.returncode == 0 else []
 
 

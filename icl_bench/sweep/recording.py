@@ -44,7 +44,8 @@ def finished(spec: RunSpec, task: Task, outcome: Outcome, started: float) -> Rec
         return [corpus.ids[row] for row in rows]
 
     candidates = [
-        entry | {"examples": ids(entry["examples"]), "accuracy": None if entry["rank"] is None else accuracies[entry["rank"]]}
+        entry
+        | {"examples": ids(entry["examples"]), "accuracy": None if entry["rank"] is None else accuracies[entry["rank"]]}
         for entry in outcome.candidates
     ]
     record = _record(spec, "finished", started)
@@ -63,7 +64,9 @@ def finished(spec: RunSpec, task: Task, outcome: Outcome, started: float) -> Rec
 def failed(spec: RunSpec, error: BaseException, started: float, log: str | None = None) -> Record:
     cause = str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
     texts = {"cause": cause.strip(), "traceback": "".join(traceback.format_exception(error))}
-    return _record(spec, "failed", started) | {"error": {key: redact(text) for key, text in texts.items()} | {"log": log}}
+    return _record(spec, "failed", started) | {
+        "error": {key: redact(text) for key, text in texts.items()} | {"log": log}
+    }
 
 
 def _figure_data(labels: np.ndarray, probs: np.ndarray | None, candidates: list[dict[str, Any]]) -> dict[str, Any]:

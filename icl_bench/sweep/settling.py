@@ -16,7 +16,6 @@ from icl_bench.sweep.components import component, typed
 from icl_bench.sweep.compose import Cell
 from icl_bench.sweep.overrides import GROUPS, key_of, literal
 from icl_bench.sweep.spec import Corpora, RunSpec
-from icl_bench.terminal import say
 from icl_bench.tracking.runs import NONE
 
 OTHER_KEYS = (*GROUPS, "data_dir", "output_dir")
@@ -41,8 +40,12 @@ class Settler:
             raise InputError("output_dir must be the same for all runs of a command.")
         setup = typed(Setup, {key: value for key, value in config.items() if key not in OTHER_KEYS}, also=OTHER_KEYS)
         method = self._once(["method", config["method"]], lambda: component("method", config["method"], Method))
-        model, resources = self._once(["model", config["model"]], lambda: self._model(config)) if method.kinds else (None, {})
-        dataset, data_dir, corpus = self._once(["data", config["dataset"], config["data_dir"]], lambda: self._data(config))
+        model, resources = (
+            self._once(["model", config["model"]], lambda: self._model(config)) if method.kinds else (None, {})
+        )
+        dataset, data_dir, corpus = self._once(
+            ["data", config["dataset"], config["data_dir"]], lambda: self._data(config)
+        )
         names = {"model": NONE, "dataset": dataset.title() or cell.choices["dataset"], "method": cell.choices["method"]}
         method = self._once([method, names["dataset"]], lambda: method.resolve(names["dataset"], self._memo))
         setup = method.settle(_with_split(setup, dataset, corpus, method))
@@ -89,10 +92,7 @@ class Settler:
         folder = os.environ.get("ICL_BENCH_DATA_DIR") if config["data_dir"] is None else config["data_dir"]
         data_dir = absolute(folder) if folder else None
         dataset = component("dataset", config["dataset"], Dataset).anchored()
-        corpus = self.corpora.get(dataset, data_dir, self.output_dir)
-        for note in corpus.notes:
-            say(f"{dataset.title()}: {note}")
-        return dataset, data_dir, corpus
+        return dataset, data_dir, self.corpora.get(dataset, data_dir, self.output_dir, aloud=True)
 
 
 def _with_split(setup: Setup, dataset: Dataset, corpus: Corpus, method: Method) -> Setup:

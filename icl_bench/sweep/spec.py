@@ -16,6 +16,7 @@ from icl_bench.files import digest
 from icl_bench.methods.base import Context, Method
 from icl_bench.methods.task import Setup, Task
 from icl_bench.sweep.components import component, config_of, target_of, typed
+from icl_bench.terminal import say
 from icl_bench.tracking.records import Record, plain
 
 ID_VERSION = 1
@@ -37,9 +38,12 @@ class Corpora:
     def __init__(self) -> None:
         self._read: dict[str, Corpus] = {}
 
-    def get(self, dataset: Dataset, data_dir: Path | None, output_dir: Path) -> Corpus:
+    def get(self, dataset: Dataset, data_dir: Path | None, output_dir: Path, aloud: bool = False) -> Corpus:
+        """`aloud` tells what was dropped or merged, if the dataset is read now."""
         if (key := repr((dataset, data_dir))) not in self._read:
             self._read[key] = dataset.load(Places(data_dir, output_dir / "data"))
+            for note in self._read[key].notes if aloud else ():
+                say(f"{dataset.title()}: {note}")
         return self._read[key]
 
 

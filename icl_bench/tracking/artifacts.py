@@ -32,7 +32,13 @@ def _predictions(details: dict[str, Any]) -> Iterator[list[Any]]:
     yield ["rank", "row", "label", "predicted", *(f"p({name})" for name in (classes if probs else ()))]
     for rank, predicted in enumerate(details["predicted"]):
         for place, (row, label, answer) in enumerate(zip(details["test"], details["labels"], predicted, strict=True)):
-            yield [rank, row, classes[label], classes[answer] if answer >= 0 else "", *(probs[rank][place] if probs else ())]
+            yield [
+                rank,
+                row,
+                classes[label],
+                classes[answer] if answer >= 0 else "",
+                *(probs[rank][place] if probs else ()),
+            ]
 
 
 def _candidates(details: dict[str, Any]) -> Iterator[list[Any]]:

@@ -93,7 +93,7 @@ def synced_runs(store: Store) -> list[Run]:
         return store.runs()
 
 
-def log_report(store: Store, folder: Path, fingerprint: str, metrics: dict[str, float]) -> None:
+def log_report(store: Store, files: dict[str, bytes], fingerprint: str, metrics: dict[str, float]) -> None:
     """A summary run with the report's files. The same report is logged once."""
     with store.opened():
         client, experiment = store.client, store.experiment("reports")
@@ -104,5 +104,9 @@ def log_report(store: Store, folder: Path, fingerprint: str, metrics: dict[str, 
         run = found[0] if found else client.create_run(experiment.experiment_id, tags=tags, run_name=name)
         for key, value in metrics.items():
             client.log_metric(run.info.run_id, key, value)
-        client.log_artifacts(run.info.run_id, str(folder))
+        with TemporaryDirectory() as folder:
+            for path, content in files.items():
+                Path(folder, path).parent.mkdir(exist_ok=True)
+                Path(folder, path).write_bytes(content)
+            client.log_artifacts(run.info.run_id, folder)
         client.set_terminated(run.info.run_id)

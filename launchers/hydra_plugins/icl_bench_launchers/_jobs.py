@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import submitit
-
 from hydra_plugins.icl_bench_launchers.slurm import SlurmConf
+
 from icl_bench.errors import BenchError, require_at_least
 from icl_bench.sweep.components import typed
 from icl_bench.sweep.planning import pack

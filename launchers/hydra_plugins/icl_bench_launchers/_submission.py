@@ -6,10 +6,10 @@ from pathlib import Path
 
 import submitit
 from filelock import FileLock
-from submitit.core.utils import FailedJobError
-
 from hydra_plugins.icl_bench_launchers._jobs import Job, Task, jobs_for
 from hydra_plugins.icl_bench_launchers.slurm import SlurmConf
+from submitit.core.utils import FailedJobError
+
 from icl_bench.errors import ServiceError
 from icl_bench.sweep import slurm
 from icl_bench.sweep.launches import Launch, State, begin, read_launches, survey
@@ -59,11 +59,11 @@ def _submit(folder: Path, specs: Sequence[RunSpec], options: SlurmConf, environm
 def _settled_survey(folder: Path) -> dict[str, State]:
     """A task that is ending may be gone in a moment, or be requeued."""
     deadline = time.monotonic() + 60
-    while any(state.slurm == "COMPLETING" for state in (states := survey(folder)).values()):
-        if time.monotonic() > deadline:
-            break
+    while True:
+        states = survey(folder)
+        if time.monotonic() > deadline or all(state.slurm != "COMPLETING" for state in states.values()):
+            return states
         time.sleep(1)
-    return states
 
 
 def _submit_array(folder: Path, array: Job, parallelism: int, options: SlurmConf, environment: dict[str, str]) -> None:

@@ -23,6 +23,7 @@ class GridSweeper(BasicSweeper):
         from icl_bench.errors import InputError
         from icl_bench.sweep.command import Command
         from icl_bench.sweep.compose import Composer
+        from icl_bench.sweep.overrides import key_of
         from icl_bench.terminal import say
 
         assert self.config and self.hydra_context and self.launcher
@@ -33,7 +34,8 @@ class GridSweeper(BasicSweeper):
         [grid] = self.split_arguments(OverridesParser.create(loader).parse_overrides(lines), None)
         if not grid:
             raise InputError("The sweep is empty: a range or a glob has no values.")
-        plan = command.plan(Composer(loader, self.config).cells(grid))
+        optional = {key for key in self.params if "." in key} - set(map(key_of, arguments))
+        plan = command.plan(Composer(loader, self.config).cells(grid, optional))
         if command.preview:
             return command.preview(plan, self.launcher)
         command.start(plan)

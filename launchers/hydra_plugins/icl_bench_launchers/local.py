@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.config_store import ConfigStore
-
 from hydra_plugins.icl_bench_launchers._base import PlanLauncher
 
 if TYPE_CHECKING:
@@ -51,7 +50,9 @@ class LocalLauncher(PlanLauncher):
         each = options.gpus_per_worker
         if 0 < len(gpus) < each:
             raise InputError(f"hydra.launcher.gpus_per_worker is {each}, but only {len(gpus)} are visible.")
-        leases = [",".join(gpus[start : start + each]) for start in range(0, len(gpus) - each + 1, each)] if each else []
+        leases = (
+            [",".join(gpus[start : start + each]) for start in range(0, len(gpus) - each + 1, each)] if each else []
+        )
         workers = options.workers or len(leases) * options.workers_per_gpu or max(1, cores() // 4)
         workers, leases = min(workers, len(bundles(plan.pending))), leases or [""]
         return [

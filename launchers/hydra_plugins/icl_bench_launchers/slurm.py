@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.config_store import ConfigStore
-
 from hydra_plugins.icl_bench_launchers._base import PlanLauncher
 
 if TYPE_CHECKING:

@@ -1,0 +1,99 @@
+"""Choosing the next runs: sizes inside each crossing's bracket first, and then seeds where its interval is wide."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from icl_bench.analysis.cells import grouped
+from icl_bench.analysis.crossing import ENOUGH_SEEDS
+from icl_bench.analysis.curves import Comparison, Curve, Panel
+from icl_bench.errors import InputError
+
+NARROW_BRACKET, NARROW_INTERVAL = 1.25, 2.0
+"""Ratios of the upper end to the lower."""
+
+Point = tuple[Curve, int, int]
+"""A curve, a size and a seed."""
+
+
+@dataclass(frozen=True)
+class Step:
+    curve: Curve
+    sizes: tuple[int, ...]
+    seeds: tuple[int, ...]
+
+    @property
+    def runs(self) -> int:
+        return len(self.sizes) * len(self.seeds)
+
+    def arguments(self) -> list[str]:
+        """For `icl-bench run`: those of one of the curve's runs, with other sizes and seeds."""
+        curve = self.curve
+        model = next(iter(curve.runs[curve.sizes[0]].values()))
+        if not model.arguments:
+            raise InputError(f"The command of {curve.name} is too long for MLflow to hold, so it can't be repeated.")
+        axes = {"seed": list(map(str, self.seeds))}
+        if not curve.flat:
+            named = {size: next(iter(runs.values())).params["train_size"] for size, runs in curve.runs.items()}
+            axes["train_size"] = [named.get(size, str(size)) for size in self.sizes]
+        kept = [argument for argument in model.arguments if argument.partition("=")[0] not in axes]
+        return ["-m", *kept, *(f"{key}={','.join(values)}" for key, values in axes.items())]
+
+
+def proposals(panels: Sequence[Panel], budget: int) -> tuple[list[Step], int]:
+    """The steps that fit `budget`, and the budget that one more would need, or 0.
+
+    A new size is run for all seeds or not at all, and likewise a new seed, so that the curves stay paired.
+    """
+    comparisons = [comparison for panel in panels for comparison in panel.comparisons if comparison.result]
+    sizes = {id(comparison): _new_size(comparison) for comparison in comparisons}
+    brackets = [_points(item, sizes[id(item)], item.seeds) for item in comparisons]
+    seeds = zip_longest(*(_seed_points(item, sizes[id(item)]) for item in comparisons), fillvalue=[])
+    chosen: dict[Point, None] = {}
+    needed = 0
+    for points in chain(brackets, *seeds):
+        if len(more := chosen | dict.fromkeys(points)) <= budget:
+            chosen = more
+        elif not needed:
+            needed = len(more)
+    steps = []
+    for curve, own in grouped(chosen, lambda point: point[0]).items():
+        by_size = {
+            size: tuple(sorted(point[2] for point in group))
+            for size, group in grouped(own, lambda point: point[1]).items()
+        }
+        steps += [Step(curve, tuple(sorted(at)), its) for its, at in grouped(by_size, by_size.__getitem__).items()]
+    return steps, needed and max(needed, budget + 1)
+
+
+def _new_size(comparison: Comparison) -> list[int]:
+    """The middle, in log size, of the measured sizes on either side of the crossing."""
+    result = comparison.result
+    assert result
+    if result.at_most or math.isinf(result.on_average):
+        return []
+    low = max(size for size in result.sizes if size <= result.on_average)
+    high = min((size for size in result.sizes if size > low), default=low)
+    middle = round(math.sqrt(low * high))
+    return [middle] if high > NARROW_BRACKET * low and low < middle < high else []
+
+
+def _seed_points(comparison: Comparison, new_sizes: list[int]) -> Iterator[list[Point]]:
+    """Gaps among the present seeds, and then new ones, up to twice as many."""
+    result = comparison.result
+    assert result
+    if result.too_few_seeds or result.interval[1] > NARROW_INTERVAL * result.interval[0]:
+        first, more = max(comparison.seeds) + 1, max(len(comparison.seeds), ENOUGH_SEEDS - len(comparison.seeds))
+        for seed in (*comparison.seeds, *range(first, first + more)):
+            yield _points(comparison, [*map(int, result.sizes), *new_sizes], [seed])
+
+
+def _points(comparison: Comparison, sizes: Sequence[int], seeds: Sequence[int]) -> list[Point]:
+    return [
+        (curve, curve.sizes[0] if curve.flat else size, seed)
+        for curve in (comparison.specialised, comparison.general)
+        for size in sizes
+        for seed in seeds
+        if seed not in curve.at(size)
+    ]

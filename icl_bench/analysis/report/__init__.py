@@ -1,0 +1,76 @@
+"""One self-contained page, with its figures and tables as files. The same runs always give the same report."""
+
+import base64
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, filled
+from icl_bench.analysis.report.break_even import break_even_sections
+from icl_bench.analysis.report.coverage import coverage_blocks
+from icl_bench.analysis.report.drawing import render
+from icl_bench.analysis.report.formats import FORMATS
+from icl_bench.analysis.report.ordering import ordering_sections
+from icl_bench.errors import ServiceError
+from icl_bench.files import digest, write_atomically
+from icl_bench.terminal import count, say
+from icl_bench.tracking.runs import Run
+from icl_bench.tracking.store import Store
+from icl_bench.tracking.sync import log_report
+
+PAGE, CONTENTS = "index.html", ".contents"
+
+
+def report_files(runs: Sequence[Run], metric: str = "f1_macro", verdict: Sequence[str] = ()) -> dict[str, bytes]:
+    """By path within the report's folder."""
+    runs = sorted(runs, key=lambda run: run.id)
+    sections: dict[str, list[Block]] = {"Verdict": [Text(verdict)]}
+    sections |= break_even_sections(runs, metric) | ordering_sections(runs) | {"The runs": coverage_blocks(runs)}
+    files: dict[str, bytes] = {}
+    shown = {
+        title: [_with_files(block, files) for block in kept] for title, own in sections.items() if (kept := filled(own))
+    }
+    failed = sum(run.status == "failed" for run in runs)
+    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
+    summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
+    return files | {PAGE: template.render(summary=summary, sections=shown).encode()}
+
+
+def publish_report(
+    runs: Sequence[Run], output_dir: Path, metric: str = "f1_macro", verdict: Sequence[str] = ()
+) -> Path:
+    """Replace the report in `output_dir`, log it to MLflow, and return the page's path."""
+    store, files = Store(output_dir), report_files(runs, metric, verdict)
+    folder = store.output_dir / "report"
+    earlier = (folder / CONTENTS).read_text().split() if (folder / CONTENTS).exists() else []
+    for name in set(earlier) - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    for name, content in ({CONTENTS: "\n".join(files).encode()} | files).items():
+        write_atomically(folder / name, content)
+    counts = {"runs": float(len(runs)), "failed": float(sum(run.status == "failed" for run in runs))}
+    try:
+        log_report(store, files, digest(files[PAGE].decode()), counts)
+    except ServiceError as error:
+        say(f"Warning: the report is written, but not logged. {error}")
+    return folder / PAGE
+
+
+def _with_files(block: Block, files: dict[str, bytes]) -> tuple[Block, dict[str, str], str]:
+    """Add a block's files to `files`. Returns it with its links and its inline image."""
+    if isinstance(block, Table):
+        folder, contents = "tables", {ending: write(block).encode() for ending, write in FORMATS.items()}
+    elif isinstance(block, Figure):
+        folder, contents = "figures", render(block)
+    else:
+        return block, {}, ""
+    stem = f"{folder}/{re.sub(r'[^a-z0-9_]+', '-', block.name.lower()).strip('-')[:100]}"
+    if f"{stem}.{next(iter(contents))}" in files:
+        stem += f"-{digest(block.name)[:6]}"
+    files |= {f"{stem}.{ending}": content for ending, content in contents.items()}
+    return (
+        block,
+        {ending: f"{stem}.{ending}" for ending in contents},
+        base64.b64encode(contents.get("png", b"")).decode(),
+    )

@@ -1,0 +1,79 @@
+"""Figures as PNG and PDF, in one style."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import figure
+
+from icl_bench.analysis.report.blocks import MOST_FACETS, Figure
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+"""Okabe and Ito's palette for colour-blind readers. Markers and dashes tell the lines apart as well."""
+MARKERS, DASHES = "osD^vPX*", ("-", "--", ":", "-.")
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.4,
+    "pdf.fonttype": 42,
+}
+COLUMNS = 3
+LETTERS_PER_INCH = 12
+
+
+def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "color": COLOURS[number % len(COLOURS)],
+            "marker": MARKERS[number % len(MARKERS)],
+            "linestyle": DASHES[number // len(COLOURS) % len(DASHES)],
+            "label": f" {name}",  # matplotlib drops a label that begins with an underscore
+        }
+        for number, name in enumerate(dict.fromkeys(names))
+    }
+
+
+def mean_and_deviation(groups: Iterable[Sequence[float]]) -> tuple[np.ndarray, np.ndarray]:
+    """In percent. One seed has no deviation to draw."""
+    pairs = [(np.mean(values), np.std(values, ddof=1) if len(values) > 1 else np.nan) for values in groups]
+    mean, deviation = 100 * np.array(pairs).T
+    return mean, deviation
+
+
+def render(block: Figure) -> dict[str, bytes]:
+    facets = block.facets[:MOST_FACETS]
+    columns = 2 if len(facets) == 4 else min(COLUMNS, len(facets))
+    rows, (width, height) = math.ceil(len(facets) / columns), block.size
+    if columns == 1:
+        width, height = max(width, 6), max(height, 3.6)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        canvas = figure.Figure((width * columns, height * rows), layout="constrained")
+        entries: dict[str, Any] = {}
+        for number, facet in enumerate(facets, start=1):
+            axes = canvas.add_subplot(rows, columns, number)
+            lines = (textwrap.fill(line, int(LETTERS_PER_INCH * (width - 0.6))) for line in facet.title.split("\n"))
+            axes.set_title("\n".join(lines))
+            facet.draw(axes)
+            handles, labels = axes.get_legend_handles_labels()
+            entries |= dict(zip(labels, handles, strict=True))
+        if entries:
+            across = max(1, int(LETTERS_PER_INCH * width * columns) // (max(map(len, entries)) + 7))
+            canvas.legend(entries.values(), list(entries), loc="outside lower center", ncols=across, frameon=False)
+            canvas.set_figheight(height * rows + 0.2 * math.ceil(len(entries) / across))
+        canvas.draw_without_rendering()
+        canvas.set_layout_engine("none")  # laid out once for both formats
+        png, pdf = io.BytesIO(), io.BytesIO()
+        canvas.savefig(png, format="png", dpi=150)
+        canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}

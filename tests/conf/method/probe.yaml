@@ -1,0 +1,6 @@
+_target_: probe.Probe
+folder: ???
+hold: []
+fail: []
+crash: []
+mark: first

@@ -1,0 +1,108 @@
+"""Plain functions that several test modules use."""
+
+import csv
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from icl_bench.tracking.records import Records
+from icl_bench.tracking.store import Store
+
+TESTS = Path(__file__).parent
+GPT2, SMOLLM2, FLAN = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
+ICL_BENCH = [sys.executable, "-m", "icl_bench"]
+
+
+def lacking(what):
+    """CI must have everything."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def pretrained(name):
+    from icl_bench.engine.local_model import LocalModel
+
+    try:
+        LocalModel(name).resolve()
+    except OSError:
+        lacking(f"the model {name}")
+    return name
+
+
+def records(folder, details=False):
+    found = Records(Path(folder))
+    return [found.read(run_id, details) for run_id in sorted(found.statuses())]
+
+
+def tracked(folder):
+    """MLflow's own runs, with no sync and no merging of doubles."""
+    with (store := Store(Path(folder))).opened():
+        return list(store.search(store.experiments()))
+
+
+def assert_each_once(folder, seeds):
+    found = sorted((int(run.data.params["seed"]), run.info.status) for run in tracked(folder))
+    assert found == [(seed, "FINISHED") for seed in seeds]
+
+
+def write_rows(path, rows, **options):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **options).writerows(rows)
+    return path
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return result
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    try:
+        with urllib.request.urlopen(url, timeout=5) as reply:
+            return reply.read() or True
+    except OSError:
+        return False
+
+
+@contextmanager
+def serving(command, port, **options):
+    """A server on loopback, from when it is healthy."""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as server:
+        try:
+            wait_for(lambda: server.poll() is not None or answers(f"http://127.0.0.1:{port}/health"), 240)
+            assert server.poll() is None
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            family = psutil.Process(server.pid).children(recursive=True) if server.poll() is None else []
+            for process in [server, *family]:
+                process.kill()
+            wait_for(lambda: not any(alive(child.pid) for child in family))
+
+
+def mlflow_server(folder, port):
+    options = [f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/served"]
+    command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1", *options]
+    return serving(command, port, env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})

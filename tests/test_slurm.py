@@ -1,0 +1,137 @@
+"""The SLURM launcher on a real cluster, such as the one that .ci/local-slurm starts."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+from helpers import TESTS, alive, assert_each_once, lacking, pretrained, records, tracked, wait_for
+
+from icl_bench.data.own import SAMPLE
+from icl_bench.sweep import launches, slurm
+
+SLURM = "hydra/launcher=slurm"
+
+
+@pytest.fixture(autouse=True)
+def cluster(out):
+    if not shutil.which("sinfo") or subprocess.run(["sinfo"], capture_output=True).returncode:
+        lacking('SLURM; as root, eval "$(.ci/local-slurm start DIR)" starts one')
+    yield
+    launches.cancel(out)
+
+
+def job(out):
+    return wait_for(lambda: launches.read_launches(out)[-1].job)
+
+
+def test_more_tasks_than_an_array_holds_give_the_basic_launchers_metrics(cli, out, tmp_path):
+    if (limit := slurm.array_limit()) > 20:
+        pytest.skip("needs a cluster with a small MaxArraySize")
+    pretrained("distilbert/distilgpt2")
+    line = f"run -m model=distilgpt2 method=pdo_u shots=2 dev_size=3 test_size=6 seed=range({limit + 1})"
+    assert cli(line, SLURM, "hydra.launcher.runs_per_task=1").err.count("Submitted job") == 2
+    assert_each_once(out, range(limit + 1))
+    assert len({record["environment"]["SLURM_JOB_ID"] for record in records(out)}) == limit + 1
+    cli(line, folder=tmp_path / "basic")
+    expected = {record["id"]: record["metrics"] for record in records(tmp_path / "basic")}
+    for run in tracked(out):
+        for name in ("accuracy", "f1_macro", "ece"):
+            assert run.data.metrics[name] == pytest.approx(expected[run.data.tags["icl_bench.run_id"]][name], abs=1e-4)
+
+
+def test_without_m_it_submits_and_a_failed_run_fails_its_task(cli, out, probe):
+    line = probe.line(f"method.fail=[0] {SLURM} hydra.launcher.mem_gb=1.5 hydra.launcher.timeout_min=7").replace(
+        " -m ", " "
+    )
+    result = cli(line, "hydra.launcher.setup=['echo set-up line']", status=1)
+    assert "SLURM_JOB_ID" in (record := records(out)[0])["environment"] and record["error"]["log"] in result.err
+    about = subprocess.run(["scontrol", "show", "job", job(out)], capture_output=True, text=True).stdout
+    assert "JobState=FAILED" in about and "TimeLimit=00:07:00" in about and "mem=1.50G" in about
+    assert "set-up line" in next(out.glob("logs/*/*_submission.sh")).read_text()
+
+
+@pytest.mark.parametrize("how", ["sigkill", "scancel"])
+def test_a_killed_task_ends_the_wait_and_a_repeat_finishes(cli, out, probe, how):
+    command = probe.start(line := f"seed=range(3) method.hold=[1] {SLURM}")
+    worker = probe.holder(1)
+    if how == "sigkill":
+        os.kill(worker, signal.SIGKILL)
+    else:
+        subprocess.run(["scancel", job(out)], check=True)
+    assert command.wait(120) == 1
+    shown = cli("status").out
+    assert "finished: 1\nrunning: 0\nqueued: 0\nfailed: 1" in shown and os.path.exists(shown.split()[-1])
+    probe.release()
+    cli(probe.line(line))
+    assert_each_once(out, range(3))
+
+
+def test_a_repeat_after_the_submitter_is_killed_submits_nothing_twice(cli, out, probe):
+    command = probe.start(line := f"seed=range(3) method.hold=[0] {SLURM}")
+    probe.holder(0)
+    command.kill()
+    again = cli(probe.line(line), "hydra.launcher.wait=false").err
+    assert "Not submitting 3 runs" in again and "Submitted" not in again
+    assert "running: 1\nqueued: 2" in cli("status").out
+    probe.release()
+    cli(probe.line(line))
+    assert len(probe.starts()) == 3
+    assert_each_once(out, range(3))
+
+
+@pytest.mark.parametrize("how", ["scontrol", "signal"])
+def test_a_requeued_task_goes_on_from_the_next_unfinished_run(out, probe, how):
+    command = probe.start(f"seed=range(3) method.hold=[1] {SLURM}")
+    worker = probe.holder(1)
+    if how == "scontrol":
+        subprocess.run(["scontrol", "requeue", job(out)], check=True)
+    else:
+        os.kill(worker, signal.SIGUSR2)  # as before a time-out
+    wait_for(lambda: not alive(worker) and "PENDING" in slurm.queue().values())
+    probe.release()
+    subprocess.run(["scontrol", "update", f"JobId={job(out)}", "StartTime=now"], check=True)  # or it waits two minutes
+    assert command.wait(240) == 0 and [seed for seed, _ in probe.starts()] == [0, 1, 1, 2]
+    assert_each_once(out, range(3))
+
+
+def test_edits_after_submission_change_no_run_and_changed_data_is_refused(cli, out, probe, tmp_path):
+    conf, data = shutil.copytree(TESTS / "conf", tmp_path / "conf"), shutil.copy(SAMPLE, tmp_path / "rows.csv")
+    line = probe.line(f"{SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true")
+    line = line.replace(str(TESTS / "conf"), str(conf))
+    cli(line)
+    cli(line, "dataset=file", f"dataset.path={data}", "seed=1")
+    (path := conf / "method/probe.yaml").write_text(path.read_text().replace("first", "second"))
+    data.write_text(data.read_text() + "One more.,positive\n")
+    subprocess.run(["scontrol", "release", ",".join(launch.job for launch in launches.read_launches(out))], check=True)
+    wait_for(lambda: len(records(out)) == 2)
+    kept, refused = sorted(cli("export").rows, key=lambda row: row["seed"])
+    assert (kept["status"], kept["method.mark"]) == ("finished", "first") and "has changed" in refused["error"]
+    cli(line.partition(SLURM)[0], SLURM, "dataset=file", f"dataset.path={data}", "seed=1")
+    assert [(row["status"], row["method.mark"]) for row in cli("export").rows if row["seed"] == "1"] == [
+        ("finished", "second")
+    ]
+    assert "RUNNING" not in {run.info.status for run in tracked(out)}
+
+
+def test_cancel_empties_the_queue_and_a_refusal_is_explained(cli, probe):
+    cli(probe.line(f"seed=range(3) {SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true"))
+    assert "Cancelled" in cli("cancel").out
+    assert "queued: 0\nfailed: 0\n3 runs stopped" in cli("status").out
+    assert "nvalid partition" in cli(probe.line(f"{SLURM} hydra.launcher.partition=nowhere"), status=1).err
+
+
+def test_models_ask_for_their_own_resources(cli, tiny):
+    line = f"plan -m model.name={tiny('gpt2')},{tiny('llama')} seed=range(30) {SLURM} hydra.launcher.runs_per_task=1"
+    shown = cli(line, "+hydra.launcher.per_model.llama={mem_gb:64,partition:big}", "hydra.launcher.max_tasks=11").out
+    assert "30 runs in 5 tasks (gpt2): timeout_min=120 gpus_per_node=1 cpus_per_task=1 mem_gb=8" in shown
+    assert (
+        "30 runs in 5 tasks (llama): partition=big timeout_min=120 gpus_per_node=1 cpus_per_task=1 mem_gb=64" in shown
+    )
+
+
+def test_hydras_submitit_launcher_still_works(cli, out):
+    cli("run -m method=majority seed=0,1 hydra/launcher=submitit_slurm hydra.launcher.mem_gb=2")
+    assert all("SLURM_JOB_ID" in record["environment"] for record in records(out))
+    assert_each_once(out, [0, 1])

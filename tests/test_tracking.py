@@ -1,0 +1,137 @@
+"""Records on their way into MLflow."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from helpers import (
+    ICL_BENCH,
+    TESTS,
+    answers,
+    assert_each_once,
+    free_port,
+    mlflow_server,
+    records,
+    serving,
+    tracked,
+    write_rows,
+)
+
+from icl_bench.tracking import store as store_module
+from icl_bench.tracking import sync as sync_module
+from icl_bench.tracking.store import Store
+
+
+def test_a_server_that_goes_down_loses_nothing_and_alone_gives_the_same_report(
+    cli, out, probe, tmp_path, empty_store, monkeypatch
+):
+    (home := tmp_path / "server").mkdir()
+    shutil.copy(empty_store, home)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{(port := free_port())}")
+    line = "seed=range(4) train_size=10,20 method.hold=[2] hydra/launcher=local hydra.launcher.workers=1"
+    with mlflow_server(home, port):
+        command = probe.start(line.replace("10,20", "10"))
+        probe.holder(2)
+        assert len(cli("export").rows) == 2
+    probe.release()
+    assert command.wait(120) == 0 and "The results are safe" in (tmp_path / "command.log").read_text()
+    with mlflow_server(home, port):
+        cli(probe.line(line.replace("10,20", "10")))
+        assert_each_once(out, range(4))
+        cli("report")
+        cli("report", folder=tmp_path / "colleague")
+    assert len(probe.starts()) == 4 and len(list(home.glob("served/**/predictions.csv"))) == 4
+    assert len(list(home.glob("served/**/index.html"))) == 1
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    cli("report")
+    assert (out / "report/index.html").read_bytes() == (tmp_path / "colleague/report/index.html").read_bytes()
+
+
+@pytest.mark.parametrize("few", [0, 100])
+def test_a_sync_that_dies_half_way_is_completed_in_place(cli, out, probe, monkeypatch, few):
+    monkeypatch.setattr(sync_module, "FEW", few)
+    monkeypatch.setattr(store_module, "PAGE", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(sync_module, "write_artifacts", lambda *args: 1 / 0)
+        cli(probe.line("seed=range(5)"))
+    assert [run.info.status for run in tracked(out)] == ["RUNNING"]
+    assert sync_module.sync(Store(out)) == 5
+    (out / "mlflow.ledger").unlink()
+    assert sync_module.sync(Store(out)) == 0
+    assert_each_once(out, range(5))
+
+
+def test_a_wiped_store_is_filled_again_and_a_deleted_experiment_stays_deleted(cli, out, probe, tmp_path):
+    cli(probe.line("seed=0,1"))
+    copy = shutil.copytree(
+        out, tmp_path / "a copy, 100% of it?", ignore=shutil.ignore_patterns("mlflow.db", "artifacts")
+    )
+    assert len(cli("export", folder=copy).rows) == 2 and (copy / "mlflow.db").exists()
+    Store(out).client.delete_experiment(tracked(out)[0].info.experiment_id)
+    cli(probe.line("seed=2"))
+    assert [row["seed"] for row in cli("export").rows] == ["2"]
+
+
+def test_awkward_labels_and_a_long_template_are_logged(cli, out, tiny, tmp_path):
+    labels = ["C++", "C#", "a, b", "=1+1"]
+    path = write_rows(
+        tmp_path / "it's `odd`.csv", [("text", "label"), *((f"row {row}", labels[row % 4]) for row in range(40))]
+    )
+    line = f"run model.name={tiny('gpt2')} method=prompting scoring=direct dataset=file"
+    result = cli(line, f'dataset.path="{path}"', f"dataset.instruction='{'-' * 7000}'")
+    [row] = cli("export").rows
+    assert (
+        "Warning" not in result.err and row["dataset"] == "it's `odd`" and row["prompt.instruction"].startswith("'---")
+    )
+    assert ",'=1+1," in next(out.glob("artifacts/**/predictions.csv")).read_text()
+
+
+def test_a_refused_host_is_explained_without_the_password(cli, probe, monkeypatch):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_error(403)
+
+        do_GET = do_POST
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{server.server_port}")
+        result = cli(probe.line(""))
+        server.shutdown()
+    assert "--allowed-hosts" in result.err and "hunter2" not in result.err
+
+
+def test_telemetry_is_off_before_mlflow_is_imported(tmp_path):
+    (tmp_path / "mlflow.py").write_text("import os\nprint(os.environ['MLFLOW_DISABLE_TELEMETRY'])")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW")}
+    command = [sys.executable, "-c", "from icl_bench.tracking.store import import_mlflow; import_mlflow()"]
+    assert subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout == "true\n"
+
+
+def test_ui_serves_this_folders_store(cli, out, probe, tmp_path):
+    cli(probe.line(""))
+    with serving(
+        [*ICL_BENCH, "ui", f"--output-dir={out}", f"--port={(port := free_port())}"], port, cwd=tmp_path
+    ) as url:
+        assert b"icl-bench/break-even/sample" in answers(f"{url}/api/2.0/mlflow/experiments/search?max_results=9")
+        assert b"_target_" in answers(f"{url}/get-artifact?path=config.yaml&run_uuid={tracked(out)[0].info.run_id}")
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_records_of_format_1_still_open_and_keep_their_ids(cli, out):
+    shutil.copytree(TESTS / "format_1", out / "records")
+    assert "1 finished, 0 to do" in cli("run method=tfidf train_size=10 test_size=5").err
+    [record], [row] = records(out), cli("export").rows
+    assert float(row["f1_macro"]) == record["metrics"]["f1_macro"]
+    cli(f"predict {record['id']}", write_rows(out / "new.csv", [["text"], ["Fine."]]))
+
+
+def test_a_record_from_a_newer_release_is_refused_by_name(cli, out, probe):
+    cli(probe.line(""))
+    [path] = (out / "records").iterdir()
+    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    assert "newer icl-bench" in cli(probe.line(""), status=1).err
