@@ -4,14 +4,13 @@ import argparse
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
-
-import pandas as pd
 
 T = TypeVar("T")
 HUB_FILES = {
@@ -28,6 +27,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def reviews(dataset: str, data_dir: str | None, count: int) -> tuple[list[str], list[int]]:
     """A fixed random sample of a dataset's training texts and labels."""
+    import pandas as pd
+
     path = Path(data_dir, dataset, "train.parquet") if data_dir else HUB_FILES[dataset]
     rows = pd.read_parquet(path).rename(columns={"sentence": "text"}).sample(count, random_state=0)
     return rows["text"].str.strip().tolist(), rows["label"].tolist()
@@ -41,6 +42,16 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, result
 
 
+def command(name: str, output_dir: Path | str, *arguments: str) -> tuple[float, str]:
+    """The seconds and the output of an icl-bench command, which logs to `output_dir` and to no server."""
+    line = [sys.executable, "-m", "icl_bench", name, f"--output-dir={output_dir}", *arguments]
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    seconds, done = timed(lambda: subprocess.run(line, capture_output=True, text=True))
+    if done.returncode:
+        sys.exit(done.stderr)
+    return seconds, done.stdout
+
+
 def isolated(function: Callable[..., T], *args: Any) -> T:
     """Call in a new process, so that neither side inherits the other's memory or warm caches."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
@@ -49,9 +60,7 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
 
 def peak_megabytes() -> float:
     """This process's peak: GPU memory where there is a GPU, otherwise resident memory."""
-    import torch
-
-    if torch.cuda.is_available():
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
         return torch.cuda.max_memory_allocated() / 1e6
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 

@@ -12,10 +12,24 @@ from hypothesis import strategies as st
 
 from icl_bench.data.corpus import Corpus, fold
 from icl_bench.data.sampling import draw, split_rows
-from icl_bench.sweep.command import CONF, Command
+from icl_bench.sweep.command import Command
 
-NAMES = sorted(path.stem for path in (CONF / "dataset").glob("[!_]*.yaml"))
-SCHEMAS = {}  # filled below: a few rows in the hub's columns, for the datasets with no local copy
+# The word of each label number, from the papers' tables.
+WORDS = {
+    "ag_news": "world sports business technology",
+    "boolq": "No Yes",
+    "cr": "negative positive",
+    "dbpedia": "company school artist athlete politics transportation building nature village animal plant album film book",
+    "financial_phrasebank": "negative neutral positive",
+    "mr": "negative positive",
+    "mrpc": "No Yes",
+    "sst2": "negative positive",
+    "sst5": "terrible bad okay good great",
+    "subj": "objective subjective",
+    "trec": "expression entity description human location number",
+    "tweet_irony": "neutral ironic",
+    "tweet_offensive": "neutral offensive",
+}
 
 
 def spec_of(name, folder, data_dir):
@@ -55,6 +69,43 @@ def test_a_balanced_draw_is_even_until_a_class_runs_out(labels):
     for size in range(1, len(labels)):
         taken = np.bincount(labels[order[:size]], minlength=len(totals))
         assert (taken[taken < totals] >= taken.max() - 1).all()
+
+
+@pytest.mark.parametrize("name", WORDS)
+def test_classes_are_the_files_own_and_each_has_its_word(name, data_dir, tmp_path):
+    spec, path = spec_of(name, tmp_path, data_dir), data_dir / name / "train.parquet"
+    rows, label = pd.read_parquet(path), spec.dataset.label
+    names = json.loads(pq.read_schema(path).metadata[b"huggingface"])["info"]["features"][label].get("names")
+    names = names or rows.groupby(label)["label_text" if "label_text" in rows else label].first().map(str)
+    assert spec.dataset.classes == tuple(names) and spec.template.words == tuple(WORDS[name].split())
+
+
+def test_every_dataset_runs_with_distilgpt2(cli, out, data_dir):
+    pretrained("distilbert/distilgpt2")
+    line = "run -m model=distilgpt2 method=pdo_up shots=1 dev_size=2 test_size=2 overflow=truncate"
+    cli(line, f"dataset={','.join(WORDS)}", f"data_dir={data_dir}")
+    assert sorted(record["names"]["dataset"] for record in records(out)) == sorted(WORDS)
+
+
+def test_datasets_with_no_local_copy_run_on_rows_of_their_hub_schema(cli, out, tmp_path):
+    for split in ("train", "validation", "test"):
+        texts = [f"Made-up {split} row {row}" for row in range(10)]
+        questions = {
+            "id": range(10),
+            "topic": range(10),
+            "question_title": texts,
+            "question_content": "",
+            "best_answer": "a",
+        }
+        for name, columns in (
+            ("tweet_hate", {"text": ["", *texts[1:]], "label": [0, 1] * 5}),
+            ("yahoo_topics", questions),
+        ):
+            (tmp_path / name).mkdir(exist_ok=True)
+            pd.DataFrame(columns).to_parquet(tmp_path / name / f"{split}.parquet")
+    pretrained("distilbert/distilgpt2")
+    cli("run -m model=distilgpt2 dataset=tweet_hate,yahoo_topics shots=1 dev_size=2", f"data_dir={tmp_path}")
+    assert sorted(record["metrics"]["test_rows"] for record in records(out)) == [9, 10]
 
 
 def test_unlabelled_rows_are_refused_by_split(cli, tmp_path):

@@ -10,7 +10,7 @@ from helpers import records, tracked, write_rows
 
 from icl_bench import load_scorer
 from icl_bench.data.dataset import Places
-from icl_bench.data.own import SampleDataset
+from icl_bench.data.own import FileDataset, SampleDataset
 from icl_bench.engine.backend import Workbench
 from icl_bench.engine.local_model import LocalModel
 from icl_bench.engine.scorer import Scorer
@@ -99,9 +99,10 @@ def test_memory_grows_only_by_the_results(tiny, tmp_path):
     path = write_rows(
         tmp_path / "rows.csv", [("text", "label"), *((f"item number {row}", "ab"[row % 2]) for row in range(15000))]
     )
-    from icl_bench.data.own import FileDataset
-
-    corpus, model = FileDataset(path=str(path)).load(Places(None, tmp_path)), LocalModel(tiny("gpt2")).resolve(tmp_path)
+    corpus, model = (
+        FileDataset(path=str(path), text="text", label="label").load(Places(None, tmp_path)),
+        LocalModel(tiny("gpt2")).resolve(tmp_path),
+    )
     peaks = []
     for rows in (10, 300, 3000):  # the first loads the libraries
         tracemalloc.start()

@@ -1,5 +1,7 @@
 """Configs, run ids, plans and bad input. No model loads here."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -35,14 +37,9 @@ def no_hub(monkeypatch, tmp_path):
     """Every model's config is at hand, with only its kind."""
 
     def config(name, revision):
-        kind = (
-            '{"is_encoder_decoder": true}'
-            if "t5" in name
-            else '{"architectures": ["Model"]}'
-            if "bert" in name.lower()
-            else "{}"
-        )
-        (tmp_path / "config.json").write_text(kind)
+        kind = {"is_encoder_decoder": True, "model_type": "t5"} if "t5" in name else {}
+        kind |= {"architectures": ["Model"]} if re.search("/.*(bert|MiniLM)", name) else {}
+        (tmp_path / "config.json").write_text(json.dumps(kind))
         return tmp_path / "config.json"
 
     monkeypatch.setattr(local_model, "_hub_config", config)
@@ -67,7 +64,7 @@ def test_every_model_and_method_config_is_typed(plan, no_hub):
         ("selection", 2 * 6 * 2),
         ("break_even", 5 * 6 + 2),
         ("small_ordering", 14),
-        ("small_break_even", 14),
+        ("small_break_even", 13),
         ("demo_ordering", 14),
         ("demo_break_even", 13),
     ],
@@ -90,7 +87,7 @@ def test_the_fast_composition_is_hydras(plan, no_hub, monkeypatch, tmp_path):
     plan("model=gpt2,bert method=pdo_u,finetune method.lr=0.1 shots=2,4")
     plan("method=pdo_u,oracle shots=2,4 method.top=${shots}")
     plan(f"--config-dir={tmp_path / 'conf'} model=gpt2,leaky method=pdo_u,oracle")
-    assert len(checked) == 16 and all(fast == whole for fast, whole in checked if not whole.interpolates)
+    assert len(checked) == 16 and all(fast == whole for fast, whole in checked)
     assert {cell.config["method"].get("top") for cell, _ in checked[8:12]} == {2, 4}
     assert checked[-1][0].config["dev_size"] == 17
 
@@ -159,7 +156,7 @@ def test_runs_that_share_scores_stay_in_one_task(plan, no_hub):
 )
 def test_bad_input_gets_one_message(cli, out, no_hub, arguments, message):
     result = cli(f"run {arguments}", status=1)
-    assert message in result.err and result.err.startswith("Error: ") and not records(out)
+    assert message in result.err and result.err.count("Error: ") == 1 and not records(out)
 
 
 def test_label_words_that_yaml_made_booleans_are_refused(cli, no_hub, tmp_path):

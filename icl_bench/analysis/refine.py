@@ -47,16 +47,19 @@ def proposals(panels: Sequence[Panel], budget: int) -> tuple[list[Step], int]:
     A new size is run for all seeds or not at all, and likewise a new seed, so that the curves stay paired.
     """
     comparisons = [comparison for panel in panels for comparison in panel.comparisons if comparison.result]
-    sizes = {id(comparison): _new_size(comparison) for comparison in comparisons}
-    brackets = [_points(item, sizes[id(item)], item.seeds) for item in comparisons]
-    seeds = zip_longest(*(_seed_points(item, sizes[id(item)]) for item in comparisons), fillvalue=[])
     chosen: dict[Point, None] = {}
-    needed = 0
-    for points in chain(brackets, *seeds):
-        if len(more := chosen | dict.fromkeys(points)) <= budget:
-            chosen = more
-        elif not needed:
-            needed = len(more)
+    needs = []
+
+    def take(points: list[Point]) -> bool:
+        if fits := (total := len(chosen | dict.fromkeys(points))) <= budget:
+            chosen.update(dict.fromkeys(points))
+        else:
+            needs.append(total)
+        return fits
+
+    sizes = [_new_size(item) if take(_points(item, _new_size(item), item.seeds)) else [] for item in comparisons]
+    for points in chain(*zip_longest(*map(_seed_points, comparisons, sizes), fillvalue=[])):
+        take(points)
     steps = []
     for curve, own in grouped(chosen, lambda point: point[0]).items():
         by_size = {
@@ -64,7 +67,7 @@ def proposals(panels: Sequence[Panel], budget: int) -> tuple[list[Step], int]:
             for size, group in grouped(own, lambda point: point[1]).items()
         }
         steps += [Step(curve, tuple(sorted(at)), its) for its, at in grouped(by_size, by_size.__getitem__).items()]
-    return steps, needed and max(needed, budget + 1)
+    return steps, min(needs, default=0)
 
 
 def _new_size(comparison: Comparison) -> list[int]:

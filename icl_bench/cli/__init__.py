@@ -27,7 +27,8 @@ commands.command()(own_data.predict)
 
 
 def app() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `cancel` ends a command as Ctrl-C does
+    for stop in (signal.SIGINT, signal.SIGTERM):  # `cancel` sends the second; a background job ignores the first
+        signal.signal(stop, signal.default_int_handler)
     try:
         commands(prog_name="icl-bench")
     except (BenchError, OSError) as error:

@@ -35,7 +35,8 @@ class Cell:
             raise explained(error) from None
         folders = tuple(source.path for source in hydra.runtime.config_sources if source.provider == "command-line")
         interpolates = "${" in str(OmegaConf.to_container(own))
-        return cls(tuple(hydra.overrides.task), values, dict(hydra.runtime.choices), folders, interpolates)
+        overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # as typed, with any ${...} unresolved
+        return cls(tuple(overrides), values, dict(hydra.runtime.choices), folders, interpolates)
 
 
 def explained(error: HydraException | OmegaConfBaseException) -> InputError:

@@ -46,7 +46,7 @@ class Job:
 
     def __str__(self) -> str:
         models = ", ".join(dict.fromkeys(task[0].names["model"] for task in self.tasks))
-        asked = " ".join(f"{key}={value}" for key, value in vars(self.resources).items() if value)
+        asked = " ".join(f"{key}={value}".removesuffix(".0") for key, value in vars(self.resources).items() if value)
         return f"{count(sum(map(len, self.tasks)), 'run')} in {count(len(self.tasks), 'task')} ({models}): {asked}"
 
     def arrays(self, limit: int) -> list["Job"]:

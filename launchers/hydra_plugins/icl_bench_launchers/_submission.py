@@ -74,7 +74,7 @@ def _submit_array(folder: Path, array: Job, parallelism: int, options: SlurmConf
     executor = submitit.SlurmExecutor(launch.logs(folder), max_num_timeout=options.max_num_timeout)
     executor.update_parameters(
         **asked,
-        **({"mem": memory} if memory else {}),
+        **({"mem": f"{round(1024 * memory)}M"} if memory else {}),
         job_name=launch.name,
         time=minutes,
         signal_delay_s=min(options.signal_delay_s, minutes * 60 // 4),

@@ -21,7 +21,7 @@ class GridSweeper(BasicSweeper):
 
     def sweep(self, arguments: list[str]) -> Any:
         from icl_bench.errors import InputError
-        from icl_bench.sweep.command import Command
+        from icl_bench.sweep.command import Command, RunFailed
         from icl_bench.sweep.compose import Composer
         from icl_bench.sweep.overrides import key_of
         from icl_bench.terminal import say
@@ -45,5 +45,7 @@ class GridSweeper(BasicSweeper):
             with command.launching(plan) as (_, specs):
                 jobs, size = [list(plan.overrides[spec.id]) for spec in specs], self.max_batch_size or len(specs) or 1
                 for start in range(0, len(jobs), size):
-                    self.launcher.launch(jobs[start : start + size], initial_job_idx=start)
+                    for result in self.launcher.launch(jobs[start : start + size], initial_job_idx=start):
+                        if not isinstance(result._return_value, RunFailed):  # which has a record
+                            _ = result.return_value  # raises any other error
         return None

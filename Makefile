@@ -1,0 +1,41 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+export ICL_BENCH_DATA_DIR ?= $(abspath $(wildcard ../shared/data))
+
+.PHONY: install demo test lint bench bench-scale
+install: .venv/.core
+
+demo: .venv/.core
+	$(BIN)/icl-bench run -m experiment=demo_ordering
+	$(BIN)/icl-bench run -m experiment=demo_break_even
+	$(BIN)/icl-bench report
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.generation
+
+bench-scale: .venv/.core
+	$(BIN)/python -m benchmarks.launching
+	$(BIN)/python -m benchmarks.store
+	$(BIN)/python -m benchmarks.reading
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
+	touch $@ .venv/.core

@@ -1,0 +1,108 @@
+"""The two fast paths on random weights of real shapes. Needs no download, and only torch and transformers.
+
+Packed against plain scoring on a 7B LLaMA, and the trainer against a plain loop on BERT-base. --tiny tries the
+command on a CPU.
+"""
+
+import argparse
+import copy
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch.nn import functional as F
+
+from benchmarks.common import device, timed
+from icl_bench.engine.batching import Budget, padded
+from icl_bench.engine.classifier import Classifier, Encoded, fit
+from icl_bench.engine.packed import score_packed
+from icl_bench.engine.padded import score_padded
+from icl_bench.engine.probe import TOLERANCE, score_plain
+from icl_bench.engine.tokens import Request
+
+TINY = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+PROMPTS, PREFIX, STEPS, BATCH, LR = 256, 280, 100, 8, 1e-5
+
+
+def sentence(random: np.random.RandomState) -> list[int]:
+    return random.randint(1000, 30000, random.randint(8, 56)).tolist()
+
+
+def scoring(shape: dict[str, Any]) -> bool:
+    random, dtype = np.random.RandomState(0), torch.bfloat16 if device() == "cuda" else torch.float32
+    with torch.device(device()):
+        model = transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**shape), dtype=dtype).eval()
+    prefix = random.randint(1000, 30000, PREFIX).tolist()
+    requests = [Request(prefix + sentence(random), [[5], [6]]) for _ in range(PROMPTS)]
+    budget, results = Budget(torch.device(device())), {}
+    paths = {
+        "plain, a pass for each prompt and label": lambda some: budget.run(lambda _: score_plain(model, some)),
+        "padded batches": lambda some: budget.run(partial(score_padded, model, some)),
+        "packed": lambda some: budget.run(partial(score_packed, model, some)),
+    }
+    for name, path in paths.items():
+        path(requests[:8])
+        results[name] = timed(partial(path, requests))
+    print(
+        f"LLaMA of {model.num_parameters() / 1e6:,.0f}M parameters, {dtype}, {PROMPTS} prompts sharing {PREFIX} tokens"
+    )
+    for name, (seconds, _) in results.items():
+        print(f"  {name}: {seconds:.2f} s, {seconds / results['packed'][0]:.1f}x the time of packed")
+    difference = np.abs(results["packed"][1] - next(iter(results.values()))[1]).mean()
+    return agreement("log-probabilities", difference, TOLERANCE[dtype])
+
+
+def training(shape: dict[str, Any]) -> bool:
+    config = transformers.BertConfig(hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0, **shape)
+    random = np.random.RandomState(0)
+    fast = Classifier(transformers.BertModel(config).to(device()), 2, 0.0, 0, seed=0)
+    rows, labels = (
+        [Encoded(sentence(random), None, False) for _ in range(STEPS * BATCH)],
+        random.randint(0, 2, STEPS * BATCH),
+    )
+    batches = np.split(np.arange(len(rows)), STEPS)
+
+    def plain(model: Classifier, batches: list[np.ndarray]) -> list[float]:
+        optimiser, losses = torch.optim.Adam(model.parameters(), lr=LR), []
+        for batch in batches:
+            pooled = model.encoder(**padded([rows[row].ids for row in batch], 0, torch.device(device()))).pooler_output
+            loss = F.cross_entropy(model.head(pooled), torch.as_tensor(labels[batch], device=device()))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            losses.append(loss.item())
+        return losses
+
+    def ours(model: Classifier, batches: list[np.ndarray]) -> list[float]:
+        return [loss for _, loss in fit(model, rows, labels, [batches], LR).curves["train_loss"]]
+
+    for loop in (plain, ours):
+        loop(copy.deepcopy(fast), batches[:3])
+    (theirs, expected), (mine, found) = (timed(partial(loop, copy.deepcopy(fast), batches)) for loop in (plain, ours))
+    print(f"BERT of {fast.encoder.num_parameters() / 1e6:,.0f}M parameters, float32, {STEPS} steps of batch {BATCH}")
+    print(f"  plain loop: {theirs:.2f} s\n  icl-bench: {mine:.2f} s, {theirs / mine:.2f}x faster")
+    return agreement("losses", np.abs(np.subtract(found, expected)).mean(), TOLERANCE[torch.float32])
+
+
+def agreement(what: str, difference: float, tolerance: float) -> bool:
+    agrees = bool(difference <= tolerance)
+    print(f"  {what} differ by {difference:.1e} on average: {'within' if agrees else 'BEYOND'} {tolerance:g}")
+    return agrees
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--tiny", action="store_true", help="two small layers in place of the real shapes")
+    tiny = arguments.parse_args().tiny
+    if device() == "cpu" and not tiny:
+        sys.exit("There is no GPU. To try the command on a CPU, pass --tiny.")
+    print(torch.cuda.get_device_name() if device() == "cuda" else "CPU", f"with torch {torch.__version__}")
+    torch.manual_seed(0)
+    sys.exit(not all([part(TINY if tiny else {}) for part in (scoring, training)]))
+
+
+if __name__ == "__main__":
+    main()
