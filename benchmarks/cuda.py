@@ -101,7 +101,8 @@ def main() -> None:
         sys.exit("There is no GPU. To try the command on a CPU, pass --tiny.")
     print(torch.cuda.get_device_name() if device() == "cuda" else "CPU", f"with torch {torch.__version__}")
     torch.manual_seed(0)
-    sys.exit(not all([part(TINY if tiny else {}) for part in (scoring, training)]))
+    agreed = [part(TINY if tiny else {}) for part in (scoring, training)]
+    sys.exit(not all(agreed))
 
 
 if __name__ == "__main__":

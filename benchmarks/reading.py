@@ -31,9 +31,8 @@ def main() -> None:
                 )
             results.append(isolated(read, path))
             print(f"{rows:,} rows: {results[-1][0]:.1f} s, {results[-1][1]:.0f} MB")
-    print(
-        f"ten times the rows: {results[1][0] / results[0][0]:.1f}x the time, {results[1][1] / results[0][1]:.1f}x the memory"
-    )
+    time, memory = (large / small for small, large in zip(*results, strict=True))
+    print(f"ten times the rows: {time:.1f}x the time, {memory:.1f}x the memory")
 
 
 if __name__ == "__main__":

@@ -109,7 +109,8 @@ def test_a_real_server_gives_the_answers_of_the_same_model_run_here(cli, out):
     command = [sys.executable, "-m", "transformers.cli.transformers", "serve", pretrained(SMOLLM2), "--dtype=float32"]
     with serving([*command, "--host=127.0.0.1", f"--port={port}"], port) as url:
         cli(
-            f"run model=openai model.name={SMOLLM2} model.base_url={url}/v1 model.concurrency=1 method=icl shots=2 test_size=4"
+            f"run model=openai model.name={SMOLLM2} model.base_url={url}/v1 model.concurrency=1 "
+            f"method=icl shots=2 test_size=4"
         )
     cli("run model=smollm2 method=icl shots=2 test_size=4")
     served, local = (

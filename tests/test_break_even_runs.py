@@ -45,7 +45,8 @@ def test_validation_rows_come_out_of_train_size_and_curves_reach_mlflow(cli, out
 
 def test_a_seed_gives_the_same_predictions_in_a_new_process_and_after_other_runs(cli, out, tiny, tmp_path):
     models = f"model.name={tiny('roberta')},{tiny('t5')}"
-    line = f"run -m {models} method=finetune,instruction_tune,prompting method.lr=0.01 method.steps=5 scoring=direct train_size=12 test_size=10"
+    line = f"run -m {models} method=finetune,instruction_tune,prompting method.lr=0.01 method.steps=5"
+    line += " scoring=direct train_size=12 test_size=10"
     cli(line, "seed=0,1")
     alone = [
         *ICL_BENCH,
@@ -56,7 +57,8 @@ def test_a_seed_gives_the_same_predictions_in_a_new_process_and_after_other_runs
     ]
     subprocess.run(alone, check=True, capture_output=True)
     together = {record["id"]: record["details"] for record in records(out, details=True)}
-    assert len(fresh := records(tmp_path / "new", details=True)) == 3
+    fresh = records(tmp_path / "new", details=True)
+    assert len(fresh) == 3
     for record in fresh:
         assert record["details"]["predicted"] == together[record["id"]]["predicted"]
         assert record["details"]["probs"][0] == [
@@ -71,14 +73,16 @@ def test_two_methods_share_one_tuning(cli, tiny, monkeypatch):
     calls, tune = [], instruction.tune
     monkeypatch.setattr(instruction, "tune", lambda *args: (calls.append(1), tune(*args))[1])
     cli(
-        f"run -m model.name={tiny('t5')} method=instruction_tune,instruction_tune_icl method.steps=2 train_size=10,20 test_size=4"
+        f"run -m model.name={tiny('t5')} method=instruction_tune,instruction_tune_icl "
+        f"method.steps=2 train_size=10,20 test_size=4"
     )
     assert len(calls) == 2
 
 
 def test_zero_shot_over_twenty_seeds_and_nine_sizes_answers_each_prompt_once(cli, out, tiny):
     result = cli(
-        f"run -m model.name={tiny('t5')} method=prompting train_size=10,20,30,40,50,100,200,300,full seed=range(20) test_size=20"
+        f"run -m model.name={tiny('t5')} method=prompting "
+        f"train_size=10,20,30,40,50,100,200,300,full seed=range(20) test_size=20"
     )
     found = records(out, details=True)
     distinct = {row for record in found for row in record["details"]["test"]}

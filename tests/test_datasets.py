@@ -19,7 +19,8 @@ WORDS = {
     "ag_news": "world sports business technology",
     "boolq": "No Yes",
     "cr": "negative positive",
-    "dbpedia": "company school artist athlete politics transportation building nature village animal plant album film book",
+    "dbpedia": "company school artist athlete politics transportation building "
+    "nature village animal plant album film book",
     "financial_phrasebank": "negative neutral positive",
     "mr": "negative positive",
     "mrpc": "No Yes",

@@ -135,6 +135,18 @@ def test_an_unusable_file_gets_its_cause(tmp_path, text, message):
         load(tmp_path / "a.csv")
 
 
+def test_unicode_forms_are_one_label_and_a_stray_period_is_pointed_out(tmp_path):
+    labels = ["caf\u00e9", "caf\u00e9", "cafe\u0301", "tea", "tea."]
+    corpus = load(write_rows(tmp_path / "a.csv", [["text", "label"], *enumerate(labels)]))
+    assert corpus.classes == ("caf\u00e9", "tea", "tea.") and "read as two classes" in corpus.notes[-1]
+
+
+def test_half_an_emoji_in_json_is_refused_by_line(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "\\ud83d\\ude00", "label": 0}\n{"text": "\\ud83d", "label": 1}')
+    with pytest.raises(InputError, match="line 2"):
+        load(tmp_path / "a.jsonl")
+
+
 def test_options_settle_what_is_ambiguous(tmp_path):
     path = workbook(tmp_path / "a.xlsx", old=[HEADER, *ROWS[:2]], new=[HEADER, *ROWS])
     with pytest.raises(InputError, match=r"old, new\. Choose one with dataset\.sheet"):

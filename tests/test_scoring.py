@@ -12,6 +12,7 @@ from icl_bench import load_scorer
 from icl_bench.engine.cache import ScoreCache, keys_of
 from icl_bench.engine.packed import score_packed
 from icl_bench.engine.probe import score_plain
+from icl_bench.engine.scorer import Scorer
 from icl_bench.engine.tokens import Request
 from icl_bench.errors import ContextOverflow, InputError, NonFinite
 
@@ -95,6 +96,16 @@ def test_flan_t5_matches_its_own_loss_and_its_own_generate():
             assert scores[row, column] == pytest.approx(
                 -model(**inputs, labels=ids).loss.item() * ids.numel(), abs=1e-3
             )
+
+
+def test_packing_works_under_accelerates_dispatch(tiny, tmp_path):
+    """Layers on disk stand in for layers on other GPUs: both go through accelerate's hooks."""
+    from accelerate import disk_offload
+
+    scorer = load_scorer(tiny("llama"), device="cpu")
+    spread = Scorer(disk_offload(scorer.model, tmp_path, execution_device="cpu"), scorer.tokens)
+    assert spread.path == "packed"
+    np.testing.assert_allclose(spread.logprobs(PROMPTS, LABELS), reference(tiny("llama"), PROMPTS, LABELS), atol=1e-3)
 
 
 def test_a_decoder_generates_the_same_alone_and_beside_longer_prompts(tiny):

@@ -48,7 +48,7 @@ def test_without_m_it_submits_and_a_failed_run_fails_its_task(cli, out, probe):
     result = cli(line, "hydra.launcher.setup=['echo set-up line']", status=1)
     assert "SLURM_JOB_ID" in (record := records(out)[0])["environment"] and record["error"]["log"] in result.err
     about = subprocess.run(["scontrol", "show", "job", job(out)], capture_output=True, text=True).stdout
-    assert "JobState=FAILED" in about and "TimeLimit=00:07:00" in about and "mem=1.50G" in about
+    assert "JobState=FAILED" in about and "TimeLimit=00:07:00" in about and "MinMemoryNode=1.50G" in about
     assert "set-up line" in next(out.glob("logs/*/*_submission.sh")).read_text()
 
 

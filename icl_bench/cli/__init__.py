@@ -29,6 +29,7 @@ commands.command()(own_data.predict)
 def app() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # `cancel` sends the second; a background job ignores the first
         signal.signal(stop, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         commands(prog_name="icl-bench")
     except (BenchError, OSError) as error:

@@ -1,6 +1,7 @@
 """Labelled texts in memory."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +15,8 @@ Text = tuple[str, ...]
 
 
 def fold(text: str) -> str:
-    """The form in which texts, labels and headers are compared: letter case and spacing don't count."""
-    return " ".join(text.casefold().split())
+    """The form in which texts, labels and headers are compared: case, spacing and Unicode form don't count."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def numbered(values: Iterable[object]) -> np.ndarray:

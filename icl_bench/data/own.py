@@ -142,6 +142,9 @@ class _Rows:
             classes.append(name)
             for spelling in sorted(spellings.keys() - {name}):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(spellings[spelling], 'row')}.")
+        for label in numbers:
+            if label.endswith(".") and label[:-1] in numbers:
+                notes.append(f"The labels {label[:-1]!r} and {label!r} are read as two classes. Is that meant?")
         if "-1" in numbers:
             notes.append("The label -1 is read as a class. If it marks unlabelled rows, empty those cells.")
         labels = np.array([numbers[label] for label in self.labels])

@@ -188,8 +188,10 @@ def _json_lines(path: Path, encoding: str) -> Rows:
         for line, text in enumerate(_lines(path, encoding), start=1):
             try:
                 record = json.loads(text) if text.strip() else {}
+                if "\\ud" in text.lower():  # half of an escaped emoji is no text
+                    json.dumps(record, ensure_ascii=False).encode()
             except ValueError as error:
-                raise InputError(f"{path.name}, line {line} is not JSON: {error}.") from error
+                raise InputError(f"{path.name}, line {line} is not a line of JSON text: {error}.") from error
             if not isinstance(record, dict):
                 raise InputError(f"{path.name}, line {line} is not a JSON object.")
             yield line, record
