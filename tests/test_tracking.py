@@ -76,6 +76,14 @@ def test_a_wiped_store_is_filled_again_and_a_deleted_experiment_stays_deleted(cl
     assert [row["seed"] for row in cli("export").rows] == ["2"]
 
 
+def test_an_earlier_success_does_not_hide_a_later_failure_of_the_same_command(cli, probe, tmp_path):
+    config = shutil.copytree(TESTS / "conf", tmp_path / "conf") / "method/probe.yaml"
+    cli(line := probe.line("").replace(str(TESTS / "conf"), str(tmp_path / "conf")))
+    config.write_text(config.read_text().replace("first", "second").replace("fail: []", "fail: [0]"))
+    cli(line, status=1)
+    assert sorted(row["status"] for row in cli("export").rows) == ["failed", "finished"]
+
+
 def test_awkward_labels_and_a_long_template_are_logged(cli, out, tiny, tmp_path):
     labels = ["C++", "C#", "a, b", "=1+1"]
     path = write_rows(

@@ -19,6 +19,9 @@ from icl_bench.tracking.runs import TAG, Run
 
 PREFIX = "icl-bench/"
 PAGE = 5000
+ENDED = ("FINISHED", "FAILED")
+RUNS_VIEW = {"mlflow.experimentKind": "custom_model_development"}
+"""Has the UI open an experiment on its runs, and not on traces."""
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default spends minutes on a server that is down
@@ -94,7 +97,7 @@ class Store:
             if (found := self.client.get_experiment_by_name(title)) is None:
                 location = None if self.is_server else (self.output_dir / "artifacts").as_uri()
                 try:
-                    self.client.create_experiment(title, location)
+                    self.client.create_experiment(title, location, RUNS_VIEW)
                 except import_mlflow().exceptions.MlflowException:
                     if self.client.get_experiment_by_name(title) is None:  # or another machine made it just now
                         raise
@@ -114,11 +117,15 @@ class Store:
             yield from (run for run in found if TAG + "run_id" in run.data.tags)
 
     def runs(self) -> list[Run]:
-        """Each run once, by id, without failures that a later attempt made good."""
-        ended = (run for run in self.search(self.experiments()) if run.info.status in ("FINISHED", "FAILED"))
-        by_id = {run.id: run for run in sorted(map(Run.from_mlflow, ended), key=lambda run: (run.id, run.status))}
-        done = {tuple(run.arguments) for run in by_id.values() if run.status == "finished" and run.arguments}
-        return [run for run in by_id.values() if run.status == "finished" or tuple(run.arguments) not in done]
+        """Each run once, by id, without the failures that a later run of the same command made good."""
+        found = self.search(self.experiments())
+        ended = [(run.info.end_time or 0, Run.from_mlflow(run)) for run in found if run.info.status in ENDED]
+        succeeded: dict[tuple[str, ...], int] = {}
+        for time, run in sorted(ended, key=lambda pair: pair[0]):
+            if run.status == "finished" and run.arguments:
+                succeeded[tuple(run.arguments)] = time
+        kept = (run for time, run in ended if run.status == "finished" or time > succeeded.get(tuple(run.arguments), -1))
+        return list({run.id: run for run in sorted(kept, key=lambda run: (run.id, run.status))}.values())
 
 
 def _pages(search: Any, **options: Any) -> Iterator[Any]:
