@@ -1,5 +1,6 @@
 """Commands that read MLflow. Each first logs the records that it lacks."""
 
+import gc
 import os
 import shlex
 import sys
@@ -24,6 +25,7 @@ def report(
     """Write one HTML page, with its figures and tables as files, and log it to MLflow."""
     from icl_bench.analysis.report import publish_report
 
+    gc.set_threshold(100_000)  # MLflow builds an object for every param, and the default keeps walking them all
     print(publish_report(_chosen(output_dir, models, datasets, metric), output_dir, metric))
 
 

@@ -124,7 +124,9 @@ class Store:
         for time, run in sorted(ended, key=lambda pair: pair[0]):
             if run.status == "finished" and run.arguments:
                 succeeded[tuple(run.arguments)] = time
-        kept = (run for time, run in ended if run.status == "finished" or time > succeeded.get(tuple(run.arguments), -1))
+        kept = (
+            run for time, run in ended if run.status == "finished" or time > succeeded.get(tuple(run.arguments), -1)
+        )
         return list({run.id: run for run in sorted(kept, key=lambda run: (run.id, run.status))}.values())
 
 

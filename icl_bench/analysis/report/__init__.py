@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jinja2
@@ -10,7 +10,7 @@ import jinja2
 from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, filled
 from icl_bench.analysis.report.break_even import break_even_sections
 from icl_bench.analysis.report.coverage import coverage_blocks
-from icl_bench.analysis.report.drawing import render
+from icl_bench.analysis.report.drawing import render_all
 from icl_bench.analysis.report.formats import FORMATS
 from icl_bench.analysis.report.ordering import ordering_sections
 from icl_bench.errors import ServiceError
@@ -29,9 +29,9 @@ def report_files(runs: Sequence[Run], metric: str = "f1_macro", verdict: Sequenc
     sections: dict[str, list[Block]] = {"Verdict": [Text(verdict)]}
     sections |= break_even_sections(runs, metric) | ordering_sections(runs) | {"The runs": coverage_blocks(runs)}
     files: dict[str, bytes] = {}
-    shown = {
-        title: [_with_files(block, files) for block in kept] for title, own in sections.items() if (kept := filled(own))
-    }
+    sections = {title: kept for title, own in sections.items() if (kept := filled(own))}
+    drawn = iter(render_all([block for own in sections.values() for block in own if isinstance(block, Figure)]))
+    shown = {title: [_with_files(block, files, drawn) for block in own] for title, own in sections.items()}
     failed = sum(run.status == "failed" for run in runs)
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
     summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
@@ -57,12 +57,14 @@ def publish_report(
     return folder / PAGE
 
 
-def _with_files(block: Block, files: dict[str, bytes]) -> tuple[Block, dict[str, str], str]:
-    """Add a block's files to `files`. Returns it with its links and its inline image."""
+def _with_files(
+    block: Block, files: dict[str, bytes], drawn: Iterator[dict[str, bytes]]
+) -> tuple[Block, dict[str, str], str]:
+    """Add a block's files to `files`, a figure's from `drawn`. Returns it with its links and its inline image."""
     if isinstance(block, Table):
         folder, contents = "tables", {ending: write(block).encode() for ending, write in FORMATS.items()}
     elif isinstance(block, Figure):
-        folder, contents = "figures", render(block)
+        folder, contents = "figures", next(drawn)
     else:
         return block, {}, ""
     stem = f"{folder}/{re.sub(r'[^a-z0-9_]+', '-', block.name.lower()).strip('-')[:100]}"

@@ -5,11 +5,14 @@ import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import joblib
 import matplotlib
 import numpy as np
 from matplotlib import figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from icl_bench.analysis.report.blocks import MOST_FACETS, Figure
 
@@ -19,6 +22,8 @@ MARKERS, DASHES = "osD^vPX*", ("-", "--", ":", "-.")
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
     "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -29,6 +34,8 @@ STYLE: dict[Any, Any] = {
 }
 COLUMNS = 3
 LETTERS_PER_INCH = 12
+FACETS_PER_PROCESS, MOST_PROCESSES = 24, 4
+"""Fewer facets don't pay for a process's start, and a login node is shared."""
 
 
 def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -50,8 +57,15 @@ def mean_and_deviation(groups: Iterable[Sequence[float]]) -> tuple[np.ndarray, n
     return mean, deviation
 
 
-def render(block: Figure) -> dict[str, bytes]:
-    facets = block.facets[:MOST_FACETS]
+def render_all(blocks: Sequence[Figure]) -> list[dict[str, bytes]]:
+    """Each figure's files, by ending. A large report is drawn by several processes."""
+    shown = [replace(block, facets=block.facets[:MOST_FACETS]) for block in blocks]
+    processes = min(sum(len(block.facets) for block in shown) // FACETS_PER_PROCESS, joblib.cpu_count(), MOST_PROCESSES)
+    return joblib.Parallel(max(1, processes), batch_size=1)(map(joblib.delayed(_render), shown))
+
+
+def _render(block: Figure) -> dict[str, bytes]:
+    facets = block.facets
     columns = 2 if len(facets) == 4 else min(COLUMNS, len(facets))
     rows, (width, height) = math.ceil(len(facets) / columns), block.size
     if columns == 1:
@@ -71,8 +85,8 @@ def render(block: Figure) -> dict[str, bytes]:
             across = max(1, int(LETTERS_PER_INCH * width * columns) // (max(map(len, entries)) + 7))
             canvas.legend(entries.values(), list(entries), loc="outside lower center", ncols=across, frameon=False)
             canvas.set_figheight(height * rows + 0.2 * math.ceil(len(entries) / across))
-        canvas.draw_without_rendering()
-        canvas.set_layout_engine("none")  # laid out once for both formats
+        ConstrainedLayoutEngine().execute(canvas)
+        canvas.set_layout_engine(None)  # with any engine, even "none", each savefig draws twice
         png, pdf = io.BytesIO(), io.BytesIO()
         canvas.savefig(png, format="png", dpi=150)
         canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
