@@ -12,7 +12,7 @@ from helpers import lacking, records
 
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.refine import proposals
-from icl_bench.analysis.report import report_files
+from icl_bench.analysis.report import drawing, report_files
 from icl_bench.analysis.wording import sentence
 from icl_bench.tracking.runs import AXES, NONE, Run
 
@@ -151,6 +151,14 @@ def test_names_stay_text_and_the_latex_compiles(tmp_path):
         ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"], cwd=tmp_path, capture_output=True
     )
     assert done.returncode == 0 and "longtable}{" in tables, done.stdout[-1500:]
+
+
+def test_several_processes_draw_the_same_files_as_one(monkeypatch):
+    alone = report_files(tuned() + prompted())
+    monkeypatch.setattr(drawing, "FACETS_PER_PROCESS", 1)
+    monkeypatch.setattr(drawing.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(drawing.figure, "Figure", None)  # so this process can't be the one that draws
+    assert report_files(tuned() + prompted()) == alone
 
 
 def test_an_empty_store_gets_a_message(cli, tmp_path):
