@@ -18,21 +18,26 @@ def few_shot_prompts(texts: list[str], labels: list[int], shots: int = 8) -> lis
 
 
 def matmul_rate(dtype: Any) -> float:
-    """Operations a second in large square products: the median of 40."""
+    """Operations a second in large square products: the median of 40, through the library that the engine uses."""
     import torch
+
+    from icl_bench.engine.products import onednn_is_faster, product
 
     size = 2048 if device() == "cpu" else 8192
     matrix = torch.randn(size, size, device=device(), dtype=dtype)
-    return 2 * size**3 / statistics.median(timed(lambda: matrix @ matrix)[0] for _ in range(40))
+    multiply = product if device() == "cpu" and dtype == torch.float32 and onednn_is_faster() else torch.matmul
+    return 2 * size**3 / statistics.median(timed(lambda: multiply(matrix, matrix))[0] for _ in range(40))
 
 
 def operations(scorer: Any, prompts: list[str]) -> float:
     """Those of the linear layers that we run, and of attention between pairs that are not masked."""
+    import torch
     from torch.utils.flop_counter import FlopCounterMode
 
     from icl_bench.engine.tree import build_tree
 
-    with FlopCounterMode(display=False) as counter:
+    # The counter knows torch's own products, and not oneDNN's.
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), FlopCounterMode(display=False) as counter:
         scorer.logprobs(prompts, LABELS)
     linear = sum(count for op, count in counter.get_flop_counts()["Global"].items() if "attention" not in str(op))
     pairs = int((build_tree(scorer.tokens.requests(prompts, LABELS)).depths + 1).sum())

@@ -8,6 +8,7 @@ from torch import nn
 from transformers.activations import NewGELUActivation
 
 from icl_bench.engine.local_model import LocalModel
+from icl_bench.engine.products import onednn_is_faster, through_onednn
 from icl_bench.engine.tokens import Tokens
 from icl_bench.errors import InputError
 
@@ -56,6 +57,8 @@ def load_weights(spec: LocalModel) -> Any:
     if spec.quantization and not any(type(part).__name__ == "Linear4bit" for part in model.modules()):
         raise InputError(f"No layer of {spec.name} was quantised. Pass model.quantization=null.")
     model.untrained_pooler = bool(report["missing_keys"])
+    if model.device.type == "cpu" and onednn_is_faster():
+        through_onednn(model)
     return fuse_activations(model).eval().requires_grad_(False)
 
 
