@@ -16,11 +16,17 @@ from icl_bench.tracking.store import Store
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
-DATA_DIR = os.environ.pop("ICL_BENCH_DATA_DIR", None)
+DATA_DIR = os.environ.get("ICL_BENCH_DATA_DIR")
 for name in ("MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "OPENAI_BASE_URL"):  # tests reach only their own servers
     os.environ.pop(name, None)
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_default_data_dir():
+    """Not done on import, because xdist's workers inherit their environment after it."""
+    os.environ.pop("ICL_BENCH_DATA_DIR", None)
 
 
 @pytest.fixture(scope="session")
