@@ -103,7 +103,7 @@ def sampled(dataset: str, data_dir: str | None, train: int, test: int, folder: P
 
 def embedded(dataset: str, data_dir: str | None, rows: int) -> tuple[Any, Any]:
     """Those texts as `advise`'s English encoder embeds them, and their classes as numbers."""
-    from icl_bench.advice.sweep_design import ENGLISH
+    from icl_bench.advice.contenders.sweep_design import ENGLISH
     from icl_bench.engine.embedding import Embedder
     from icl_bench.engine.models.local_model import LocalModel
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.fields import FIELDS, LIMITS, NEW_FIELDS, Contender, Field
 from benchmarks.scenarios import PAPERS_SIZES, POWERS_OF_2, SCENARIOS, Scenario, answers
-from icl_bench.analysis.choice import best_of
-from icl_bench.analysis.differences import ALPHA, Tested, holm, paired_test
-from icl_bench.analysis.row_variance import shared_variance
+from icl_bench.analysis.statistics.choice import best_of
+from icl_bench.analysis.statistics.differences import ALPHA, Tested, holm, paired_test
+from icl_bench.analysis.statistics.row_variance import shared_variance
 
 SEEDS = (3, 5, 10, 20)
 GROUPS: dict[str, dict[str, Scenario] | dict[str, Field]] = {

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from benchmarks.scenarios import COLLAPSED, PAPERS_SIZES, answers, never, smooth, usual_spread
-from icl_bench.analysis.crossing import BreakEven, crossing_of, lasting_crossing
-from icl_bench.analysis.score_table import ScoreTable
-from icl_bench.analysis.sides import PAIRS, Pair, Sides
+from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of, lasting_crossing
+from icl_bench.analysis.statistics.score_table import ScoreTable
+from icl_bench.analysis.statistics.sides import PAIRS, Pair, Sides
 
 LEVEL = float(smooth(170))
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.common import embedded, parser
-from icl_bench.advice.next_rows import uncertain, varied
-from icl_bench.analysis.differences import paired_difference
+from icl_bench.advice.labelling.next_rows import uncertain, varied
+from icl_bench.analysis.statistics.differences import paired_difference
 from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
 from icl_bench.metrics import f1_macro
 

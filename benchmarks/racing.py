@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import icl_bench
 from benchmarks.common import isolated, parser, planned, timed
 from benchmarks.scoring import LABELS, peer
-from icl_bench.analysis.differences import paired_difference
+from icl_bench.analysis.statistics.differences import paired_difference
 
 SAMPLE = 32
 SEARCHES = {

@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.common import parser, planned
 from icl_bench.analysis.best_against_best import study_of
-from icl_bench.analysis.crossing import BreakEven, crossing_of
 from icl_bench.analysis.curves import Curve
-from icl_bench.analysis.sides import PAIRS
+from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
+from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.runs import RowResults, Run
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks.fields import FIELDS, Field
 from benchmarks.scenarios import POWERS_OF_2, lasting_part, right_answers
-from icl_bench.analysis.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
-from icl_bench.analysis.next_round import Cell, Market, next_round
-from icl_bench.analysis.score_table import ScoreTable
-from icl_bench.analysis.sides import Sides
+from icl_bench.analysis.refining.next_round import Cell, Market, next_round
+from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
+from icl_bench.analysis.statistics.score_table import ScoreTable
+from icl_bench.analysis.statistics.sides import Sides
 
 START, LABEL, ROW, PROMPTED_ROW = 1.0, 0.01, 0.00075, 0.005
 """Seconds."""

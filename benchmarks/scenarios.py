@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from icl_bench.analysis.crossing import BreakEven, break_even
+from icl_bench.analysis.statistics.crossing import BreakEven, break_even
 
 PAPERS_SIZES = (10, 50, 100, 250, 500, 1000, 2500, 5000, 10000)
 POWERS_OF_2 = (16, 32, 64, 128, 256, 512, 1024)

@@ -20,7 +20,7 @@ from benchmarks.to_gguf import convert
 from icl_bench.devices import cores
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.remote.served_backend import ServedBackend
-from icl_bench.methods.selection import sample_candidates
+from icl_bench.methods.prompting.candidates import sample_candidates
 
 MODEL, SHOTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 8
 SAMPLED = 12

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from icl_bench import compat
-
 if TYPE_CHECKING:
     from icl_bench.analysis.costs import Prices
     from icl_bench.api import advise, delete, load, merge, plan, predictions, report, results, run
@@ -39,8 +37,6 @@ _HOMES = {
     "load_scorer": "icl_bench.engine.scoring.scorer",
     "tables": "icl_bench.report_parts",
 }
-
-compat.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -247,7 +247,7 @@ def advise(
     import pandas as pd
 
     from icl_bench.advice.advise import give_advice
-    from icl_bench.advice.sweep_design import Choices
+    from icl_bench.advice.contenders.sweep_design import Choices
     from icl_bench.data.file_dataset import FileDataset
     from icl_bench.data.frames import frame_as_file, holds_text
     from icl_bench.sweep.planning.components import typed

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from icl_bench.analysis import crossing
 from icl_bench.analysis.cells import named_alike, without_superseded
-from icl_bench.analysis.crossing import BreakEven, Rows
 from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.run_sets import PairedDifference, crossing_between, difference_of, headline_of
+from icl_bench.analysis.statistics import crossing
+from icl_bench.analysis.statistics.crossing import BreakEven, Rows
 from icl_bench.api import OUTPUTS
 from icl_bench.errors import InputError
 from icl_bench.tracking.filters import select

@@ -15,7 +15,7 @@ from hydra.core.global_hydra import GlobalHydra
 
 import icl_bench
 from icl_bench import api
-from icl_bench.analysis import crossing
+from icl_bench.analysis.statistics import crossing
 from icl_bench.errors import Cancelled, InputError, SweepFailed
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.execution.launches import cancel

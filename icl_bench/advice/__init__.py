@@ -1,1 +1,1 @@
-"""A user's own file: `advise` and `predict`. Built on ordinary sweeps and their records."""
+"""`advise`: from a user's own file to a decision and a shipped model. Built on ordinary sweeps and their records."""

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from icl_bench.advice.class_list import declared_classes
 from icl_bench.advice.clock import Clock
+from icl_bench.advice.contenders.sweep_design import Choices, design_contenders
+from icl_bench.advice.contenders.trials import Trial, Trials, best_of
 from icl_bench.advice.data_check import cut_lines, data_check
-from icl_bench.advice.first_labels import first_advice
-from icl_bench.advice.labelling import Labelling
-from icl_bench.advice.next_rows import embedded, uncertain
-from icl_bench.advice.rare_classes import RareClasses
+from icl_bench.advice.decision.rare_classes import RareClasses
+from icl_bench.advice.decision.review import review_blocks
+from icl_bench.advice.decision.round_gain import round_gain
+from icl_bench.advice.decision.verdict import Situation, cheaper_than, decision, evidence, next_round
+from icl_bench.advice.labelling.class_list import declared_classes
+from icl_bench.advice.labelling.first_labels import first_advice
+from icl_bench.advice.labelling.next_rows import embedded, uncertain
+from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.result import Advice, evidence_table
-from icl_bench.advice.review import review_blocks
-from icl_bench.advice.round_gain import round_gain
 from icl_bench.advice.shipping import Winner, model_folder, ship
-from icl_bench.advice.sweep_design import Choices, design_contenders
 from icl_bench.advice.tested_rows import tested_rows
-from icl_bench.advice.trials import Trial, Trials, best_of
-from icl_bench.advice.verdict import Situation, cheaper_than, decision, evidence, next_round
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels

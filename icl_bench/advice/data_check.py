@@ -8,7 +8,7 @@ import numpy as np
 from icl_bench.data.corpus import Corpus, some
 from icl_bench.engine.cuts import EMBEDDED_TOKENS, count_too_long, cut_line
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.tracking.records import Record
+from icl_bench.tracking.record_types import Record
 
 RARE, NAMED = 20, 20
 """The rows below which a class is rare, and the most classes that a line names."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from icl_bench.advice.trials import Trial
+from icl_bench.advice.contenders.trials import Trial
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.loading import from_folder
 from icl_bench.errors import InputError

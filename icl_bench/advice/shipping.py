@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from icl_bench.advice.confidence import fit_temperature, tempered
-from icl_bench.advice.held_out import HeldOut
+from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.analysis.report.formats import file_stem
+from icl_bench.classifiers.confidence import fit_temperature
 from icl_bench.classifiers.exporting import export_run
-from icl_bench.classifiers.folders import FORMAT, MANIFEST, describe, drafting, read_manifest, write_mlmodel
+from icl_bench.classifiers.folders import MANIFEST, describe, drafting, read_manifest, write_mlmodel
 from icl_bench.engine.model_cache import ModelCache
-from icl_bench.methods.baselines import PIPELINE
-from icl_bench.methods.prompting.icl import CALIBRATION_TEXTS
+from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec
-
-__all__ = ["CALIBRATION_TEXTS", "FORMAT", "MANIFEST", "PIPELINE", "Winner", "model_folder", "read_manifest", "ship"]
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
-from icl_bench.advice.labelling import Labelling
-from icl_bench.advice.sample_size import minutes_for_all, most_rows
-from icl_bench.advice.sweep_design import Choices, Settings
+from icl_bench.advice.contenders.sample_size import minutes_for_all, most_rows
+from icl_bench.advice.contenders.sweep_design import Choices, Settings
+from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.data.amended_file import AmendedFile
 from icl_bench.data.corpus import Corpus, label_key, some
 from icl_bench.data.descriptions import Description

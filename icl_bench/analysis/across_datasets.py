@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from icl_bench.analysis.cells import CHOICES, Settings, distinct_names, grouped, telling_keys
-from icl_bench.analysis.crossing import BreakEven
 from icl_bench.analysis.curves import Curve, Panel
-from icl_bench.analysis.differences import ALPHA
 from icl_bench.analysis.display_names import METHODS, MODELS
+from icl_bench.analysis.statistics.crossing import BreakEven
+from icl_bench.analysis.statistics.differences import ALPHA
 from icl_bench.tracking.runs import NONE
 
 

@@ -6,14 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from icl_bench import metrics
-from icl_bench.analysis.choice import choose
-from icl_bench.analysis.crossing import crossing_of
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel
-from icl_bench.analysis.row_variance import contributions, row_gaps
-from icl_bench.analysis.score_table import ScoreTable, interpolation
-from icl_bench.analysis.sides import PAIRS as PAIRS
-from icl_bench.analysis.sides import Pair, Sides
-from icl_bench.analysis.sides import Saving as Saving
+from icl_bench.analysis.statistics.choice import choose
+from icl_bench.analysis.statistics.crossing import crossing_of
+from icl_bench.analysis.statistics.row_variance import contributions, row_gaps
+from icl_bench.analysis.statistics.score_table import ScoreTable, interpolation
+from icl_bench.analysis.statistics.sides import PAIRS, Pair, Saving, Sides
 from icl_bench.tracking.runs import RowResults, Run
 
 TITLES = {"specialised": "the best tuned method", "general": "the best prompt"}

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from icl_bench.analysis.cells import Settings, distinct_names, grouped, settings
-from icl_bench.analysis.crossing import BreakEven, Rows, break_even
-from icl_bench.analysis.differences import Tested, compare_runs
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, display
-from icl_bench.analysis.row_variance import row_gaps
+from icl_bench.analysis.statistics.crossing import BreakEven, Rows, break_even
+from icl_bench.analysis.statistics.differences import Tested, compare_runs
+from icl_bench.analysis.statistics.row_variance import row_gaps
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.tracking.runs import NONE, Run
 

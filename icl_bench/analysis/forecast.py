@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_bench.analysis.curves import Curve
-from icl_bench.analysis.differences import squared_margins
-from icl_bench.analysis.row_variance import shared_by
+from icl_bench.analysis.statistics.differences import squared_margins
+from icl_bench.analysis.statistics.row_variance import shared_by
 
 FACTORS = (2, 4)
 LOOK_BACK, LEAST_SPAN = 16, 4

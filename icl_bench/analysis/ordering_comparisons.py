@@ -7,8 +7,8 @@ from functools import cache, cached_property
 from operator import itemgetter
 
 from icl_bench.analysis.cells import Settings, distinct_names, grouped, natural, settings
-from icl_bench.analysis.differences import Difference, Tested, compare_runs
 from icl_bench.analysis.display_names import DATASETS, MODELS, RULES, display
+from icl_bench.analysis.statistics.differences import Difference, Tested, compare_runs
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.tracking.runs import Run
 

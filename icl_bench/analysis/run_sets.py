@@ -7,11 +7,11 @@ import numpy as np
 
 from icl_bench.analysis.best_against_best import best_against_best, study_of
 from icl_bench.analysis.cells import grouped, settings
-from icl_bench.analysis.crossing import BreakEven, crossing_of
 from icl_bench.analysis.curves import TEST_ROWS, Panel, compare, panels
-from icl_bench.analysis.differences import Tested, paired_test
-from icl_bench.analysis.row_variance import row_gaps, shared_variance
-from icl_bench.analysis.sides import PAIRS, Sides
+from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
+from icl_bench.analysis.statistics.differences import Tested, paired_test
+from icl_bench.analysis.statistics.row_variance import row_gaps, shared_variance
+from icl_bench.analysis.statistics.sides import PAIRS, Sides
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import AXES, Run
 

@@ -2,10 +2,10 @@
 
 import math
 
-from icl_bench.analysis.crossing import BreakEven
 from icl_bench.analysis.curves import Comparison
-from icl_bench.analysis.differences import Tested
-from icl_bench.analysis.sides import Saving
+from icl_bench.analysis.statistics.crossing import BreakEven
+from icl_bench.analysis.statistics.differences import Tested
+from icl_bench.analysis.statistics.sides import Saving
 from icl_bench.terminal import count
 
 REMEDIES = {

@@ -20,6 +20,7 @@ from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.methods.task import Task, ValidationTask
 from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.tracking.migrations import with_moved_targets
 from icl_bench.tracking.records import plain
 
 MANIFEST, WEIGHTS, ROWS = "classifier.json", "weights.safetensors", "rows.json"
@@ -36,6 +37,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} has no readable {MANIFEST}. Name a folder that advise wrote.") from error
     if manifest["format"] > FORMAT:
         raise InputError(f"{folder} has format {manifest['format']}, from a newer icl-bench. Upgrade to read it.")
+    if "run" in manifest:
+        manifest["run"]["config"] = with_moved_targets(manifest["run"]["config"])
     return manifest
 
 

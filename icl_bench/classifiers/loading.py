@@ -26,7 +26,8 @@ from icl_bench.methods.search import as_chosen
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.spec import RunSpec
-from icl_bench.tracking.records import Record, Records
+from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.records import Records
 
 AT_ONCE = 1024
 """Texts that a program should give a classifier in one call, or more."""

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from icl_bench.cli.options import OUTPUTS, OutputDir
+from icl_bench.api import OUTPUTS
+from icl_bench.cli.options import OutputDir
 from icl_bench.cli.predict import Delimiter, Encoding, Header, Quote, Sheet, as_options
-from icl_bench.cli.predict import predict as predict
 
 
 def advise(
@@ -69,9 +69,9 @@ def advise(
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
     from icl_bench.advice.advise import advise as run_advice
-    from icl_bench.advice.class_list import split_classes
-    from icl_bench.advice.sweep_design import Choices
-    from icl_bench.advice.verdict import prices_of
+    from icl_bench.advice.contenders.sweep_design import Choices
+    from icl_bench.advice.decision.verdict import prices_of
+    from icl_bench.advice.labelling.class_list import split_classes
     from icl_bench.data.file_dataset import FileDataset
     from icl_bench.tracking.filters import parse_where
 

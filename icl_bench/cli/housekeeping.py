@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from icl_bench import api
-from icl_bench.cli.options import OUTPUTS, OutputDir, Where, filters
+from icl_bench.api import OUTPUTS
+from icl_bench.cli.options import OutputDir, Where, filters
 from icl_bench.terminal import count
 
 

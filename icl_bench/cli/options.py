@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from icl_bench.api import OUTPUTS as OUTPUTS
 from icl_bench.errors import InputError
 
 OutputDir = Annotated[Path, typer.Option(help="The folder of the records and of mlflow.db.")]

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from icl_bench.cli.options import OUTPUTS, OutputDir
+from icl_bench.api import OUTPUTS
+from icl_bench.cli.options import OutputDir
 from icl_bench.errors import InputError
 
 Encoding = Annotated[str, Option(help="Of a text file, as cp1252 or utf-16.")]
@@ -44,12 +45,12 @@ def predict(
     clean: Annotated[bool, Option(help="Remove HTML markup, and an opening that most of FILE's texts share.")] = False,
 ) -> None:
     """Label a file's rows with a saved model or a run, and write a copy with label and confidence."""
-    from icl_bench.advice.prediction import predict_file
-    from icl_bench.classifiers.streaming import Options
-    from icl_bench.data.formats.base import Reading
+    from icl_bench.data.formats.base import ReadOptions
+    from icl_bench.predict.command import predict_file
+    from icl_bench.predict.streaming import Options
 
     with as_options():
-        reading = Reading(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
+        reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
         folder, options = output_dir.expanduser().absolute(), Options(precision, clean, shards, overrides or ())
         print(predict_file(run, file, out, text, reading, folder, target_accuracy, apostrophes, options))
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from icl_bench import api
-from icl_bench.cli.options import OUTPUTS, Datasets, Metric, Models, OutputDir, Where, filters
+from icl_bench.api import OUTPUTS
+from icl_bench.cli.options import Datasets, Metric, Models, OutputDir, Where, filters
 from icl_bench.errors import InputError
 from icl_bench.redact import redact
 from icl_bench.safe_csv import write_csv
@@ -104,7 +105,7 @@ def refine(
     """Narrow each break-even point's interval with more sizes, seeds or test rows."""
     from icl_bench.analysis.cells import without_superseded
     from icl_bench.analysis.curves import Panel, panels
-    from icl_bench.analysis.refine import limited_by_rows, proposals
+    from icl_bench.analysis.refining.refine import limited_by_rows, proposals
     from icl_bench.sweep.command import Command
     from icl_bench.sweep.planning.overrides import literal
     from icl_bench.sweep.refining import factor_of, refine_until

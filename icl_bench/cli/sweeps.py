@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from icl_bench.cli.options import OUTPUTS, OutputDir, OutputKey
+from icl_bench.api import OUTPUTS
+from icl_bench.cli.options import OutputDir, OutputKey
 from icl_bench.errors import InputError
 from icl_bench.terminal import count, say, show_table
 

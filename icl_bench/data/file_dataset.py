@@ -9,12 +9,11 @@ from typing import Self
 import numpy as np
 
 from icl_bench.data.cleaning import Cleaning, cleaning_notes
-from icl_bench.data.corpus import Corpus, Text, normalise_text, text_key
-from icl_bench.data.corpus import label_key as label_key
+from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, text_key
 from icl_bench.data.dataset import DataFolders, Dataset
 from icl_bench.data.descriptions import with_described_classes
 from icl_bench.data.file_checks import REVIEW, refuse_joined_rows, refuse_rejected_rows, several_labels_notes
-from icl_bench.data.formats.base import Reading, as_text
+from icl_bench.data.formats.base import ReadOptions, as_text
 from icl_bench.data.formats.delimited import delimited_layouts
 from icl_bench.data.hub_dataset import fetch_split
 from icl_bench.data.sampling import Sampling, SplitName
@@ -29,7 +28,7 @@ SAMPLE = Path(__file__).with_name("sample.csv")
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileDataset(Dataset, Reading):
+class FileDataset(Dataset, ReadOptions):
     """Rows come from the files `path` and `test_path`, or from the splits `train` and `test` of `hub`."""
 
     path: str | None = None

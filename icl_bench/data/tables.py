@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import normalise_text
-from icl_bench.data.formats.base import Layouts, Reading, Rows, as_text
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import BadQuotes, delimited_layouts
 from icl_bench.data.formats.json_rows import json_layouts
 from icl_bench.data.formats.nested import descend, leaves
@@ -17,7 +17,7 @@ from icl_bench.data.formats.parquet import class_names, parquet_layouts
 from icl_bench.data.formats.workbook import workbook_layouts
 from icl_bench.errors import InputError
 
-READERS: dict[str, Callable[[Path, Reading], Layouts]] = {
+READERS: dict[str, Callable[[Path, ReadOptions], Layouts]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), delimited_layouts),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), json_layouts),
     ".parquet": parquet_layouts,
@@ -98,14 +98,14 @@ class Table:
 
 
 def open_table(
-    path: Path, wanted: Mapping[str, Sequence[str]], reading: Reading | None = None, streamed: bool = False
+    path: Path, wanted: Mapping[str, Sequence[str]], reading: ReadOptions | None = None, streamed: bool = False
 ) -> Table:
     """Find the header that holds the columns in `wanted`, which lists them by the option that named them.
 
     That header also settles the delimiter and the sheet, and lets a title stand above it.
     """
     _check_file(path, streamed)
-    reading, reader = reading or Reading(), READERS[path.suffix.lower()]
+    reading, reader = reading or ReadOptions(), READERS[path.suffix.lower()]
     names, found, nearest = [name for group in wanted.values() for name in group], {}, []
     for layout, source in reader(path, reading).items():
         for line, header in _headers(source, reading):
@@ -148,7 +148,7 @@ def _check_file(path: Path, streamed: bool) -> None:
         raise InputError(f"{path.name} has {size:,.0f} MB, and the limit is {limit:,} MB. Use a sample of it.")
 
 
-def _headers(source: Callable[[], Rows], reading: Reading) -> Iterator[tuple[int, list[str]]]:
+def _headers(source: Callable[[], Rows], reading: ReadOptions) -> Iterator[tuple[int, list[str]]]:
     """The rows that may be the header. A file without one gets numbers, as many as its first row has cells."""
     with suppress(BadQuotes):
         for line, cells in islice(source(), HEADER_ROWS):
@@ -187,7 +187,7 @@ def _evenly_split(path: Path, found: dict[str, Table]) -> dict[str, Table]:
 
 
 def _missing_column(
-    path: Path, wanted: Mapping[str, Sequence[str]], nearest: Table | None, reading: Reading
+    path: Path, wanted: Mapping[str, Sequence[str]], nearest: Table | None, reading: ReadOptions
 ) -> InputError:
     if nearest is None or not any(nearest.header):
         return InputError(f"{path.name} is empty.")

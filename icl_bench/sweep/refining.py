@@ -8,8 +8,8 @@ from functools import partial
 from itertools import count as counting
 
 from icl_bench.analysis.curves import Panel
-from icl_bench.analysis.narrowing import Narrowing, Status
-from icl_bench.analysis.refine import Step, arguments_of
+from icl_bench.analysis.refining.narrowing import Narrowing, Status
+from icl_bench.analysis.refining.refine import Step, arguments_of
 from icl_bench.analysis.sentences import STOPS, crossing_text, gap_sentence
 from icl_bench.errors import InputError
 from icl_bench.sweep.command import Command, RunFailed

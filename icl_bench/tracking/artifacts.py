@@ -11,8 +11,7 @@ import yaml
 
 from icl_bench.safe_csv import write_csv
 from icl_bench.tracking.packed_details import is_large
-from icl_bench.tracking.record_types import Details
-from icl_bench.tracking.records import Record
+from icl_bench.tracking.record_types import Details, Record
 
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 PREDICTIONS = ("predictions.csv", "predictions.csv.gz")

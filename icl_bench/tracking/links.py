@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from icl_bench.files import digest
-from icl_bench.tracking.records import Record
+from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import AXES, Run
 from icl_bench.tracking.store import Store, experiment_name
 

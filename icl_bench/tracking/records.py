@@ -16,6 +16,7 @@ import numpy as np
 from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.terminal import say_once
+from icl_bench.tracking.migrations import with_moved_targets
 from icl_bench.tracking.packed_details import is_large, pack, unpack
 from icl_bench.tracking.record_types import Record
 
@@ -104,6 +105,7 @@ class Records:
             return None
         if record["format"] > FORMAT:
             raise InputError(f"{path} has format {record['format']}, from a newer icl-bench. Upgrade to read it.")
+        record["config"] = with_moved_targets(record["config"])
         return record
 
     def find(self, prefix: str) -> Record:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl_bench.files import digest
-from icl_bench.tracking.records import Record
+from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.suspect_metrics import SUSPECT
 
 AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")

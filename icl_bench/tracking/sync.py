@@ -16,7 +16,8 @@ from icl_bench.redact import redact
 from icl_bench.terminal import count, progress, say
 from icl_bench.tracking.artifacts import write_artifacts
 from icl_bench.tracking.ledger import Ledger
-from icl_bench.tracking.records import Record, Records
+from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import LONGEST_TAG, TAG, Run
 from icl_bench.tracking.schema import revision
 from icl_bench.tracking.sqlite_runs import WRITABLE, NewRun, held_ids, insert_runs

@@ -13,16 +13,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FLAN, TESTS, pretrained, records, tracked, write_rows
+from icl_bench.advice.predictors import of_folder
 
 from icl_bench.advice import clock
-from icl_bench.advice.confidence import tempered
-from icl_bench.advice.held_out import HeldOut
-from icl_bench.advice.predictors import of_folder
-from icl_bench.advice.shipping import Winner, read_manifest, ship
-from icl_bench.advice.sweep_design import ENGLISH, Choices, design_contenders, reads_as_english
+from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.contenders.sweep_design import ENGLISH, Choices, design_contenders, reads_as_english
+from icl_bench.advice.shipping import Winner, ship
+from icl_bench.classifiers.folders import read_manifest
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import SAMPLE, FileDataset
 from icl_bench.engine.model_cache import ModelCache
+from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.methods.task import ValidationTask
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.corpora import Corpora

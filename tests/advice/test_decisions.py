@@ -6,16 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from icl_bench.advice.confidence import fit_temperature, review_threshold, tempered
-from icl_bench.advice.held_out import HeldOut
-from icl_bench.advice.next_rows import uncertain, varied
-from icl_bench.advice.review import review_blocks
-from icl_bench.advice.sweep_design import Contender, learning_sizes
-from icl_bench.advice.trials import Trial, best_of
-from icl_bench.advice.verdict import Gain, Prices, cheaper_than, decision
-from icl_bench.analysis.held_out import pooled_difference
+from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.contenders.sweep_design import Contender, learning_sizes
+from icl_bench.advice.contenders.trials import Trial, best_of
+from icl_bench.advice.decision.review import review_blocks
+from icl_bench.advice.decision.verdict import Gain, cheaper_than, decision
+from icl_bench.advice.labelling.next_rows import uncertain, varied
+from icl_bench.analysis.costs import Prices
+from icl_bench.analysis.statistics.held_out import pooled_difference
+from icl_bench.classifiers.confidence import fit_temperature, review_threshold
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
+from icl_bench.methods.prompting.calibration import tempered
 
 
 def answers(accuracy, seed, rows=500):
@@ -179,7 +181,7 @@ def test_the_runner_up_is_much_quicker_and_not_shown_to_be_behind():
     [((0.05, 0.01), 150, True), ((0.05, -0.01), 150, False), ((0.019, 0.01), 150, False), ((0.05, 0.01), 80, False)],
 )
 def test_more_labels_need_a_sure_gain_that_is_worthwhile_beyond_the_prompt(monkeypatch, gain, prompt, more):
-    monkeypatch.setattr("icl_bench.advice.verdict.doubling_gain", lambda *_: Gain(*gain, 0.09))
+    monkeypatch.setattr("icl_bench.advice.decision.verdict.doubling_gain", lambda *_: Gain(*gain, 0.09))
     trials = [trial("baseline", 0.5), exactly("trained", range(100)), exactly("prompt", range(300, 300 + prompt))]
     assert decision(trials, 500, None).startswith("Label about") == more
 

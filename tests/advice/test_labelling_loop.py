@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_bench.advice import advise
-from icl_bench.advice.class_list import declared_classes, split_classes
-from icl_bench.advice.held_out import HeldOut
-from icl_bench.advice.labelling import Labelling
-from icl_bench.advice.sweep_design import ENGLISH
-from icl_bench.advice.verdict import signed
-from icl_bench.analysis.differences import Difference
+from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.contenders.sweep_design import ENGLISH
+from icl_bench.advice.decision.verdict import signed
+from icl_bench.advice.labelling.class_list import declared_classes, split_classes
+from icl_bench.advice.labelling.rounds import Labelling
+from icl_bench.analysis.statistics.differences import Difference
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.engine import embedding
 from icl_bench.errors import InputError

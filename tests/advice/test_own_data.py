@@ -10,8 +10,9 @@ import pytest
 from helpers import FLAN, SMOLLM2, pretrained, records, write_rows
 from made_up_runs import prompted, tuned
 
-from icl_bench.advice.sweep_design import CPU, Choices, design_sweeps
-from icl_bench.advice.verdict import Prices, verdict
+from icl_bench.advice.contenders.sweep_design import CPU, Choices, design_sweeps
+from icl_bench.advice.decision.verdict import verdict
+from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.curves import panels
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import SAMPLE, FileDataset

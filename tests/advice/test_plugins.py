@@ -47,7 +47,7 @@ def test_it_wins_in_advise_ships_and_loads_without_its_training_file(plugin, out
     codes(120, 0).to_csv(path := tmp_path / "codes.csv", index=False)
     models = {"model": tiny("gpt2"), "tuned_model": tiny("bert")}
     with pytest.MonkeyPatch.context() as patch:  # which leaves out the contenders that run only if they fit
-        patch.setattr("icl_bench.advice.trials.LOADING", 1e6)
+        patch.setattr("icl_bench.advice.contenders.trials.LOADING", 1e6)
         advice = icl_bench.advise(
             path, methods=["char_ngrams"], config_dir=plugin, minutes=30, output_dir=out, **models
         )

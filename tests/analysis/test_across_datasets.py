@@ -8,9 +8,9 @@ from made_up_runs import blocks, prompted, tuned
 from scipy import stats
 
 from icl_bench.analysis.across_datasets import contender_titles, median_crossing, standing
-from icl_bench.analysis.crossing import BreakEven
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report.across_datasets import bounds_text
+from icl_bench.analysis.statistics.crossing import BreakEven
 
 
 def seen(truth, first=10, last=1000):

@@ -9,12 +9,12 @@ from pytest import approx
 
 from benchmarks.coverage import flattery
 from benchmarks.fields import FIELDS, Contender, Field, behind, head_start, prompt
-from icl_bench.analysis.band import POINTS
 from icl_bench.analysis.best_against_best import best_against_best
-from icl_bench.analysis.crossing import crossing_of
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.sentences import bound_text, saving_sentence, sentence
-from icl_bench.analysis.sides import PAIRS
+from icl_bench.analysis.statistics.band import POINTS
+from icl_bench.analysis.statistics.crossing import crossing_of
+from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.tracking.runs import RowResults
 from tests.made_up_runs import run
 

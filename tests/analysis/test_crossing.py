@@ -16,11 +16,11 @@ from benchmarks.coverage import coverage, false_gains, false_winners
 from benchmarks.fields import FIELDS, NEW_FIELDS
 from benchmarks.scenarios import POWERS_OF_2, SCENARIOS, answers
 from icl_bench import break_even
-from icl_bench.analysis.band import t_squared
-from icl_bench.analysis.differences import holm, paired_difference, paired_test
 from icl_bench.analysis.forecast import PowerLaw, extrapolate
-from icl_bench.analysis.row_variance import contributions, shared_variance
-from icl_bench.analysis.score_table import ScoreTable
+from icl_bench.analysis.statistics.band import t_squared
+from icl_bench.analysis.statistics.differences import holm, paired_difference, paired_test
+from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
+from icl_bench.analysis.statistics.score_table import ScoreTable
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import RowResults
 

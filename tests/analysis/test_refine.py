@@ -11,10 +11,10 @@ from benchmarks.fields import FIELDS, LEVEL, Contender, Field, behind, head_star
 from benchmarks.refining import CASES, Study, at_the_stop, cost_everywhere, refined
 from benchmarks.scenarios import smooth
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.narrowing import Narrowing
-from icl_bench.analysis.next_round import Market, next_round
-from icl_bench.analysis.refine import limited_by_rows, proposals
-from icl_bench.analysis.sides import PAIRS
+from icl_bench.analysis.refining.narrowing import Narrowing
+from icl_bench.analysis.refining.next_round import Market, next_round
+from icl_bench.analysis.refining.refine import limited_by_rows, proposals
+from icl_bench.analysis.statistics.sides import PAIRS
 from tests.helpers import records
 from tests.made_up_runs import answered, prompted, tuned
 

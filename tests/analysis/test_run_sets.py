@@ -9,8 +9,8 @@ from pytest import approx
 import icl_bench
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.differences import compare_runs
 from icl_bench.analysis.run_sets import crossing_between, difference_of, headline_of
+from icl_bench.analysis.statistics.differences import compare_runs
 from icl_bench.comparisons import break_even, compare
 from icl_bench.errors import InputError
 from tests.made_up_runs import answered, prompted, tuned

@@ -14,9 +14,9 @@ from pkgutil import resolve_name
 import pandas as pd
 import pytest
 from helpers import TESTS, records, tracked, write_rows
+from icl_bench.compat.old_names import RENAMED_ARGUMENTS, RENAMED_MEMBERS
 
 import icl_bench
-from icl_bench.compat.old_names import RENAMED_ARGUMENTS, RENAMED_MEMBERS
 from icl_bench.methods.identity import FORMAT_1_METHODS
 from icl_bench.sweep.execution.worker import Worker
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from icl_bench.advice.held_out import HeldOut
 from icl_bench.advice.predictors import of_folder
+
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.sweep.planning.corpora import Corpora

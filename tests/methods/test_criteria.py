@@ -15,8 +15,8 @@ from icl_bench.data.templates import Template
 from icl_bench.methods.ordering import criteria
 from icl_bench.methods.ordering.cond_acc import CondAcc
 from icl_bench.methods.prompting.calibration import bias, probabilities
-from icl_bench.methods.prompting.icl_similar import nearest
-from icl_bench.methods.selection import sample_candidates
+from icl_bench.methods.prompting.candidates import sample_candidates
+from icl_bench.methods.prompting.retrievers.embeddings import nearest
 
 PROBS = np.array([[[0.9, 0.1], [0.1, 0.9]], [[0.6, 0.4], [0.8, 0.2]]])
 

@@ -15,7 +15,7 @@ from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, 
 from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, Styles, draw_crossing, draw_curves
 from icl_bench.analysis.report.curve_styles import Style, curve_styles, side_style
 from icl_bench.analysis.sentences import bound_text, interval_text, remedy, saving_sentence, sentence, size_text
-from icl_bench.analysis.sides import PAIRS, Pair
+from icl_bench.analysis.statistics.sides import PAIRS, Pair
 
 WORDING = ("prompt", "prompt.instruction", "prompt.template", "prompt.words", "prompt.system", "model.chat")
 SCORING = ("scoring", "method.max_tokens")

@@ -8,9 +8,7 @@ from icl_bench.analysis.across_datasets import contender_titles, median_crossing
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
 from icl_bench.analysis.costs import Prices, cost_of
-from icl_bench.analysis.crossing import BreakEven
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel, panels
-from icl_bench.analysis.differences import holm
 from icl_bench.analysis.display_names import METHODS, MODELS, display
 from icl_bench.analysis.forecast import forecasts
 from icl_bench.analysis.report.across_datasets import across_blocks, bounds_text
@@ -21,6 +19,8 @@ from icl_bench.analysis.report.curve_plots import OPEN_ENDS, Styles, draw_compar
 from icl_bench.analysis.report.curve_styles import curve_styles
 from icl_bench.analysis.report.variants import schedule_blocks, similar_shots_blocks
 from icl_bench.analysis.sentences import interval_text, p_text, remedy, sentence, size_text
+from icl_bench.analysis.statistics.crossing import BreakEven
+from icl_bench.analysis.statistics.differences import holm
 from icl_bench.tracking.runs import NONE, Run
 
 MOST_SENTENCES, MOST_CURVES, MOST_RIVALS = 8, 7, 6

@@ -11,11 +11,11 @@ from matplotlib.ticker import FuncFormatter
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.costs import Priced, Prices, best_within, front, priced
 from icl_bench.analysis.curves import METRICS, Curve, Panel
-from icl_bench.analysis.differences import compare_runs
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
 from icl_bench.analysis.report.curve_plots import axis_title
 from icl_bench.analysis.report.curve_styles import Style
 from icl_bench.analysis.report.drawing import GREY
+from icl_bench.analysis.statistics.differences import compare_runs
 from icl_bench.terminal import count
 
 MOST_NAMED, NUMBER_ROOM = 8, 0.07

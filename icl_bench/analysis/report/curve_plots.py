@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from icl_bench.analysis.crossing import BreakEven
 from icl_bench.analysis.curves import METRICS, Comparison, Curve
 from icl_bench.analysis.forecast import forecasts
 from icl_bench.analysis.report.curve_styles import SIDE_COLOURS
 from icl_bench.analysis.report.drawing import GREY, draw_deviations, mean_and_deviation
+from icl_bench.analysis.statistics.crossing import BreakEven
 
 Styles = dict[str, dict[str, Any]]
 ZONES = {

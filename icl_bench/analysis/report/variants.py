@@ -5,11 +5,11 @@ from functools import partial
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.curves import METRICS, Curve, Panel
-from icl_bench.analysis.differences import compare_runs
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
 from icl_bench.analysis.report.curve_plots import draw_curves
 from icl_bench.analysis.report.curve_styles import Style
 from icl_bench.analysis.sentences import gain_cells
+from icl_bench.analysis.statistics.differences import compare_runs
 
 Family = tuple[Panel, list[Curve]]
 """The plain form comes first."""

@@ -14,7 +14,7 @@ Layouts = dict[str, Callable[[], Rows]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """Options that settle how a file is read."""
 
     encoding: str = "utf-8-sig"

@@ -4,7 +4,7 @@ import csv
 from functools import partial
 from pathlib import Path
 
-from icl_bench.data.formats.base import Layouts, Reading, Rows, as_text, text_lines
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text, text_lines
 from icl_bench.errors import InputError
 
 DELIMITERS = ",;\t|"
@@ -14,7 +14,7 @@ class BadQuotes(InputError):
     """Under the wrong delimiter, good quoting looks like this too."""
 
 
-def delimited_layouts(path: Path, reading: Reading) -> Layouts:
+def delimited_layouts(path: Path, reading: ReadOptions) -> Layouts:
     marks = [reading.delimiter.replace("\\t", "\t")] if reading.delimiter else list(DELIMITERS)
     if len(marks[0]) != 1:
         raise InputError(f"dataset.delimiter must be one character, not {reading.delimiter!r}.")
@@ -26,7 +26,7 @@ def delimited_layouts(path: Path, reading: Reading) -> Layouts:
     return {mark: partial(_rows, path, reading.encoding, mark, quote) for mark, quote in quotes.items()}
 
 
-def _is_unquoted(path: Path, reading: Reading) -> bool:
+def _is_unquoted(path: Path, reading: ReadOptions) -> bool:
     """As GLUE's files are: every line is a whole row, and reading quotes as quotes would fail or join lines."""
     widths: set[int] = set()
     quoted = False

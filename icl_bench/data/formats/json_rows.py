@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import normalise_text, some
-from icl_bench.data.formats.base import Layouts, Reading, Rows, text_lines
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, text_lines
 from icl_bench.errors import InputError
 
 MAX_DEPTH, DOCUMENT_MEGABYTES = 100, 200
@@ -18,7 +18,7 @@ NAMED_DEPTH = 4
 Records = Iterable[tuple[int, Any]]
 
 
-def json_layouts(path: Path, reading: Reading) -> Layouts:
+def json_layouts(path: Path, reading: ReadOptions) -> Layouts:
     lines = partial(_lines, path, reading.encoding)
     first = list(islice(filter(str.strip, text_lines(path, reading.encoding)), 2))
     with suppress(ValueError, RecursionError):

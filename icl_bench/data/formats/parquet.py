@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import normalise_text
-from icl_bench.data.formats.base import Layouts, Reading, Rows
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows
 from icl_bench.errors import InputError
 
 BATCH_ROWS = 8192
 
 
-def parquet_layouts(path: Path, reading: Reading) -> Layouts:
+def parquet_layouts(path: Path, reading: ReadOptions) -> Layouts:
     return {"": partial(_rows, path)}
 
 

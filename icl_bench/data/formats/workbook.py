@@ -8,14 +8,14 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from icl_bench.data.formats.base import Layouts, Reading, Rows
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows
 from icl_bench.errors import InputError
 
 UNPACKED_MEGABYTES, MAX_CELLS = 500, 20_000_000
 FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 
 
-def workbook_layouts(path: Path, reading: Reading) -> Layouts:
+def workbook_layouts(path: Path, reading: ReadOptions) -> Layouts:
     try:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:

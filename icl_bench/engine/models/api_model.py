@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from icl_bench.engine.models.capabilities import BY_KIND, KINDS, Capability
-from icl_bench.engine.models.endpoint import Prices, checked_address, require_variable_name
+from icl_bench.engine.models.endpoint import TokenPrices, checked_address, require_variable_name
 from icl_bench.errors import InputError, require_at_least
 
 OPENAI = "https://api.openai.com/v1"
@@ -28,7 +28,7 @@ class ApiModel:
     max_sweep_requests: int | None = None
     extra: dict[str, Any] | None = field(default=None, hash=False)
     logprobs: bool = False
-    prices: Prices | None = None
+    prices: TokenPrices | None = None
 
     kind: ClassVar[str] = "api"
     description: ClassVar[str] = KINDS["api"]

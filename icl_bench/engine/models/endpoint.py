@@ -8,7 +8,7 @@ from icl_bench.errors import InputError, require_at_least
 
 
 @dataclass(frozen=True)
-class Prices:
+class TokenPrices:
     """Of a million tokens, in any currency. `cached` is for input from the server's cache, and defaults to `input`."""
 
     input: float = 0.0

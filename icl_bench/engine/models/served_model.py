@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from icl_bench.engine.models import server_command
 from icl_bench.engine.models.capabilities import BY_KIND, KINDS, Capability
-from icl_bench.engine.models.endpoint import Prices, checked_address, require_variable_name
+from icl_bench.engine.models.endpoint import TokenPrices, checked_address, require_variable_name
 from icl_bench.errors import InputError, ServiceError, require_at_least
 from icl_bench.files import digest
 
@@ -30,7 +30,7 @@ class ServedModel:
     retries: int = 5
     timeout: float = 600.0
     startup_timeout: float = 900.0
-    prices: Prices | None = None
+    prices: TokenPrices | None = None
     serves: dict[str, Any] = field(default_factory=dict, hash=False)  # what planning learned of the weights
     server_context: int | None = None  # and of the context
 

@@ -21,7 +21,7 @@ Top = dict[str, float]
 """Log-probabilities by token."""
 
 
-class Reading(NamedTuple):
+class LabelScore(NamedTuple):
     value: float
     path: list[str]  # the label's tokens, as far as they were listed
     exact: bool = False
@@ -65,34 +65,34 @@ def label_scores(
     `first` follows the prompt. `after(path)` follows those tokens, and is None if the server can't go on from there.
     `length(text)` is how many tokens the model spells a text with: " p" and "ositive" are not " positive".
     """
-    readings = [_read(label.strip() if chat else label, first, chat, after, length) for label in labels]
+    listed = [_read(label.strip() if chat else label, first, chat, after, length) for label in labels]
     likeliest = max(first, key=first.__getitem__, default=None)
-    tied = [(label.strip(), found) for label, found in zip(labels, readings, strict=True) if found.path == [likeliest]]
+    tied = [(label.strip(), found) for label, found in zip(labels, listed, strict=True) if found.path == [likeliest]]
     if len(tied) > 1 and any(found.blocked for _, found in tied):
         raise Untrustworthy(
             f"The labels {tied[0][0]!r} and {tied[1][0]!r} both begin with the token {likeliest!r}, and this server "
             "can't be asked what follows it. Choose label words that begin differently, or pass scoring=generate."
         )
-    return _ended(readings), not all(found.exact for found in readings)
+    return _ended(listed), not all(found.exact for found in listed)
 
 
-def _ended(readings: list[Reading]) -> list[float]:
+def _ended(listed: list[LabelScore]) -> list[float]:
     """Only here are the labels' tokens known, so here a label that begins another gets its end."""
-    values = {tuple(found.path): found.value for found in readings if found.exact}
+    values = {tuple(found.path): found.value for found in listed if found.exact}
     scores = [
         # One that stops at another label's end has an unlisted next token, which is not the likeliest.
         found.value
         if found.exact or found.blocked
         else min(found.value, values.get(tuple(found.path), math.inf) - math.log(2))
-        for found in readings
+        for found in listed
     ]
-    pairs = nesting([found.path if found.exact else [] for found in readings])
+    pairs = nesting([found.path if found.exact else [] for found in listed])
     return with_ends(np.array(scores), pairs).tolist()
 
 
 def _read(
     label: str, first: Top, chat: bool, after: Callable[[list[str]], Top | None], length: Callable[[str], int | None]
-) -> Reading:
+) -> LabelScore:
     """Follow the longest listed token that goes on with the label. A reply may open with a space."""
     path: list[str] = []
     value, rest, top, unlisted = 0.0, label, first, -math.inf
@@ -101,15 +101,15 @@ def _read(
         texts = {token: token.lstrip(" ") if chat and not path else token for token in top}
         fitting = [(len(text), top[token], token) for token, text in texts.items() if text and rest.startswith(text)]
         if not fitting:
-            return Reading(unlisted, path)
+            return LabelScore(unlisted, path)
         size, step, token = max(fitting)
         value, rest = value + step, rest[size:]
         path.append(token)
         tokens = length("".join(path) + rest) if rest or len(path) > 1 else None
         if tokens is not None and len(path) + bool(rest) > tokens:
-            return Reading(unlisted, [])
+            return LabelScore(unlisted, [])
         if rest:
             if (following := after(path)) is None:
-                return Reading(value, path, blocked=True)
+                return LabelScore(value, path, blocked=True)
             top = following
-    return Reading(value, path, exact=True)
+    return LabelScore(value, path, exact=True)

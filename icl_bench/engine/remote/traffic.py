@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 
-from icl_bench.engine.models.endpoint import Prices
+from icl_bench.engine.models.endpoint import TokenPrices
 
 
 class Traffic:
@@ -13,7 +13,7 @@ class Traffic:
         self._sums: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def request(self, sent: int, cached: int | None, generated: int, prices: Prices | None) -> None:
+    def request(self, sent: int, cached: int | None, generated: int, prices: TokenPrices | None) -> None:
         """Counts of tokens. `cached` is None where the server does not tell."""
         self._add(requests=1, tokens_sent=sent, tokens_generated=generated)
         if cached is not None:

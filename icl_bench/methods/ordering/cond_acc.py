@@ -8,7 +8,8 @@ import numpy as np
 from icl_bench.errors import Incompatible
 from icl_bench.methods.ordering.criteria import conditional_accuracy, error_rate
 from icl_bench.methods.prompting.calibration import Array
-from icl_bench.methods.selection import Evidence, Selection, best
+from icl_bench.methods.prompting.candidates import best
+from icl_bench.methods.selection import Evidence, Selection
 from icl_bench.methods.task import Setup
 
 

@@ -25,13 +25,11 @@ from icl_bench.methods.prompting.orders.base import Judged, Order
 from icl_bench.methods.prompting.orders.similarity import NearestLast
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
-from icl_bench.methods.prompting.retrievers.embeddings import QUERIES_AT_ONCE, Embeddings, nearest
+from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 from icl_bench.methods.prompting.shot_choice import ShotChoice, choice_work
 from icl_bench.methods.prompting.text_scoring import require_text_scores
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.work import Work, embedding, some_labelled
-
-__all__ = ["QUERIES_AT_ONCE", "IclSimilar", "nearest"]
 
 EMBEDDER_KEYS = ("embedder", "embedder_revision")
 

@@ -22,8 +22,7 @@ from icl_bench.metrics import evaluate, reliability
 from icl_bench.redact import redact
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
-from icl_bench.tracking.record_types import Status
-from icl_bench.tracking.records import Record
+from icl_bench.tracking.record_types import Record, Status
 
 DIAGRAM_BINS = 10
 BALANCED = 0.8

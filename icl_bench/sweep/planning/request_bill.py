@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from operator import add
 
 from icl_bench.engine.models.api_model import ApiModel
-from icl_bench.engine.models.endpoint import Prices
+from icl_bench.engine.models.endpoint import TokenPrices
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.methods.prompting.calibration import CONTENT_FREE
 from icl_bench.methods.work import Reading
@@ -36,7 +36,7 @@ class Requests:
         length = part.tokens - part.answers + 1
         sent, generated = prompts * each * length, prompts * (each if part.labels else part.answers)
         shared = max(0, prompts - fresh) * part.opening + prompts * (each - 1) * length
-        least, most = ((model.prices or Prices()).cost(sent, cached, generated) for cached in (shared, 0))
+        least, most = ((model.prices or TokenPrices()).cost(sent, cached, generated) for cached in (shared, 0))
         return cls(prompts * each, sent, shared, generated, least, most, unpriced=model.prices is None)
 
     def row(self) -> list[str]:

@@ -19,7 +19,8 @@ from icl_bench.methods.identity import declared_name
 from icl_bench.methods.task import Setup, Task
 from icl_bench.sweep.planning.components import component, config_of, typed
 from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.tracking.records import Record, Records, plain
+from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.records import Records, plain
 
 ID_VERSION = 1
 """Raise it when a correction changes every method's results. A method or a model can raise its own `id_version`."""

@@ -9,11 +9,9 @@ import numpy as np
 from icl_bench.files import digest
 from icl_bench.methods.search import work_of
 from icl_bench.methods.task import Task
-from icl_bench.methods.work import LONGEST_TEXT, PADDING, SAMPLED_TEXTS, Reading, Training, Work
+from icl_bench.methods.work import Work
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.tracking.records import Records
-
-__all__ = ["LONGEST_TEXT", "PADDING", "SAMPLED_TEXTS", "Reading", "Timings", "Training", "Work", "workload"]
 
 
 def workload(spec: RunSpec, task: Task) -> list[Work] | None:

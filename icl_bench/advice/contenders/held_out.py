@@ -1,0 +1,87 @@
+"""A method's answers for rows that it was not trained on, pooled over the folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from icl_bench.analysis.statistics.differences import Difference
+from icl_bench.analysis.statistics.held_out import pooled_difference
+from icl_bench.analysis.statistics.row_variance import contributions
+from icl_bench.metrics import f1_macro
+from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.runs import RowResults
+
+Z = 1.96
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """An entry for each row of each fold. A row recurs where folds are repeated, or there is a test file."""
+
+    folds: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    predicted: np.ndarray
+    probs: np.ndarray | None  # [entry, class]
+
+    @classmethod
+    def of(cls, records: Sequence[Record], row_of: dict[str, int]) -> "HeldOut":
+        details = [record["details"] for record in records]
+        return cls(
+            np.repeat([record["settings"]["seed"] for record in records], [len(own["test"]) for own in details]),
+            np.array([row_of[name] for own in details for name in own["test"]]),
+            np.concatenate([own["labels"] for own in details]),
+            np.concatenate([own["predicted"][0] for own in details]),
+            np.concatenate([own["probs"][0] for own in details if own["probs"]]) if details[0]["probs"] else None,
+        )
+
+    @property
+    def score(self) -> float:
+        return f1_macro(self.labels, self.predicted)
+
+    @property
+    def tested(self) -> int:
+        return len(np.unique(self.rows))
+
+    @property
+    def margin(self) -> float:
+        """Of a 95% interval. Rows that are all right, or a class's few rows, show no variance, so it has a floor."""
+        return max(pooled_difference(0, self._contributions(), self.rows, self.folds).high, self._class_margin())
+
+    def without(self, classes: Sequence[int]) -> "HeldOut":
+        """As if those classes, and any that no row has, did not exist. To answer one of them is still wrong."""
+        return self._at(np.flatnonzero(~np.isin(self.labels, classes)))
+
+    def lead_over(self, other: "HeldOut") -> Difference:
+        """In macro-F1, on the rows that both have, with a 95% interval."""
+        _, here, there = np.intersect1d(*(side.folds << 32 | side.rows for side in (self, other)), return_indices=True)
+        ours, theirs = self._at(here), other._at(there)
+        gaps = ours._contributions() - theirs._contributions()
+        return pooled_difference(ours.score - theirs.score, gaps, ours.rows, ours.folds)
+
+    def _class_margin(self) -> float:
+        """Each class's own margin, combined as if they were independent. A class with no row may have any F1.
+
+        F1 is 2J / (1 + J), where J is the share of hits among a class's hits and errors, which has Wilson's interval.
+        """
+        size = max(self.labels.max(), self.predicted.max(), 0 if self.probs is None else self.probs.shape[1] - 1) + 1
+        hits, true, said = (
+            np.bincount(own, minlength=size) * self.tested / len(self.rows)
+            for own in (self.labels[self.labels == self.predicted], self.labels, self.predicted[self.predicted >= 0])
+        )
+        hits, cases = hits[true > 0], (true + said - hits)[true > 0]
+        half = Z * np.sqrt(hits * (cases - hits) / cases + Z**2 / 4)
+        shares = np.array([hits / cases, *((hits + Z**2 / 2 + side * half) / (cases + Z**2) for side in (-1, 1))])
+        f1, *bounds = 2 * shares / (1 + shares)
+        missing = 0 if self.probs is None else self.probs.shape[1] - len(f1)
+        below, above = (((f1 - bound) ** 2).sum() for bound in bounds)
+        squares = max(below + missing * self.score**2, above + missing * (1 - self.score) ** 2)
+        return float(np.sqrt(squares) / (len(f1) + missing))
+
+    def _at(self, entries: np.ndarray) -> "HeldOut":
+        return HeldOut(self.folds[entries], self.rows[entries], self.labels[entries], self.predicted[entries], None)
+
+    def _contributions(self) -> np.ndarray:
+        predicted = np.where(self.predicted <= self.labels.max(), self.predicted, -1)
+        return contributions(RowResults(self.rows, self.labels, predicted[None]), "f1_macro")

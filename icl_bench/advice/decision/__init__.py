@@ -1,0 +1,1 @@
+"""What the contenders' results mean for the user."""

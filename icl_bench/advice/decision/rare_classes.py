@@ -1,0 +1,55 @@
+"""Classes with too few rows to learn or to test, and what they do to the score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.data_check import RARE as ENOUGH
+from icl_bench.data.corpus import Corpus, some
+from icl_bench.sweep.planning.class_checks import RARE
+
+
+@dataclass(frozen=True)
+class RareClasses:
+    """Each field but the names has classes' numbers."""
+
+    names: tuple[str, ...] = ()
+    set_aside: tuple[int, ...] = ()  # tested, with fewer than RARE rows to learn from; the decision ignores them
+    untaught: tuple[int, ...] = ()  # tested only by folds that have no row of them to learn from
+    untested: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, corpus: Corpus, result: HeldOut) -> "RareClasses":
+        """None is set aside where most rows are of rare classes, as then all classes need more labels."""
+        known, size, tested = corpus.parts != "test", len(corpus.classes), np.unique(result.labels)
+        rare = tested[np.bincount(corpus.labels[known], minlength=size)[tested] < RARE]
+        if len(tested) - len(rare) < 2 or np.isin(result.labels, rare).mean() > 0.5:
+            rare = rare[:0]
+        families = np.bincount(np.unique(corpus.families[known] * size + corpus.labels[known]) % size, minlength=size)
+        untaught = tested[families[tested] <= (not corpus.has_test)]
+        untested = np.setdiff1d(np.arange(size), tested)
+        return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested)))
+
+    def named(self, classes: tuple[int, ...]) -> str:
+        return f"class{'es' * (len(classes) > 1)} {some([repr(self.names[at]) for at in classes])}"
+
+    def explain(self, result: HeldOut) -> Iterator[str]:
+        tested = len(np.unique(result.labels))
+        if self.untaught:
+            has, it = ("have", "they") if len(self.untaught) > 1 else ("has", "it")
+            yield (
+                f"The {self.named(self.untaught)} {has} one row, one group or only test rows, so {it} can't be both "
+                f"learned and tested. That caps the score at {100 * (1 - len(self.untaught) / tested):.1f} for a model "
+                "that learns only from rows."
+            )
+        if self.set_aside:
+            rest, them = result.without(self.set_aside), "each" if len(self.set_aside) > 1 else "it"
+            yield (
+                f"Without the {self.named(self.set_aside)}, with fewer than {RARE} rows but "
+                f"{100 * len(self.set_aside) / tested:.3g} of the 100 points, the score is {100 * rest.score:.1f} ± "
+                f"{100 * rest.margin:.1f}. Merge {them} into another class, or label about {ENOUGH} rows of {them}."
+            )
+        if self.untested:
+            yield f"The score leaves out the {self.named(self.untested)}, with no test row. Its margin allows for it."

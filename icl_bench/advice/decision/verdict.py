@@ -1,0 +1,251 @@
+"""The decision of `advise`, in a manager's words, and the evidence for it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from icl_bench.advice.contenders.trials import Trial, best_of
+from icl_bench.advice.decision.rare_classes import RareClasses
+from icl_bench.analysis.costs import Prices, cost_of
+from icl_bench.analysis.curves import Curve
+from icl_bench.analysis.forecast import extrapolate
+from icl_bench.analysis.statistics.differences import Difference
+from icl_bench.errors import InputError
+from icl_bench.terminal import count
+from icl_bench.tracking.runs import Run
+from icl_bench.tracking.suspect_metrics import SUSPECT
+
+FEWEST_TEST_ROWS = 100
+"""With fewer, the 95% margin of an accuracy can exceed ten points."""
+WORTHWHILE = 0.02
+"""The least gain in macro-F1 for which more labels are advised, and a difference that matters."""
+CHEAPER = 2
+
+
+def prices_of(
+    label: float | None, predictions: int | None, hour: float, tokens: float | None, api: bool
+) -> Prices | None:
+    if label is None and predictions is None:
+        return None
+    if label is None or predictions is None or (api and tokens is None):
+        raise InputError("To compare costs, give both --label-price and --predictions, and with an API --token-price.")
+    return Prices(label, predictions, hour, tokens or 0.0)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What bears on the decision, besides the scores and the prices."""
+
+    rare: RareClasses = field(default_factory=RareClasses)
+    chosen: int = 0  # labels that can't be tested on, as their rows are no random sample
+    unused: int = 0  # labels for which there was no time
+    drawn_share: float = 1.0  # of further labels, those that could be tested on
+    point_value: float | None = None
+
+
+class Decision(NamedTuple):
+    sentence: str
+    more_labels: bool = False
+
+
+class Gain(NamedTuple):
+    """The forecast for twice the labels."""
+
+    points: float
+    low: float
+    high: float
+
+
+def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int] = ()) -> Gain | None:
+    """A method that ran at one size is taken to lose the same share of its errors as the best that has a curve."""
+    source = trained if len(trained.curve) > 1 else best_of([trial for trial in trials if len(trial.curve) > 1])
+    if source is None:
+        return None
+    scores = [result.without(without).score for result in source.curve.values()]
+    if (ahead := extrapolate(list(source.curve), scores, 0, 2)) is None:
+        return None
+    share = (1 - trained.result.without(without).score) / max(1 - scores[-1], 1e-4)
+    return Gain(*(share * (score - scores[-1]) for score in ahead[1:]))
+
+
+def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
+    """The best of those that predict CHEAPER times as fast, and are not shown to be behind."""
+    limit = best.mean("seconds_per_prediction") / CHEAPER
+    quick = (trial for trial in trials if trial.status == "tested" and trial.contender.side != "baseline")
+    leads = {
+        trial: trial.result.lead_over(best.result) for trial in quick if trial.mean("seconds_per_prediction") < limit
+    }
+    return max((trial for trial, lead in leads.items() if lead.high >= 0), key=leads.__getitem__, default=None)
+
+
+def decision(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation | None = None) -> str:
+    """One line. `labels` are those that the user has."""
+    return _decided(trials, labels, prices, situation or Situation()).sentence
+
+
+def next_round(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation, rows: int) -> str:
+    """Whether labelling `rows` more is worth its price, as the decision has it."""
+    trained, worth = best_of(trials, "trained"), _decided(trials, labels, prices, situation).more_labels
+    assert trained
+    opening = f"Another round of {count(rows, 'label')} is {'not ' * (not worth)}worth its price"
+    opening += f" of {rows * prices.label:,.2f}" if prices else ""
+    if worth and trained.result.tested < FEWEST_TEST_ROWS:
+        return f"{opening}: too few rows are tested so far to say what it would add."
+    if not (gain := doubling_gain(trials, trained, situation.rare.set_aside)):
+        return f"{opening}, as far as can be told without a forecast."
+    doublings = math.log2(1 + rows / (labels + situation.unused))
+    worth_of = f" A point is worth {situation.point_value:,.2f} to you." if situation.point_value else ""
+    return f"{opening}: its forecast is {signed(Gain(*(doublings * own for own in gain)))}.{worth_of}"
+
+
+def _decided(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation) -> Decision:
+    trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
+    assert trained and best
+    rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
+    aside = situation.rare.set_aside
+    gain, lead = doubling_gain(trials, trained, aside), min(map(prompt.result.lead_over, rivals)) if prompt else None
+    worthwhile = labels * prices.label / situation.point_value / 100 if prices and situation.point_value else WORTHWHILE
+    constant = next(trial for trial in trials if trial.contender.side == "baseline")
+
+    def cost(rows: int) -> str:
+        return f", at a cost of {rows * prices.label:,.2f}" if prices else ""
+
+    if (tested := trained.result.tested) < FEWEST_TEST_ROWS:
+        more, small = FEWEST_TEST_ROWS - tested, f"Too close to tell: a test of {count(tested, 'row')} is too small"
+        if labels - situation.chosen >= FEWEST_TEST_ROWS or not situation.drawn_share:
+            return Decision(f"{small} to tell. Test on {more} more.")
+        more = math.ceil(more / situation.drawn_share)
+        return Decision(f"{small} to tell methods apart. Label about {more} more{cost(more)}, and ask again.", True)
+    top, guess = best.result.without(aside), constant.result.without(aside)
+    if top.score - top.margin <= max(_chance(guess.labels), guess.score):
+        return Decision(
+            "Too close to tell: no method is clearly better than guessing. Check that the labels follow from the "
+            "texts before you buy more."
+        )
+    if prompt and best is prompt and lead and lead.low > 0:
+        return Decision(
+            f"Just prompt: {prompt.title} is {_points(lead.mean)} better than any model trained on your labels."
+        )
+    if gain and gain.low > 0 and (net := gain.points - max(0, lead.mean if lead else 0)) >= worthwhile:
+        if situation.unused:
+            return Decision(
+                f"Use the labels you have, with a larger --minutes: there was time for {labels:,} of them, and twice "
+                f"as many would add about {_points(net, 0)}. Until then, use {best.title}."
+            )
+        rows, points = _rounded(labels), _points(net, int(net < 0.01))
+        return Decision(
+            f"Label about {rows:,} more rows, for about {points}{cost(rows)}. Until then, use {best.title}.", True
+        )
+    if prompt and lead and lead.high > WORTHWHILE and lead.low < -WORTHWHILE:
+        needed = prompt.result.tested * ((lead.high - lead.mean) / max(abs(lead.mean), WORTHWHILE)) ** 2
+        rows = _rounded(max(needed - tested, 20))
+        remedy = f"About {rows:,} more labelled rows{cost(rows)}{',' * bool(prices)} would"
+        if prompt.result.tested < tested and any(
+            trial.status == "untried" and trial.contender.after == prompt.title for trial in trials
+        ):
+            remedy = "Testing the prompt on all your rows, with a larger --minutes, may"
+        return Decision(
+            f"Too close to tell between prompting and training. {remedy} settle it. Until then, use {best.title}."
+        )
+    if prompt and best is prompt:
+        return Decision(f"Just prompt: {prompt.title} is about as good as a model trained on your labels, or better.")
+    outlook = (
+        f"twice as many would add about {_points(max(0, gain.points), 0)}"
+        if gain
+        else "they are too few to forecast more"
+    )
+    score = f"{100 * trained.result.without(aside).score:.0f} of 100"
+    score += f" without the rare {situation.rare.named(aside)}" if aside else ""
+    return Decision(f"Use the labels you have: {trained.title} scores {score}, and {outlook}.")
+
+
+def evidence(
+    trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation | None = None
+) -> Iterator[str]:
+    rare = (situation or Situation()).rare
+    trained, best = best_of(trials, "trained"), best_of(trials)
+    assert trained and best
+    result = best.result
+    yield (
+        f"Best with the labels you have: {best.title}, with a score of {100 * result.score:.1f} ± "
+        f"{100 * result.margin:.1f} and {(result.labels == result.predicted).mean():.0%} of {result.tested:,} held-out "
+        "rows right. The score is macro-F1, from 0 to 100, in which every class counts the same."
+    )
+    yield from rare.explain(result)
+    others = [trial for trial in trials if trial is not best and trial.status in ("tested", "dropped")]
+    leads = {trial: trial.result.lead_over(result) for trial in others}
+    yield "Against it, with 95% intervals:"
+    for trial, lead in sorted(leads.items(), key=lambda pair: -pair[1].mean):
+        rows = f", {'dropped after' if trial.status == 'dropped' else 'on'} {trial.result.tested:,} rows"
+        yield f"  {trial.title}: {signed(lead)}{rows if trial.result.tested < result.tested else ''}"
+    if any(lead.mean > 0 and trial.status == "tested" for trial, lead in leads.items()):
+        yield "A lead within a standard error does not displace the default, which is seldom far behind."
+    if cheaper := cheaper_than(best, trials):
+        times = best.mean("seconds_per_prediction") / cheaper.mean("seconds_per_prediction")
+        yield (
+            f"Cheaper, and within the interval: {cheaper.title}, at {signed(leads[cheaper])}, predicts {times:,.0f} "
+            "times as fast. --ship cheaper saves that one."
+        )
+    if gain := doubling_gain(trials, trained, rare.set_aside):
+        outlook = signed(gain) if max(map(abs, gain)) >= 0.0005 else "no gain"
+        apart = f", without the rare {rare.named(rare.set_aside)}" if rare.set_aside else ""
+        yield f"Forecast for {trained.title} with {2 * labels:,} labels{apart}: {outlook}."
+    for warning in dict.fromkeys(text for record in best.records for text in Run.of(record).warnings):
+        if warning != SUSPECT["classes_missing"][1]:  # from one fold, whereas the score is that of all
+            yield f"Warning about {best.title}: {warning}"
+    if prices:
+        yield from _running_costs([best, *(trial for trial in others if trial.status == "tested")], prices)
+    yield from _left_out(trials)
+
+
+def _left_out(trials: Sequence[Trial]) -> Iterator[str]:
+    untried = [trial for trial in trials if trial.status == "untried" and not trial.cause]
+    if untried:
+        names = (
+            f"{trial.title}{' on all rows' * bool(trial.contender.after)} ({max(1, round(trial.seconds / 60))})"
+            for trial in sorted(untried, key=lambda trial: trial.seconds)
+        )
+        yield f"Left untried or unfinished, with the minutes that each needs: {'; '.join(names)}."
+        yield "Repeat the command with a larger --minutes to go on from here."
+    if not any(trial.contender.side == "prompt" and trial.status in ("tested", "dropped") for trial in trials):
+        yield "No prompt has been tested, so this says nothing about prompting."
+    causes: dict[str, list[str]] = {}
+    for trial in (trial for trial in trials if trial.cause and not trial.contender.after):
+        causes.setdefault(trial.cause, []).append(trial.title)
+    yield from (f"Could not test {'; '.join(titles)}: {cause}" for cause, titles in causes.items())
+
+
+def total_cost(curve: Curve, size: int, prices: Prices) -> tuple[float, float]:
+    """What the labels cost, and what training and all predictions cost."""
+    cost = cost_of(curve, size, prices)
+    return curve.mean(size, "labels_used") * prices.label, cost.training + cost.prediction if cost else 0.0
+
+
+def _running_costs(trials: Sequence[Trial], prices: Prices) -> Iterator[str]:
+    costs: dict[str, float] = {}
+    for trial in (trial for trial in trials if trial.contender.side != "baseline"):
+        cost = cost_of(Curve(trial.title, "f1_macro", {0: dict(enumerate(map(Run.of, trial.records)))}), 0, prices)
+        costs[trial.title] = cost.training + cost.prediction if cost else math.inf
+    yield f"Total cost of {prices.predictions:,} predictions at {prices.hour:g} a machine hour; your labels are free:"
+    for title, total in sorted(costs.items(), key=lambda pair: pair[1]):
+        yield f"  {title}: {f'{total:,.2f}' if math.isfinite(total) else 'not reported'}"
+
+
+def _chance(labels: np.ndarray) -> float:
+    """The macro-F1 of guessing each class as often as it occurs."""
+    return 1 / len(np.unique(labels))
+
+
+def _points(score: float, digits: int = 1) -> str:
+    return f"{(shown := f'{100 * score:z.{digits}f}')} point{'' if shown == '1' else 's'}"
+
+
+def signed(lead: Difference | Gain) -> str:
+    return "{:+z.1f} points ({:+z.1f} to {:+z.1f})".format(*(100 * own for own in lead[:3]))
+
+
+def _rounded(rows: float) -> int:
+    return int(float(f"{rows:.2g}"))

@@ -1,0 +1,1 @@
+"""Labelling in rounds: which rows to propose, and reading back their labels."""

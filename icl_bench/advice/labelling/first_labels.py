@@ -1,0 +1,202 @@
+"""`advise` on a file with too few labels: a first batch to label, and guesses from the classes' names until then."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from icl_bench.advice.clock import Clock, OutOfTime
+from icl_bench.advice.contenders.sweep_design import (
+    ENGLISH,
+    MULTILINGUAL,
+    PROMPTED,
+    Choices,
+    first_wording,
+    reads_as_english,
+    why_no_prompt,
+)
+from icl_bench.advice.contenders.trials import LOADING
+from icl_bench.advice.labelling.class_list import declared_classes
+from icl_bench.advice.labelling.next_rows import embedded, varied
+from icl_bench.advice.labelling.rounds import Labelling
+from icl_bench.advice.labelling.unlabelled import Unlabelled
+from icl_bench.advice.result import Advice
+from icl_bench.advice.shipping import Winner, model_folder, ship
+from icl_bench.classifiers.classifier import Answer
+from icl_bench.classifiers.folders import read_manifest
+from icl_bench.classifiers.loading import from_record
+from icl_bench.data.cleaning import cleaning_notes
+from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
+from icl_bench.data.descriptions import Description, by_class
+from icl_bench.data.file_dataset import MAX_CLASSES, FileDataset
+from icl_bench.engine.cuts import counting_cuts
+from icl_bench.engine.model_cache import ModelCache
+from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.errors import InputError
+from icl_bench.methods.asked_wordings import Asked, why_too_long
+from icl_bench.methods.prompting.prompter import Prompter
+from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.tuning.linear_probe import LinearProbe, apply_head, fit_head, joined
+from icl_bench.sweep.grid import bundled_method
+from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.terminal import count
+
+CALIBRATION_ROWS, FEWEST_PROMPTED = 64, 16
+"""The most and the fewest texts from which the prompt's bias is taken."""
+AT_ONCE, CHARACTERS_AT_ONCE = 32, 2000
+"""The most that is prompted in one step, and so is lost when the time is up."""
+RESERVE, ROW_SECONDS = 5.0, 1e-4
+"""For saving the model, and for writing a row."""
+EMBEDDING_SHARE = 0.7
+"""Of the time, at most. The encoder comes first, as it answers many times as many rows a second as a prompt."""
+
+
+def first_labels(dataset: FileDataset, rows: Unlabelled, choices: Choices, clock: Clock, output_dir: Path) -> list[str]:
+    """The lines of `first_advice`."""
+    declared = declared_classes(dataset, choices.classes)
+    advice = first_advice(Labelling.of(dataset, rows, declared, output_dir), declared, choices, clock)
+    return [advice.decision, *advice.explanation]
+
+
+def first_advice(labelling: Labelling, declared: Sequence[Description], choices: Choices, clock: Clock) -> Advice:
+    """Writes the rows to label and, where the classes are known, the guesses and their model."""
+    rows, models = labelling.rows, ModelCache(labelling.output_dir)
+    spelt = {label_key(label): label for label in [*(entry["label"] for entry in declared), *labelling.classes]}
+    classes = tuple(sorted(spelt.values(), key=normalise_text))  # as in later rounds, whose prompts are then the same
+    if declared and len(classes) < 2:
+        raise InputError(f"--classes needs 2 to {MAX_CLASSES:,} different names, as refund,delivery,other.")
+    if len(pool := labelling.pool(choices.batch)) < 2:
+        raise InputError(
+            f"{rows.table.path.name} has {count(rows.labelled, 'labelled text')}, and {len(pool)} more to propose: too "
+            f"few. {' '.join(labelling.notes)}".strip()
+        )
+    texts, memo = rows.as_read(pool), models.cache / "folders"
+    encoder = LocalModel(choices.tuned_model or (ENGLISH if reads_as_english(joined(texts)) else MULTILINGUAL))
+    model = LocalModel(choices.model, chat="auto") if choices.model else LocalModel(PROMPTED, context=2048)
+    encoder, model = encoder.resolve(memo), model.resolve(memo)
+    clock.download(encoder)
+    clock.begin("Choosing varied rows")
+
+    def choose(among: np.ndarray, number: int) -> np.ndarray:
+        reserve = (1 - EMBEDDING_SHARE) * clock.budget
+        return among[varied(embedded(models.embedder(encoder), rows.as_read(among), number, clock, reserve), number)]
+
+    with counting_cuts() as cuts:
+        to_label, size = labelling.propose(choices.batch, choose)
+        lines, folder = ["With --classes or --descriptions, a model guesses the other rows' labels until then."], None
+        if declared:
+            dataset = replace(labelling.dataset, descriptions=list(declared))
+            guesser = _Guesser(dataset, classes, rows, models, clock)
+            lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))
+    lines += [*labelling.notes, *cuts.lines()]
+    lines += [rows.cleaning.account()] if rows.cleaning else cleaning_notes(texts, "--clean")
+    return Advice(
+        f"Label the {count(size, 'row')} in {to_label}, and repeat this command.",
+        pd.DataFrame(),
+        lines,
+        folder,
+        None,
+        to_label,
+    )
+
+
+class _Guesser:
+    """A prompt answers as many texts as the time allows. A classifier on embeddings learns from it, for the rest."""
+
+    def __init__(
+        self, dataset: FileDataset, classes: tuple[str, ...], rows: Unlabelled, models: ModelCache, clock: Clock
+    ) -> None:
+        self._dataset, self._classes, self._rows, self._models, self._clock = dataset, classes, rows, models, clock
+        self._texts = rows.as_read(list(rows.firsts.values()))
+        self._reserve = RESERVE + ROW_SECONDS * len(rows.texts)
+
+    def guess(self, encoder: LocalModel, model: LocalModel, no_prompt: str | None) -> tuple[list[str], Path]:
+        """Writes the guesses and saves a model. Returns what to tell, and the model's folder."""
+        entries, clock = by_class(self._dataset.descriptions, self._classes), self._clock
+        meanings = [": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries]
+        clock.begin("Embedding the texts")
+        embedder, reserve = self._models.embedder(encoder), max(self._reserve, (1 - EMBEDDING_SHARE) * clock.budget)
+        examples, vectors = embedder(meanings), embedded(embedder, self._texts, 1, clock, reserve)
+
+        prompt = self._winner("prompting", model, self._texts[:1])
+        no_prompt = no_prompt or why_too_long(Asked(model, prompt.spec.template, prompt.spec.setup))
+        answers: list[Answer] = []
+        if not no_prompt and (read := self._prompted(prompt.spec)):
+            winner = self._winner("prompting", model, read[:CALIBRATION_ROWS])
+            ship(winner, folder := model_folder(winner, self._models.output_dir), self._models)
+            answers = from_record(winner.spec, read_manifest(folder)["run"], models=self._models).answers(read)
+        else:
+            padding = ("",) * (len(self._dataset.columns) - 1)
+            winner = self._winner("linear_probe", encoder, [(text, *padding) for text in meanings])
+            ship(winner, folder := model_folder(winner, self._models.output_dir), self._models)
+        sources = ["prompt"] * len(answers)
+        if len(vectors) > len(answers):
+            labels = np.array([*range(len(meanings)), *(self._classes.index(str(label)) for label, _ in answers)])
+            head = fit_head(np.vstack([examples, vectors[: len(answers)]]), labels, len(meanings), LinearProbe.c)
+            probs = apply_head(head, vectors[len(answers) :])
+            answers += [(self._classes[own.argmax()], round(float(own.max()), 4)) for own in probs]
+            sources += ["embeddings"] * len(probs)
+        lines = [*self._written(answers, sources), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
+        return [
+            *lines,
+            f"To label other rows with {winner.title}: icl-bench predict {shlex.quote(str(folder))} FILE",
+        ], folder
+
+    def _prompted(self, spec: RunSpec) -> list[Text]:
+        """The first texts, each cut to fit, whose scores are now cached, with the states that later rounds need."""
+        assert isinstance(spec.model, LocalModel)
+        read: list[Text] = []
+        if self._clock.left < self._reserve + 2 * LOADING:
+            return read
+        self._clock.download(spec.model)
+        self._clock.begin("Labelling from the classes' names")
+        prompter, backend = Prompter.of(spec.context(self._models)), self._models.local(spec.model)
+        with suppress(OutOfTime), self._clock.leaving(self._reserve):
+            while part := self._texts[len(read) : len(read) + AT_ONCE]:
+                sizes = np.cumsum([sum(map(len, text)) for text in part])
+                part = prompter.shortened((), part[: max(1, int(np.searchsorted(sizes, CHARACTERS_AT_ONCE)))])
+                backend.states([prompter.prompt((), text) for text in part], spec.template.continuations, prompter.form)
+                read += part
+        return read if len(read) >= min(FEWEST_PROMPTED, len(self._texts)) else []
+
+    def _written(self, answers: list[Answer], sources: list[str]) -> list[str]:
+        found = {key: (*answer, by) for key, answer, by in zip(self._rows.firsts, answers, sources, strict=False)}
+        labels, confidences, by = zip(*(found.get(key, (None,) * 3) for key in self._rows.keys), strict=True)
+        columns = {"suggested_label": labels, "confidence": confidences, "suggested_by": by}
+        path = self._rows.write(self._models.output_dir / "suggested", range(len(labels)), columns)
+        counts = Counter(filter(None, labels))
+        shown = [f"{name} ({counts[name]:,})" for name in sorted(self._classes, key=lambda name: -counts[name])]
+        lines = [
+            f"Until then, {path} has guesses for {len(shown):,} classes: {some(shown, 20)}.",
+            "Nothing has tested them, and they lean toward classes of equal size. "
+            f"A prompt made {by.count('prompt'):,}, and a classifier on embeddings {by.count('embeddings'):,}.",
+        ]
+        if blank := labels.count(None):
+            lines.append(f"The time ran out before {count(blank, 'row')}: repeat the command to go on from there.")
+        return lines
+
+    def _winner(self, name: str, model: LocalModel, texts: list[Text]) -> Winner:
+        """A prompt takes its bias from `texts` and reads no label. For a classifier, they describe the classes."""
+        labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
+        corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
+        wording, method = first_wording(self._dataset), bundled_method(name).for_model(model)
+        setup = Setup(scoring="batch", prompt=wording, overflow="truncate", split="pooled", train_size="full")
+        method.check_model(name, model, setup := method.resolve_defaults(setup))
+        spec = RunSpec(
+            names={"model": Path(model.name).name, "dataset": str(self._dataset.title()), "method": name},
+            model=model,
+            dataset=self._dataset,
+            method=method,
+            setup=setup,
+            template=self._dataset.wording(wording, self._classes),
+            data=corpus.digest,
+            data_dir=None,
+            output_dir=self._models.output_dir,
+        )
+        title = "prompting {}" if setup.prompt else "the classes' names on {} embeddings"
+        return Winner(title.format(spec.names["model"]), spec, Task(corpus, spec.template, setup), None)

@@ -1,0 +1,1 @@
+"""Which runs narrow a break-even point's interval most."""

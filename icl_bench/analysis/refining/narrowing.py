@@ -1,0 +1,172 @@
+"""`refine --until`: from the stored runs alone to the next round's commands, so that it resumes at any point."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from icl_bench.analysis.best_against_best import SIDES, Study, study_of
+from icl_bench.analysis.cells import Settings, grouped, settings
+from icl_bench.analysis.curves import TEST_ROWS, Curve, Panel
+from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
+from icl_bench.analysis.refining.refine import Point, Step, steps_for
+from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
+from icl_bench.analysis.statistics.sides import PAIRS, Pair
+from icl_bench.tracking.runs import NONE, Run
+
+OVERHEAD = 0.05
+"""Seconds that a run takes beyond those in its record."""
+Key = tuple[Settings, int]
+"""A curve and a size, from one round to the next."""
+
+
+class Status(NamedTuple):
+    panel: Panel
+    pair: Pair
+    result: BreakEven
+    stop: Stop | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.panel.title}, {SIDES[self.pair[0]]} against {SIDES[self.pair[1]]}"
+
+
+@dataclass
+class Narrowing:
+    """`rows_at_hand` gives the test rows that a run would have with no `test_size`."""
+
+    factor: float
+    rows_at_hand: Callable[[Run], int]
+    asked: dict[Key, set[int]] = field(default_factory=dict)  # the seeds that were launched, which may have failed
+
+    def next_steps(self, panels: Sequence[Panel], seconds: float) -> tuple[list[Status], list[Step], float]:
+        """Each crossing's state, and a round of runs with the seconds that they should take.
+
+        Tuning against prompting comes first, and the combined side's crossings get the time that is left.
+        """
+        families = [family for own in grouped(panels, _rows_but_for_size).values() for family in _families(own)]
+        steps: list[Step] = []
+        statuses, spent = [], 0.0
+        for pair in PAIRS:
+            waiting = bool(steps)
+            for family in families:
+                known = [(panel, band) for panel, study in family if (band := study.sides.band(pair))]
+                if not known:
+                    continue
+                stop = None
+                if not waiting:
+                    own, cost, stop = self._round(family, pair, seconds - spent)
+                    steps, spent = steps + own, spent + cost
+                statuses.append(Status(known[-1][0], pair, crossing_of(known[-1][1]), stop))
+        for step in steps:
+            for size in step.sizes:
+                self.asked.setdefault(_key(step.curve, size, step.test_size), set()).update(step.seeds)
+        return statuses, steps, spent
+
+    def _round(
+        self, family: Sequence[tuple[Panel, Study]], pair: Pair, seconds: float
+    ) -> tuple[list[Step], float, Stop | None]:
+        panel, study = family[-1]
+        if len(family) > 1 and (left := self._left_behind(*family[-2], panel))[0]:
+            return (*left, None) if left[1] <= seconds else ([], 0, "budget")
+        if not len(study.sides.sizes(*pair)):
+            return [], 0, "refused"
+        market = self._market(panel, study)
+        while not (bought := next_round(study.sides, pair, market, self.factor, seconds)).stop:
+            if steps := self._steps(panel, study, bought):
+                return steps, bought.seconds, None
+            if bought.rows == 1 and bought.seeds.keys() <= market.refused:
+                return [], 0, "refused"
+            refused = market.refused | (bought.seeds.keys() if bought.rows == 1 else set())
+            market = replace(market, refused=frozenset(refused), more_rows=market.more_rows if bought.rows == 1 else 1)
+        return [], 0, bought.stop
+
+    def _market(self, panel: Panel, study: Study) -> Market:
+        """A cell's price is its median run's, which leaves out loading the model and filling the caches."""
+        example, ids = study.cells[0][0].example, [run.rows.ids for run in study.cells[0][1].values() if run.rows]
+        seconds = [_median(runs.values(), "seconds") + OVERHEAD for _, runs in study.cells]
+        of_rows = [_median(runs.values(), "seconds_per_prediction") * panel.test_rows for _, runs in study.cells]
+        limited = example.params.get("test_size") == str(int(example.metrics["test_rows"]))
+        assert example.rows
+        return Market(
+            np.array(seconds),
+            np.array(of_rows),
+            smallest=max(2, int(example.rows.labels.max()) + 1),
+            largest=panel.train_rows,
+            more_rows=max(1, self.rows_at_hand(example) / panel.test_rows) if limited else 1,
+            same_rows=all(np.array_equal(np.sort(own), np.sort(ids[0])) for own in ids),
+        )
+
+    def _steps(self, panel: Panel, study: Study, bought: Round) -> list[Step]:
+        curves, test_size = list(dict.fromkeys(curve for curve, _ in study.cells)), None
+        if bought.rows > 1:
+            test_size = str(math.ceil(bought.rows * panel.test_rows - 1e-6))
+        points: list[Point] = []
+        for (contender, labels), seeds in bought.seeds.items():
+            size = (curve := curves[contender]).labels_read.get(labels, labels)
+            had = {} if test_size else curve.runs.get(size, {})
+            points += self._points(study, curve, size, had, seeds, test_size)
+        return [replace(step, all_labels=panel.train_rows, test_size=test_size) for step in steps_for(points)]
+
+    def _points(
+        self, study: Study, curve: Curve, size: int, had: Iterable[int], seeds: int, test_size: str | None
+    ) -> list[Point]:
+        """The seeds that most other cells have come first. A cell is given up once as many failed as it takes."""
+        had = set(had)
+        failed = self.asked.get(_key(curve, size, test_size), set()) - had
+        if len(failed) >= max(2, len(had)):
+            return []
+        known = Counter(seed for _, runs in study.cells for seed in sorted(runs))
+        order = chain((seed for seed, _ in known.most_common()), count(max(known) + 1))
+        fresh = (seed for seed in order if seed not in had and seed not in failed)
+        return [(curve, size, seed) for seed in islice(fresh, max(0, seeds - len(had)))]
+
+    def _left_behind(self, panel: Panel, study: Study, larger: Panel) -> tuple[list[Step], float]:
+        """What matters on fewer test rows and is missing on more, as when a move there was interrupted."""
+        test_size, market = larger.curves[0].example.params.get("test_size", "null"), self._market(panel, study)
+        there = {_key(curve, size): runs for curve in larger.curves for size, runs in curve.runs.items()}
+        prices, cost = market.seconds + (larger.test_rows / panel.test_rows - 1) * market.row_seconds, 0.0
+        points: list[Point] = []
+        for cell, (curve, size) in _kept(study).items():
+            own = self._points(study, curve, size, there.get(_key(curve, size, test_size), ()), ENOUGH_SEEDS, test_size)
+            points, cost = points + own, cost + len(own) * prices[cell]
+        return [replace(step, test_size=test_size) for step in steps_for(points)], cost
+
+
+def _rows_but_for_size(panel: Panel) -> Settings:
+    return tuple((key, panel.curves[0].example.params.get(key, NONE)) for key in TEST_ROWS if key != "test_size")
+
+
+def _families(panels: Sequence[Panel]) -> list[list[tuple[Panel, Study]]]:
+    """A study goes on at a larger `test_size` once half of what matters in it has been run there."""
+    families: list[list[tuple[Panel, Study]]] = []
+    for panel in sorted(panels, key=lambda panel: panel.test_rows):
+        if study := study_of(panel.curves):
+            there = {_key(curve, size, "") for curve in panel.curves for size in curve.sizes}
+            kept = [_key(*cell, "") in there for cell in _kept(families[-1][-1][1]).values()] if families else [False]
+            if np.mean(kept) < 0.5:
+                families.append([])
+            families[-1].append((panel, study))
+    return families
+
+
+def _kept(study: Study) -> dict[int, tuple[Curve, int]]:
+    """By cell: the curve and the size of those that are worth running on more rows."""
+    cells = {cell: study.cells[cell][0] for cell in np.flatnonzero(worth_keeping(study.sides)).tolist()}
+    return {cell: (curve, curve.labels_read[study.sides.table.labels[cell]]) for cell, curve in cells.items()}
+
+
+def _key(curve: Curve, size: int, test_size: str | None = None) -> Key:
+    """A curve's `sampling` is that of its first size that has one, as runs on all rows or on none have no such key."""
+    examples = [next(iter(runs.values())) for runs in curve.runs.values()]
+    run = next((run for run in examples if "sampling" in run.params), examples[0])
+    rows = ("test_size", run.params.get("test_size", "null") if test_size is None else test_size)
+    return (*settings(run, ("seed", "train_size", "test_size")), rows), size
+
+
+def _median(runs: Iterable[Run], metric: str) -> float:
+    return float(np.median([run.metrics.get(metric, 0.0) for run in runs]))

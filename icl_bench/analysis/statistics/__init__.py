@@ -1,0 +1,1 @@
+"""Intervals, differences and crossings, as functions of arrays."""

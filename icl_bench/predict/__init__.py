@@ -1,0 +1,1 @@
+"""`predict`: a classifier applied to a file of any length."""

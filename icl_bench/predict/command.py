@@ -1,0 +1,125 @@
+"""`icl-bench predict`: a shipped model or a finished run, applied to a file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icl_bench.classifiers.confidence import review_threshold
+from icl_bench.classifiers.loading import load
+from icl_bench.data.formats.base import ReadOptions
+from icl_bench.data.tables import Table, open_table
+from icl_bench.data.writing import WORKBOOK_ROWS, WRITTEN, check_destination, new_columns, write_rows
+from icl_bench.engine.cuts import cut_line
+from icl_bench.errors import InputError
+from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks, Contents
+from icl_bench.predict.streaming import Options, answer_all, blocks_of
+from icl_bench.terminal import count, progress, say
+
+NAMED_CLASSES = 20
+Answers = Iterator[tuple[np.ndarray, np.ndarray]]
+"""Rows' labels and confidences, many at a time. Where there is none, they are -1 and minus infinity."""
+
+
+def predict_file(
+    run: str,
+    path: Path,
+    out: Path | None,
+    columns: Sequence[str] | None,
+    reading: ReadOptions,
+    output_dir: Path,
+    target_accuracy: float | None = None,
+    apostrophes: bool = True,
+    options: Options | None = None,
+) -> Path:
+    """`run` is a run's id or a shipped folder. Every row stays, in its place. One with no text gets no label."""
+    predictor, options = load(run, output_dir), options or Options()
+    options.check(predictor)
+    if len(columns := columns or predictor.columns) != len(predictor.columns):
+        raise InputError(f"The run reads {', '.join(predictor.columns)}: give --text once for each, in that order.")
+    if target_accuracy is not None and predictor.held_out is None:
+        raise InputError("--target-accuracy needs confidences on held-out labelled rows, and this model has none.")
+    launcher, table = options.launcher(output_dir), open_table(path, {"dataset.text": columns}, reading, streamed=True)
+    ending, state = path.suffix if path.suffix.lower() in WRITTEN else ".xlsx", _state(path)
+    check_destination(out := out or path.with_name(f"{path.stem}.predicted{ending}"), path)
+    with blocks_of(predictor, table, reading, options, output_dir) as (blocks, contents):
+        if not contents.texts:
+            raise InputError(f"{path.name} has no row with a text.")
+        if out.suffix.lower() == ".xlsx" and contents.rows > WORKBOOK_ROWS:
+            raise InputError(f"A workbook holds {WORKBOOK_ROWS:,} rows, not {contents.rows:,}. End --out in .csv.")
+        answer_all(predictor, blocks, contents, options, output_dir, launcher)
+        if _state(path) != state:
+            raise InputError(f"{path.name} has changed since predict read it. Repeat the command.")
+        (answers, cuts), classes = blocks.answers(contents), predictor.about["classes"]
+        for reader, cut in cuts.items():
+            say(cut_line(reader, cut, contents.texts))
+        for note in contents.notes if cuts else ():
+            say(note)
+        _say_counts(classes, _by_row(blocks, contents, answers))
+        kinds: dict[str, type] = {"label": str, "confidence": float}
+        threshold = None
+        if target_accuracy is not None and predictor.held_out:
+            kinds["needs_review"] = bool
+            threshold = _threshold(*predictor.held_out, target_accuracy, _by_row(blocks, contents, answers))
+        added = dict(zip(new_columns(table, list(kinds), "predicted_"), kinds.values(), strict=True))
+        rows = _labelled(table, contents, classes, _by_row(blocks, contents, answers), threshold)
+        marked = write_rows(out, table, rows, added, apostrophes)
+    if marked:
+        say(
+            f"Put an apostrophe before {count(marked, 'cell')} that a spreadsheet would run as a formula. "
+            "--no-apostrophes leaves them as they are."
+        )
+    return out
+
+
+def _state(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
+
+
+def _by_row(blocks: Blocks, contents: Contents, answers: np.ndarray) -> Answers:
+    for numbers in blocks.numbers(contents):
+        labels, steps = answers[numbers].T
+        yield labels, np.where(steps < 0, -np.inf, steps / CONFIDENCE_STEPS)
+
+
+def _say_counts(classes: Sequence[str], answers: Answers) -> None:
+    blank, *counts = np.sum([np.bincount(labels + 1, minlength=len(classes) + 1) for labels, _ in answers], axis=0)
+    given = sorted((pair for pair in zip(classes, counts, strict=True) if pair[1]), key=lambda pair: -pair[1])
+    shares = [f"{name} {number:,}" for name, number in given[:NAMED_CLASSES]]
+    shares += [f"and {len(given) - NAMED_CLASSES:,} more"] * (len(given) > NAMED_CLASSES)
+    say(f"Labelled {count(sum(counts), 'row')}: {', '.join(shares)}.")
+    if blank:
+        say(f"No label for {count(blank, 'row')}: there was no text, or the model's answer was none of the labels.")
+
+
+def _threshold(held_out: np.ndarray, right: np.ndarray, target: float, answers: Answers) -> float:
+    """The confidence below which a row needs review."""
+    if (threshold := review_threshold(held_out, right, target)) is None:
+        say(
+            f"An accuracy of {100 * target:g}% cannot be reached: not even the surest of the {len(right):,} "
+            "held-out rows show it. Every row needs review. Lower the target, or label more rows."
+        )
+        return np.inf
+    marked, rows = np.sum([((own < threshold).sum(), len(own)) for _, own in answers], axis=0)
+    say(
+        f"For an accuracy of {100 * target:g}%, review {count(marked, 'row')} with a confidence below "
+        f"{threshold:.3f}. That leaves {1 - marked / rows:.0%} of the rows labelled without review."
+    )
+    return threshold
+
+
+def _labelled(
+    table: Table, contents: Contents, classes: Sequence[str], answers: Answers, threshold: float | None
+) -> Iterator[list[Any]]:
+    rows, names = table.rows(), [*classes, None]
+    with progress("Writing", contents.rows) as advance:
+        for labels, confidences in answers:
+            for label, own, (_, cells) in zip(labels.tolist(), confidences.tolist(), rows, strict=False):
+                yield [
+                    *cells,
+                    names[label],
+                    None if own < 0 else own,
+                    *([] if threshold is None else [own < threshold]),
+                ]
+            advance(len(labels))

@@ -1,0 +1,144 @@
+"""An encoder in int8 or bfloat16, once a sample of the texts has shown that its answers are those of float32.
+
+A lower precision changes a label only where two classes are nearly tied. So such texts are computed again in float32,
+and the sample says how near a tie must be.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from icl_bench.classifiers.classifier import Apply
+from icl_bench.classifiers.loading import from_logits
+from icl_bench.data.corpus import Text
+from icl_bench.engine.cuts import counting_cuts
+from icl_bench.errors import InputError, NonFinite
+from icl_bench.files import write_atomically
+from icl_bench.terminal import count, say
+
+if TYPE_CHECKING:
+    from icl_bench.classifiers.encoder import Encoder
+
+PRECISIONS = ("auto", "float32", "int8", "bfloat16")
+FEWEST_TEXTS = 10_000
+"""With fewer, `auto` stays in float32: the preparation would take most of the time that it saves."""
+FITTED_TEXTS, FITTED_TOKENS, CHECKED_TEXTS = 200, 8192, 1000
+CHANGED = 0.003
+"""The share of the checked labels that may still differ. With 3 of 1,000, the odds that over 1% of all do are 1%."""
+MOST_REPEATED, MOST_SHIFT = 0.3, 0.02
+"""A precision is refused if more of the texts need float32 too, or if confidences move further on average."""
+CHOICE, GRAPH = "precision.json", "int8.onnx"
+Logits = Callable[[Sequence[Text]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Choice:
+    precision: str
+    account: str = ""  # for the user
+    margin: float = 0.0  # a text whose two best logits are no further apart is computed again
+
+
+def check(precision: str, exact: np.ndarray, rough: np.ndarray) -> Choice:
+    """From the logits of the same texts in float32 and in `precision`, [text, class]."""
+    gaps, changed = top_gaps(rough), exact.argmax(axis=1) != rough.argmax(axis=1)
+    too_many = np.sort(gaps[changed])[::-1][int(CHANGED * len(gaps)) :]
+    margin = float(too_many.max(initial=0))
+    repeated = gaps <= margin
+    sure, roughly = (special.softmax(logits, axis=1).max(axis=1) for logits in (exact, rough))
+    shift, agreed = np.mean(np.abs(sure - roughly) * ~repeated), np.mean(repeated | ~changed)
+    found = f"On {count(len(gaps), 'text')} of this file, {precision} gave the label of float32"
+    found += f" for {1 - changed.mean():.1%}"
+    found += f", and for {agreed:.1%} with the closest {repeated.mean():.1%} done again in float32" * bool(margin)
+    found += f". Confidences moved by {shift:.3f} on average."
+    if repeated.mean() > MOST_REPEATED or shift > MOST_SHIFT:
+        return Choice("float32", f"{found} That is too rough, so all texts take float32.")
+    return Choice(precision, f"{found} Using {precision}.", margin)
+
+
+def top_gaps(logits: np.ndarray) -> np.ndarray:
+    best = np.partition(logits, -2, axis=1)
+    return best[:, -1] - best[:, -2]
+
+
+def read_choice(work: Path) -> Choice | None:
+    return Choice(**json.loads((work / CHOICE).read_bytes())) if (work / CHOICE).exists() else None
+
+
+def in_precision(
+    folder: Path, manifest: dict[str, Any], asked: str, work: Path, sample: Callable[[], Sequence[Text]]
+) -> Apply:
+    """The choice is made once, and kept in `work`. `sample` gives different texts, in a random order."""
+    from icl_bench.classifiers.encoder import open_encoder
+
+    encoder = open_encoder(folder, manifest)
+    suited = _suited_to(encoder) if asked == "auto" else asked
+    choice = read_choice(work)
+    if choice is None or (choice.precision == "int8" and not (work / GRAPH).exists()):
+        with counting_cuts():  # they count when their turn comes
+            choice = _choose(encoder, folder, manifest, suited, work, sample())
+        write_atomically(work / CHOICE, json.dumps(asdict(choice)))
+        if choice.account:
+            say(choice.account)
+    if choice.precision == "float32" or choice.precision != suited:  # as when a CPU's work goes on with a GPU
+        return from_logits(encoder.logits)
+    rough = _rough(encoder, folder, manifest, suited, work)
+
+    def logits(texts: Sequence[Text]) -> np.ndarray:
+        if len(close := np.flatnonzero(top_gaps(found := rough(texts)) <= choice.margin)):
+            found[close] = encoder.logits([texts[at] for at in close.tolist()])
+        return found
+
+    return from_logits(logits)
+
+
+def _suited_to(encoder: "Encoder") -> str:
+    import torch
+
+    if encoder.model.device.type == "cpu":
+        return "int8"
+    return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+
+
+def _choose(
+    encoder: "Encoder", folder: Path, manifest: dict[str, Any], precision: str, work: Path, sample: Sequence[Text]
+) -> Choice:
+    if precision == "float32" or not encoder.inputs:
+        return Choice("float32", "This model runs in float32 only." * (precision != "float32"))
+    say(f"Checking {precision} against float32.")
+    apart = min(FITTED_TEXTS, len(sample) // 2) if precision == "int8" else 0
+    checked = sample[apart : apart + CHECKED_TEXTS]
+    try:
+        if precision == "int8":
+            write_atomically(work / GRAPH, int8_graph(encoder, folder, manifest, sample[: apart or 1]))
+        rough = _rough(encoder, folder, manifest, precision, work)(checked)
+    except (InputError, NonFinite) as error:
+        return Choice("float32", f"{error} So all texts take float32.")
+    return check(precision, encoder.logits(checked), rough)
+
+
+def int8_graph(encoder: "Encoder", folder: Path, manifest: dict[str, Any], texts: Sequence[Text]) -> bytes:
+    """Fitted to the first of `texts`."""
+    from icl_bench.classifiers.encoder import batches_of
+    from icl_bench.classifiers.onnx_model import BATCH_TOKENS, load_graph, open_session
+    from icl_bench.predict.int8 import quantise
+
+    tokens = encoder.tokenised(texts)
+    enough = 1 + np.searchsorted(np.cumsum(list(map(len, tokens["input_ids"]))), FITTED_TOKENS)
+    tokens = {key: rows[:enough] for key, rows in tokens.items()}
+    feeds = (encoder.padded(tokens, batch) for batch in batches_of(tokens, BATCH_TOKENS))
+    quantise(graph := load_graph(folder, manifest), feeds, open_session)
+    return graph.SerializeToString()
+
+
+def _rough(encoder: "Encoder", folder: Path, manifest: dict[str, Any], precision: str, work: Path) -> Logits:
+    from icl_bench.classifiers.encoder import open_encoder
+    from icl_bench.classifiers.onnx_model import OnnxEncoder
+
+    return (
+        OnnxEncoder(encoder, work / GRAPH) if precision == "int8" else open_encoder(folder, manifest, precision)
+    ).logits

@@ -1,0 +1,31 @@
+"""What earlier releases stored, as this one reads it. The files themselves are never rewritten."""
+
+from typing import Any
+
+MOVED_TARGETS = {
+    f"icl_bench.{old}.{name}": f"icl_bench.{new}.{name}"
+    for old, new, names in [
+        ("data.hub", "data.hub_dataset", "HubDataset"),
+        ("data.own", "data.file_dataset", "FileDataset SampleDataset"),
+        ("engine.api_model", "engine.models.api_model", "ApiModel"),
+        ("engine.local_model", "engine.models.local_model", "LocalModel"),
+        ("methods.cond_acc", "methods.ordering.cond_acc", "CondAcc"),
+        ("methods.finetune", "methods.tuning.finetune", "Finetune"),
+        ("methods.instruction_tune", "methods.tuning.instruction_tune", "InstructionTune InstructionTuneIcl"),
+        ("methods.ordering", "methods.ordering.selectors", "GlobalE LocalE Oracle PdoFewShot PdoU PdoUP RandomOrder"),
+        ("methods.prompting", "methods.prompting.icl", "Icl Prompting"),
+        ("methods.similar", "methods.prompting.icl_similar", "IclSimilar"),
+    ]
+    for name in names.split()
+}
+"""Where each class that a record names by an old path is today. A class that moves gets a row here."""
+
+
+def with_moved_targets(config: Any) -> Any:
+    """A stored config, with today's path in each `_target_`."""
+    if not isinstance(config, dict):
+        return config
+    return {
+        key: MOVED_TARGETS.get(value, value) if key == "_target_" else with_moved_targets(value)
+        for key, value in config.items()
+    }
