@@ -17,6 +17,9 @@ from benchmarks.common import parser, planned
 from icl_bench.analysis.forecast import LAW, PowerLaw, extrapolate
 from icl_bench.analysis.statistics.differences import squared_margins
 from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.task import Task
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.runs import RowResults
 
@@ -37,8 +40,8 @@ def measure(name: str, data_dir: str, folder: Path) -> list[dict[str, Any]]:
         for size in SIZES:
             scores, rows = [], []
             for seed in range(SEEDS):
-                own = replace(task, corpus=corpus, setup=replace(task.setup, seed=seed, train_size=size))
-                said, labels = spec.method.run(own, spec.context(models)).predictions.labels, corpus.labels[own.test]
+                own = Task(corpus, spec.context(models)).with_setup(seed=seed, train_size=size)
+                said, labels = evaluate(fit_method(spec.method, own), own).predicted, corpus.labels[own.test]
                 scores.append(f1_macro(labels, said[0]))
                 rows.append((own.test, contributions(RowResults(own.test, labels, said), "f1_macro")))
             of_seeds, factor = squared_margins(np.var(scores, ddof=1) / SEEDS, SEEDS)

@@ -16,7 +16,6 @@ import pandas as pd
 import icl_bench
 from benchmarks.common import command, isolated, labelled_texts, parser, planned, timed
 from icl_bench.advice.shipping import Winner, ship
-from icl_bench.engine.model_cache import ModelCache
 
 SAMPLE = 400
 
@@ -26,7 +25,7 @@ def trained(rows: pd.DataFrame, folder: Path, *method: str) -> str:
     [(spec, task)] = planned(
         ["dataset=file", f"dataset.path={path}", "train_size=full", f"output_dir={folder}", *method]
     )
-    ship(Winner(spec.id, spec, task, None), folder / "model", ModelCache(folder))
+    ship(Winner(spec.id, spec, task, None), folder / "model")
     return str(folder / "model")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import icl_bench
 from benchmarks.common import command, isolated, parser, planned, sampled, timed
+from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.sweep.planning.overrides import literal
 
 CHOSEN_ON = ["financial_phrasebank", "subj", "trec", "tweet_irony", "tweet_offensive"]
@@ -40,11 +41,11 @@ def one_pass(arguments: list[str]) -> tuple[int, float, float]:
     spec, task = runs[0]
     rows = {row for _, own in runs for row in (*own.labelled, *own.test, *own.split.train[: max(0, 256 - own.size)])}
     texts, models = task.texts(sorted(rows)), ModelCache(spec.output_dir)
-    prompting = timed(lambda: spec.method.prompter(spec.context(models)).scores([()], texts))[0]
+    prompting = timed(lambda: Prompter.of(spec.context(models)).scores([()], texts))[0]
     return (
         len(texts),
         prompting,
-        timed(lambda: models.embedder(spec.method.helpers()[0])(list(map(" ".join, texts))))[0],
+        timed(lambda: models.embedder(spec.traits.helpers[0])(list(map(" ".join, texts))))[0],
     )
 
 

@@ -1,5 +1,6 @@
 """Racing against the full search of 24 orderings on 256 dev rows: its accuracy, and its time beside lm-eval's."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,6 +8,8 @@ import icl_bench
 from benchmarks.common import isolated, parser, planned, timed
 from benchmarks.scoring import LABELS, peer
 from icl_bench.analysis.statistics.differences import paired_difference
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 
 SAMPLE = 32
 SEARCHES = {
@@ -26,8 +29,9 @@ def choosing_time(model: str, data_dir: str | None) -> tuple[float, int]:
     [(spec, task)] = planned(line)
     with TemporaryDirectory() as folder:
         (models := ModelCache(Path(folder))).local(spec.model).scorer.logprobs(["Warm up"], LABELS)
-        seconds, outcome = timed(lambda: spec.method.run(task, spec.context(models)))
-    return seconds, int(outcome.metrics["prompts_computed"])
+        task = replace(task, context=spec.context(models))
+        seconds, result = timed(lambda: evaluate(fit_method(spec.method, task), task))
+    return seconds, int(result.metrics["prompts_computed"])
 
 
 def speed(model: str, data_dir: str | None) -> None:

@@ -18,6 +18,9 @@ from icl_bench.analysis.best_against_best import study_of
 from icl_bench.analysis.curves import Curve
 from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.task import Task
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.runs import RowResults, Run
 
@@ -46,8 +49,8 @@ def measure(name: str, data_dir: str, folder: Path) -> Runs:
         for seed in range(SEEDS):
             for size in SIZES + RIVALS * (method == "linear_probe"):
                 seeds = replace(task.setup.seeds, labels=SEEDS + seed) if size in RIVALS else task.setup.seeds
-                own = replace(task, corpus=corpus, setup=replace(task.setup, seed=seed, seeds=seeds, train_size=size))
-                said, labels = spec.method.run(own, spec.context(models)).predictions.labels, corpus.labels[own.test]
+                own = Task(corpus, spec.context(models)).with_setup(seed=seed, seeds=seeds, train_size=size)
+                said, labels = evaluate(fit_method(spec.method, own), own).predicted, corpus.labels[own.test]
                 curve, role = (f"probe of {size}", "general") if size in RIVALS else (method, "specialised")
                 scores, rows = {"f1_macro": f1_macro(labels, said[0])}, RowResults(own.test, labels, said)
                 run = Run("", "finished", {}, scores, {"role": role}, rows=rows)

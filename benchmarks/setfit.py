@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import device, isolated, parser, planned, timed
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 from icl_bench.metrics import f1_macro
 
 
@@ -14,13 +16,10 @@ def ours(line: list[str]) -> list[tuple[float, float]]:
     """Seconds from loading to the last prediction, and macro-F1, for each run."""
     import sentence_transformers  # noqa: F401  so that neither side's clock counts its imports
 
-    from icl_bench.engine.model_cache import ModelCache
-
     found = []
     for spec, task in planned(line):
-        context = spec.context(ModelCache(spec.output_dir))
-        seconds, outcome = timed(lambda: spec.method.run(task, context))  # noqa: B023
-        found.append((seconds, f1_macro(task.corpus.labels[task.test], outcome.predictions.labels[0])))
+        seconds, result = timed(lambda: evaluate(fit_method(spec.method, task), task))  # noqa: B023
+        found.append((seconds, result.metrics["f1_macro"]))
     return found
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from icl_bench.engine.scoring.scorer import load_scorer
     from icl_bench.report_parts import figures, tables
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Prices",
     "advise",

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 
@@ -43,3 +45,14 @@ def replacing(path: Path, draft_name: str) -> Iterator[BinaryIO]:
         raise unwritable(path, error) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """An empty folder, which replaces `folder` only once it is whole."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        (draft := Path(scratch, "draft")).mkdir()
+        yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.replace(folder)

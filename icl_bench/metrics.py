@@ -28,7 +28,7 @@ def ece(labels: np.ndarray, probs: np.ndarray, bins: int = ECE_BINS) -> float:
     return float(np.abs(confidence - correct).sum() / len(labels))
 
 
-def evaluate(labels: np.ndarray, predicted: np.ndarray, probs: np.ndarray | None) -> dict[str, float]:
+def scores(labels: np.ndarray, predicted: np.ndarray, probs: np.ndarray | None) -> dict[str, float]:
     metrics = {"accuracy": accuracy(labels, predicted), "f1_macro": f1_macro(labels, predicted)}
     metrics["unparsed_share"] = float((predicted < 0).mean())
     return metrics if probs is None else metrics | {"ece": ece(labels, probs)}

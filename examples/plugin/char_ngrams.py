@@ -13,13 +13,10 @@ from icl_bench.methods.baselines import Baseline
 class CharNgrams(Baseline):
     longest: int = 4
 
-    role = "specialised"
-
     def fit(self, task):
-        """Returns a function from texts to probabilities, [text, class]. A text is a tuple of its columns."""
+        """A text is a tuple of its columns, and an estimator gets them joined by a space."""
         model = make_pipeline(
             TfidfVectorizer(analyzer="char", ngram_range=(2, self.longest), sublinear_tf=True),
             LogisticRegression(C=100, class_weight="balanced", max_iter=1000),
         )
-        model.fit(map(" ".join, task.texts(task.labelled)), task.corpus.labels[task.labelled])
-        return lambda texts: model.predict_proba(map(" ".join, texts))
+        return model.fit(map(" ".join, task.texts(task.labelled)), task.corpus.labels[task.labelled])

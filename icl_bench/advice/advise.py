@@ -30,7 +30,7 @@ from icl_bench.devices import visible_gpus
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import BenchError, InputError
-from icl_bench.methods.task import ValidationTask
+from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.execution.progress import try_sync
 from icl_bench.sweep.summary import finished_runs
@@ -42,11 +42,6 @@ RESERVE, RESERVED_SHARE = 25.0, 0.5
 """Seconds that are kept for the model's folder, MLflow and the report, and the most of the budget that they take."""
 ROUND_RESERVE = 10.0
 """And those for measuring the last round and choosing the next."""
-
-
-def advise(dataset: FileDataset, choices: Choices, prices: Prices | None, output_dir: Path) -> bool:
-    """Prints the decision as the first line of standard output. Says whether all that the user asked for worked."""
-    return give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True)).complete
 
 
 def give_advice(
@@ -99,10 +94,13 @@ def give_advice(
 
         clock.begin("Saving the model")
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
-        winner, to_label = Winner(shipped.title, spec, spec.task(command.corpora), shipped.result), None
+        winner, to_label = (
+            Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result),
+            None,
+        )
         folder = Path(f"{model_folder(winner, output_dir)}{'' if shipped is best else '-cheaper'}")
         with counting_cuts():
-            ship(winner, folder, command.worker.models, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
+            ship(winner, folder, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
             show(f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
             if labelling and batch and default.status == "tested":
                 clock.begin("Choosing the next rows to label")
@@ -128,13 +126,12 @@ def _encoder(trial: Trial) -> LocalModel:
 def _most_useful(
     labelling: Labelling, trial: Trial, command: Command, clock: Clock, among: np.ndarray, number: int
 ) -> np.ndarray:
-    """`trial` is of a method that learns from an encoder's embeddings, and does so again when it predicts."""
+    """`trial` is of a method that learns from an encoder's embeddings, which are cached."""
     spec, models, texts = trial.specs[0], command.worker.models, labelling.rows.as_read(among)
-    task = spec.task(command.corpora)
+    task = spec.task(command.corpora, models)
     models.switch_to(_encoder(trial))
     vectors = embedded(models.embedder(_encoder(trial)), texts, number, clock, RESERVE / 2)
     known = np.flatnonzero(task.corpus.parts != "test")
-    whole = ValidationTask(task.corpus, task.template, task.setup, known, known[:1])
-    probs = spec.method.predict(texts[: len(vectors)], {}, spec.context(models), lambda: whole).probs
+    probs = fit_method(spec.method, task.with_rows(known, known[:1])).predict(texts[: len(vectors)]).probs
     assert probs is not None
     return among[uncertain(vectors, probs, number)]

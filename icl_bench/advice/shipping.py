@@ -1,6 +1,6 @@
 """The winner, trained again on all labels, in a folder of its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,15 @@ import numpy as np
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.analysis.report.formats import file_stem
 from icl_bench.classifiers.confidence import fit_temperature
-from icl_bench.classifiers.exporting import export_run
-from icl_bench.classifiers.folders import MANIFEST, describe, drafting, read_manifest, write_mlmodel
-from icl_bench.engine.model_cache import ModelCache
+from icl_bench.classifiers.folders import MANIFEST, ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec
+
+CALIBRATION_TEXTS = 256
+"""The most from which a shipped prompt's bias is taken."""
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,22 @@ def model_folder(winner: Winner, output_dir: Path) -> Path:
     return output_dir / "models" / f"{file_stem(winner.spec.names['dataset'])}-{winner.spec.data[:6]}"
 
 
-def ship(winner: Winner, folder: Path, models: ModelCache, text_labels: bool = False) -> None:
+def ship(winner: Winner, folder: Path, text_labels: bool = False) -> None:
     """Unless `folder` holds this winner already. With `text_labels`, classes such as "1" are not taken for numbers."""
     spec, task, result = winner.spec, winner.task, winner.result
     origin = [spec.id, 0 if result is None else len(result.rows)]
     origin += filter(None, [plugin_digest(spec.method), text_labels and "text labels"])
-    if (folder / MANIFEST).exists() and read_manifest(folder)["origin"] == origin:
+    if (folder / MANIFEST).exists() and read_manifest(folder)["origin"] == origin and not (folder / ROWS).exists():
         return write_mlmodel(folder)
-    rows = task.split.train if task.corpus.has_test else np.arange(len(task.corpus.texts))
-    method, task = spec.method.for_export(task, rows, rows if result is None else result.rows)
-    with drafting(folder) as draft:
-        entries = export_run(replace(spec, method=method), task, models, winner.temperature, draft)
-        entries |= {"origin": origin, "method": winner.title, "text_labels": text_labels}
-        describe(draft, entries | ({} if result is None else {"held_out": _held_out(result, winner.temperature)}))
+    method = spec.method
+    if result is not None:
+        rows = task.split.train if task.corpus.has_test else np.arange(len(task.corpus.texts))
+        method, task = method.for_shipping(task, rows, result.rows[:CALIBRATION_TEXTS])
+    fitted, corpus = fit_method(method, task), task.corpus
+    about = run_entries(replace(spec, method=method), corpus.classes) | {"origin": origin, "method": winner.title}
+    about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
+    about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
+    save_fitted(fitted, about | ({} if result is None else {"held_out": _held_out(result, winner.temperature)}), folder)
 
 
 def _held_out(result: HeldOut, temperature: float) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,30 @@ from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text, normalise_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
-from icl_bench.methods.base import Predictions
+from icl_bench.methods.fitted import Predictions
 
 Answer = tuple[str | None, float | None]
 """A class's name and the confidence in it."""
 Apply = Callable[[Sequence[Text]], Predictions]
 
 
+class Source(Protocol):
+    """Where a fitted method was saved."""
+
+    about: dict[str, Any]
+
+    @property
+    def folder(self) -> Path | None: ...
+
+    def open(self) -> Apply: ...
+
+    def write(self, folder: Path) -> None: ...
+
+
 class Classifier(ClassifierMixin, BaseEstimator):
     """A trained classifier with scikit-learn's interface. Its weights load at the first prediction.
+
+    It pickles with all that it has learnt, and a Pipeline can end in it.
 
     `predict` and `predict_proba` take a list, an array or a Series of texts, or a DataFrame with the model's `columns`.
     A row with no text, or whose generated answer is no label, gets "", or -1 where the classes are numbers.
@@ -34,10 +50,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         folder: The one that it was loaded from, or None for a run.
     """
 
-    def __init__(
-        self, about: dict[str, Any], apply: Apply, write: Callable[[Path], None], folder: Path | None = None
-    ) -> None:
-        self.about, self.apply, self.write, self.folder = about, apply, write, folder
+    def __init__(self, source: Source) -> None:
+        self.source, self.about, self.folder = source, (about := source.about), source.folder
         self.columns: Sequence[str] = about["columns"]
         self.cleaning = Cleaning(**about["cleaning"]) if about.get("cleaning") else None
         self._labels = np.array(about["classes"]) if about.get("text_labels") else typed_labels(about["classes"])
@@ -58,13 +72,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def answers(self, texts: Sequence[Text]) -> list[Answer]:
         """As `icl-bench predict` writes them."""
-        found, classes = self._predictions(texts), self.about["classes"]
-        return [
-            (None, None)
-            if label < 0
-            else (classes[label], None if found.probs is None else round(float(found.probs[row, label]), 4))
-            for row, label in enumerate(found.labels)
-        ]
+        return as_answers(self._predictions(texts), self.about["classes"])
 
     @property
     def held_out(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -76,11 +84,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Write a new folder, which `icl_bench.load`, `icl-bench predict` and `mlflow models serve` all take."""
         if (folder := Path(folder).expanduser().absolute()).exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} exists. Name a new or empty folder.")
-        self.write(folder)
+        self.source.write(folder)
         return folder
 
-    def fit(self, *_: Any) -> "Classifier":
-        raise InputError("This classifier is trained already. To train on other rows, call icl_bench.advise.")
+    @cached_property
+    def apply(self) -> Apply:
+        """For texts that are clean, different and not empty."""
+        return self.source.open()
+
+    def fit(self, *_: Any, **__: Any) -> "Classifier":
+        """Changes nothing, as with scikit-learn's FrozenEstimator. To train on other rows, call `icl_bench.advise`."""
+        return self
+
+    def __sklearn_clone__(self) -> "Classifier":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Classifier, (self.source,)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -89,7 +109,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return f"Classifier({self.about['method']!r}, classes={self.classes_.tolist()})"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        """scikit-learn's own would list every held-out row as a parameter."""
         return {"text/plain": repr(self)}
 
     def _predictions(self, texts: Sequence[Text]) -> Predictions:
@@ -112,6 +131,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
             found = ", ".join(map(str, frame.columns)) if isinstance(given, pd.DataFrame | Mapping) else len(names)
             raise InputError(f"The model reads the columns {', '.join(self.columns)}, and the input has {found}.")
         return [tuple(map(as_text, row)) for row in frame.where(frame.notna(), None).itertuples(index=False)]
+
+
+def as_answers(found: Predictions, classes: Sequence[str]) -> list[Answer]:
+    return [
+        (None, None)
+        if label < 0
+        else (classes[label], None if found.probs is None else round(float(found.probs[row, label]), 4))
+        for row, label in enumerate(found.labels)
+    ]
 
 
 def typed_labels(names: Sequence[str]) -> np.ndarray:

@@ -1,12 +1,11 @@
 """From a folder or a finished run to a classifier."""
 
 import shutil
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,131 +18,150 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
-from icl_bench.methods.base import Context, Method, Predictions
-from icl_bench.methods.baselines import PIPELINE
+from icl_bench.files import drafting
+from icl_bench.methods.estimators import PIPELINE, Estimator
+from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved, loaded
+from icl_bench.methods.fitting import load_fitted
 from icl_bench.methods.prompting.calibration import tempered
-from icl_bench.methods.search import as_chosen
-from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.plugin_code import is_plugin
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 
-AT_ONCE = 1024
-"""Texts that a program should give a classifier in one call, or more."""
+CHECKED_ROWS, TOLERANCE = 32, 0.02
+"""A plugin that is fitted again must give its record's probabilities for so many test rows, to within that."""
 
 
 def load(source: Path | str, output_dir: Path, keep_cache: bool = True) -> Classifier:
     """`source` is a folder, or a run's id or its start. Without `keep_cache`, a folder has a temporary cache."""
     folder = Path(source).expanduser()
     if isinstance(source, Path) or folder.is_dir() or "/" in source:
-        return from_folder(folder.absolute(), output_dir if keep_cache else None)
-    return from_record(RunSpec.of(record := Records(output_dir).find(source), output_dir), record)
+        return from_folder(folder.absolute(), ModelCache(output_dir if keep_cache else None))
+    return Classifier(SavedRun(Records(output_dir).find(source), output_dir))
 
 
-def from_folder(folder: Path, output_dir: Path | None = None) -> Classifier:
-    manifest = folders.read_manifest(folder)
-    if manifest["library"] not in LIBRARIES:
-        raise InputError(f"{folder} was saved for the library {manifest['library']!r}. Upgrade to read it.")
-    opened = cache(partial(LIBRARIES[manifest["library"]], folder, manifest, output_dir))
-
-    def write(copy: Path) -> None:
-        with folders.drafting(copy) as draft:
-            shutil.copytree(folder, draft, dirs_exist_ok=True)
-
-    return Classifier(manifest, lambda texts: opened()(texts), write, folder)
+def from_folder(folder: Path, models: ModelCache | None = None) -> Classifier:
+    return Classifier(SavedFolder(folder, models or ModelCache()))
 
 
-def from_record(
-    spec: RunSpec, record: Record, temperature: float = 1.0, models: ModelCache | None = None
-) -> Classifier:
-    details, task = record["details"], cache(lambda: spec.task(Corpora()))
-    context = replace(spec.context(models or ModelCache(spec.output_dir)), weights=spec.weights.with_stem(record["id"]))
-    run: dict[str, Any] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}
-    about = {"method": f"run {record['id']} of {spec.names['method']}", "library": folders.OWN_LIBRARY}
-    manifest: dict[str, Any] = about | {"classes": details["classes"], "columns": spec.dataset.columns}
-    manifest |= {"temperature": temperature, "base_model": folders.base_model_of(spec.model)}
-    manifest["labels"] = record.get("metrics", {}).get("labels_used")
-    manifest["run"] = run | {"details": {"classes": details["classes"], "state": details["state"]}}
-    manifest |= {"cleaning": details["cleaning"]} if "cleaning" in details else {}
-    if probs := details.get("probs"):
-        right = np.equal(details["predicted"][0], details["labels"])
-        manifest["held_out"] = {"confidence": np.max(probs[0], axis=1).round(4), "right": right}
-    opened = cache(partial(_applied, spec, details["state"], context, task, temperature))
+class SavedFolder:
+    """It pickles with all of its files, so that it loads on a machine that can't see them."""
 
-    def write(folder: Path) -> None:
-        with folders.drafting(folder) as draft:
-            if context.weights.exists():
-                shutil.copy(context.weights, draft / folders.WEIGHTS)
-            method = as_chosen(spec.method, details["state"])
-            keep_rows_if_read(draft, method, details["state"], context, task, tuple(spec.dataset.columns))
-            folders.describe(draft, manifest)
+    def __init__(self, folder: Path, models: ModelCache) -> None:
+        self.folder, self._models, self.about = folder, models, folders.read_manifest(folder)
+        if (library := self.about["library"]) not in folders.STANDALONE and "run" not in self.about:
+            raise InputError(f"{folder} was saved for the library {library!r}. Upgrade to read it.")
 
-    return Classifier(manifest, lambda texts: opened()(texts), write)
+    def open(self) -> Apply:
+        folder, about = self.folder, self.about
+        if about["library"] == "skops":
+            return Estimator.read((folder / PIPELINE).read_bytes(), about["classes"]).predict
+        if about["library"] == folders.ENCODER:
+            from icl_bench.classifiers.encoder import open_encoder
 
+            return from_logits(open_encoder(folder, about).logits)
+        spec = RunSpec.of(about["run"], self._models.output_dir)
+        files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        if PICKLE in files and not is_plugin(spec.method):
+            raise InputError(f"{folder} holds a {PICKLE}, which could run code, and its method never saves one.")
+        context = spec.context(self._models)
+        rows = partial(folders.read_rows, folder, context) if folders.ROWS in files else None
+        saved = Saved(about["run"]["details"]["state"], context, files, rows)
+        return _applied(_restored(spec, saved), saved, about["temperature"])
 
-def keep_rows_if_read(
-    folder: Path, method: Method, state: dict[str, Any], context: Context, task: Callable[[], Task], text: Text
-) -> None:
-    """One prediction shows that the method can predict, and whether the folder must hold its data."""
-    read = cache(task)
-    method.predict([text], state, context, read)
-    if read.cache_info().currsize:
-        folders.write_rows(folder, read())
+    def write(self, folder: Path) -> None:
+        with drafting(folder) as draft:
+            shutil.copytree(self.folder, draft, dirs_exist_ok=True)
+            folders.write_mlmodel(draft)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (_packed(self.folder),)
 
 
-def _applied(
-    spec: RunSpec, state: dict[str, Any], context: Context, task: Callable[[], Task], temperature: float
-) -> Apply:
-    model, method = spec.model, as_chosen(spec.method, state)
-    if (
-        isinstance(model, LocalModel)
-        and model.resolve(context.model_cache.cache / "folders").identity() != model.identity()
-    ):
-        raise InputError(f"The model {model.name} has changed since this run. Repeat the run's command.")
+class SavedRun:
+    """It pickles as the folder that it writes."""
 
-    def apply(texts: Sequence[Text]) -> Predictions:
-        found = method.predict(texts, state, context, task)
-        probs = found.probs
-        if probs is None and model and Capability.SCORE in model.capabilities:  # a generated answer has none
-            probs = method.predict(
-                texts, state, replace(context, setup=replace(spec.setup, scoring="direct")), task
-            ).probs
-        return Predictions(found.labels, None if probs is None else tempered(probs, temperature))
+    folder = None
 
-    return apply
+    def __init__(self, record: Record, output_dir: Path) -> None:
+        self._record, self._spec, details = record, RunSpec.of(record, output_dir), record["details"]
+        self._weights = Records(output_dir).weights(record["id"])
+        own: dict[str, Any] = {"method": f"run {record['id']} of {record['names']['method']}", "temperature": 1.0}
+        own |= {"labels": record["metrics"].get("labels_used"), "cleaning": details.get("cleaning")}
+        if probs := details.get("probs"):
+            right = np.equal(details["predicted"][0], details["labels"])
+            own["held_out"] = {"confidence": np.max(probs[0], axis=1).round(4), "right": right}
+        own["run"] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}
+        own["run"]["details"] = {key: value for key, value in details.items() if key in ("classes", "state")}
+        self.about = folders.run_entries(self._spec, details["classes"]) | own
 
+    def open(self) -> Apply:
+        return _applied(*self._fitted, 1.0)
 
-def _through_method(folder: Path, manifest: dict[str, Any], output_dir: Path | None) -> Apply:
-    spec = RunSpec.of(manifest["run"], output_dir or Path(mkdtemp(prefix="icl-bench-")))
-    models = ModelCache(spec.output_dir)
-    if not output_dir:
-        weakref.finalize(models, shutil.rmtree, spec.output_dir, ignore_errors=True)
-    context = replace(spec.context(models), weights=folder / folders.WEIGHTS)
-    task = cache(partial(folders.read_rows, folder, spec))
-    return _applied(spec, manifest["run"]["details"]["state"], context, task, manifest["temperature"])
+    def write(self, folder: Path) -> None:
+        folders.save_fitted(self._fitted[0], self.about, folder)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        with TemporaryDirectory(prefix="icl-bench-") as scratch:
+            self.write(folder := Path(scratch, "model"))
+            return _unpacked, (_packed(folder),)
 
-def _through_skops(folder: Path, manifest: dict[str, Any], output_dir: Path | None) -> Apply:
-    import skops.io
-
-    pipeline = skops.io.load(folder / PIPELINE)
-    return lambda texts: Predictions.of(pipeline.predict_proba(list(map(" ".join, texts))))
-
-
-def _through_sentence_transformers(folder: Path, manifest: dict[str, Any], output_dir: Path | None) -> Apply:
-    from icl_bench.classifiers.encoder import open_encoder
-
-    return from_logits(open_encoder(folder, manifest).logits)
+    @cached_property
+    def _fitted(self) -> tuple[Fitted, Saved]:
+        spec, details, context = self._spec, self._record["details"], self._spec.context()
+        task = cache(lambda: spec.task(Corpora(), context.model_cache))
+        saved = Saved(
+            details["state"], context, {WEIGHTS: self._weights.read_bytes()} if self._weights.exists() else {}, task
+        )
+        fitted = _restored(spec, saved)
+        if is_plugin(spec.method) and task.cache_info().currsize and (probs := details["probs"]):
+            found, then = (
+                fitted.predict(task().texts(task().test[:CHECKED_ROWS])).probs,
+                np.array(probs[0][:CHECKED_ROWS]),
+            )
+            if found is None or found.shape != then.shape or not np.allclose(found, then, atol=TOLERANCE):
+                raise InputError(
+                    f"Fitted again, method={spec.names['method']} does not answer as run {self._record['id']} did. If "
+                    "its code has changed, repeat the run's command. If it draws at random, seed it from `task.random`."
+                )
+        return fitted, saved
 
 
 def from_logits(logits: Callable[[Sequence[Text]], np.ndarray]) -> Apply:
     return lambda texts: Predictions.of(special.softmax(logits(texts), axis=1))
 
 
-LIBRARIES: dict[str, Callable[[Path, dict[str, Any], Path | None], Apply]] = {
-    "skops": _through_skops,
-    folders.ENCODER: _through_sentence_transformers,
-    **dict.fromkeys((folders.OWN_LIBRARY, "prompt", "entailment", "generation", "served"), _through_method),
-}
-"""The kinds of saved classifier, by their `library` in classifier.json."""
+def _restored(spec: RunSpec, saved: Saved) -> Fitted:
+    model, memo = spec.model, saved.context.model_cache.cache / "folders"
+    if isinstance(model, LocalModel) and model.resolve(memo).identity() != model.identity():
+        raise InputError(f"The model {model.name} has changed since this run. Repeat the run's command.")
+    return load_fitted(spec.method, saved)
+
+
+def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
+    """A generated answer has no probabilities, so it gets those of scoring its prompt, if the model can."""
+    (method, context), scoring = fitted.made_by, None
+    if context.setup.scoring == "generate" and context.model and Capability.SCORE in context.model.capabilities:
+        direct = replace(context, setup=replace(context.setup, scoring="direct"))
+        scoring = cache(lambda: loaded(method, replace(saved, context=direct)))
+
+    def apply(texts: Sequence[Text]) -> Predictions:
+        found = fitted.predict(texts)
+        probs = scoring().predict(texts).probs if scoring and found.probs is None else found.probs
+        return Predictions(found.labels, None if probs is None else tempered(probs, temperature))
+
+    return apply
+
+
+def _packed(folder: Path) -> dict[str, bytes]:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def _unpacked(files: dict[str, bytes]) -> SavedFolder:
+    """In a temporary folder, which goes with its model cache."""
+    folder = (models := ModelCache()).output_dir / "model"
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return SavedFolder(folder, models)

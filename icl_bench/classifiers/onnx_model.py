@@ -20,6 +20,7 @@ from icl_bench.classifiers.encoder import Encoder, batches_of, in_order
 from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.errors import InputError
+from icl_bench.files import drafting
 from icl_bench.terminal import progress
 
 MODEL, OPSET = "model.onnx", 17
@@ -39,9 +40,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         )
     if (out := out or folder / "onnx").exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists. Name a new or empty folder with --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
+    with drafting(out) as draft:
         encoder = export_graph(folder, manifest, draft / MODEL)
         tokenizer = Tokenizer.from_str(encoder.model.tokenizer.backend_tokenizer.to_str())
         tokenizer.enable_truncation(encoder.limit, direction=encoder.model.tokenizer.truncation_side)
@@ -51,7 +50,6 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         about |= {"prompt": encoder.prompt, "max_tokens": encoder.limit}
         (draft / "config.json").write_text(json.dumps(about, ensure_ascii=False, indent=1), encoding="utf-8")
         shutil.copy(Path(__file__).with_name("onnx_card.md"), draft / "README.md")
-        draft.replace(out)
     return out
 
 

@@ -1,6 +1,7 @@
 """Commands for a user's own file. They need no knowledge of Hydra."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -68,7 +69,7 @@ def advise(
     ] = None,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
-    from icl_bench.advice.advise import advise as run_advice
+    from icl_bench.advice.advise import give_advice
     from icl_bench.advice.contenders.sweep_design import Choices
     from icl_bench.advice.decision.verdict import prices_of
     from icl_bench.advice.labelling.class_list import split_classes
@@ -97,5 +98,6 @@ def advise(
     choices = replace(choices, point_value=point_value)
     prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model))
     with as_options():
-        if not run_advice(replace(dataset, descriptions=descriptions).anchored(), choices, prices, output_dir):
+        dataset = replace(dataset, descriptions=descriptions).anchored()
+        if not give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True)).complete:
             raise typer.Exit(1)

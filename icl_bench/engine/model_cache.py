@@ -1,9 +1,13 @@
 """What a worker keeps in memory between runs."""
 
 import gc
+import shutil
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 from icl_bench.devices import SPREADING
@@ -25,17 +29,39 @@ if TYPE_CHECKING:
 class ModelCache:
     """What a worker keeps between runs: one model, and the things made with it."""
 
-    def __init__(self, output_dir: Path, sweep: str = "") -> None:
-        """Workers with the same `sweep` count their API requests together."""
-        self.output_dir, self.sweep = output_dir, sweep
-        self.cache = output_dir / "cache"
+    def __init__(self, output_dir: Path | None = None, device: str = "auto") -> None:
+        """With no `output_dir`, scores are cached in a temporary folder, which goes when this does."""
+        self._output_dir = output_dir
+        self.device = device  # of the run's own model, which a method's helper models follow
+        self.sweep = ""  # workers with the same one count their API requests together
         self._spec: Model | None = None
         self._held: dict[str, tuple[Any, Any]] = {}
         self.trained: dict[str, Any] = {}  # by a group, until each one's run takes it
         self._endpoints: dict[ApiModel, ApiBackend] = {}  # kept for good: they count requests
         self._servers: dict[ServedModel, ServedBackend] = {}
         self.traffic = Traffic()
-        self.device = "auto"  # of the run's own model, which a method's helper models follow
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts empty, as it may be on another machine."""
+        return ModelCache, (None, self.device)
+
+    @cached_property
+    def output_dir(self) -> Path:
+        if self._output_dir:
+            return self._output_dir
+        weakref.finalize(self, shutil.rmtree, folder := mkdtemp(prefix="icl-bench-"), ignore_errors=True)
+        return Path(folder)
+
+    @property
+    def cache(self) -> Path:
+        return self.output_dir / "cache"
+
+    @property
+    def beside(self) -> "ModelCache":
+        """For a second model, so that the two don't push each other out of memory."""
+        own = self.hold("beside", None, lambda: ModelCache(self._output_dir))
+        own.device = self.device
+        return own
 
     def backend(self, spec: Model, seed: int = 0) -> Backend:
         """`seed` tells apart the replies of an endpoint that samples."""

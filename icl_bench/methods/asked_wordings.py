@@ -12,8 +12,7 @@ from icl_bench.engine.models.model_files import read_json
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.size import token_ids
 from icl_bench.engine.models.types import Model
-from icl_bench.methods.base import Method, uses_chat
-from icl_bench.methods.task import Setup
+from icl_bench.methods.task import Setup, uses_chat
 
 SMALLEST_CONTEXT = 256
 """Of any pretrained model. For a wording with fewer bytes than this, no config needs to be read."""
@@ -26,13 +25,6 @@ class Asked(NamedTuple):
     template: Template
     setup: Setup
     optional: bool = False  # whether the method goes on without it, if it does not fit
-
-
-def wordings_of(method: Method, model: Model | None, template: Template, setup: Setup) -> list[Asked]:
-    """A method that asks in other wordings than the run's, or asks another model, says so with `wordings_asked`."""
-    if own := getattr(method, "wordings_asked", None):
-        return own(model, template, setup)
-    return [Asked(model, template, setup)] if model and setup.prompt else []
 
 
 def scores_nested_labels(asked: Asked) -> bool:

@@ -1,160 +1,71 @@
-"""What a method is."""
+"""What a method is. docs/extending.md shows how to write one."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, Text
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import Dataset
-from icl_bench.data.sampling import Sampling, SplitName
-from icl_bench.data.templates import Template
-from icl_bench.engine.model_cache import ModelCache
-from icl_bench.engine.models.capabilities import KINDS, Capability
+from icl_bench.data.sampling import Sampling
+from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError
-from icl_bench.methods.identity import declared_values
-from icl_bench.methods.task import Setup, Task, ValidationTask
+from icl_bench.methods import pickling
+from icl_bench.methods.asked_wordings import Asked
+from icl_bench.methods.estimators import PIPELINE, Estimator, as_fitted
+from icl_bench.methods.fitted import PICKLE, Fitted, Saved
+from icl_bench.methods.identity import Component, declared_values
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work
 
 DEFAULT_SHOTS = 8
 ROLES = ("general", "specialised", "combined", "baseline", "none")
-COMPUTING = ("run", "predict", "fit", "evaluate", "training", "shots")
-"""A subclass that overrides any of these does not inherit `work` or `export`, which might no longer be true of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
-    """All that a method has besides the data."""
+class Traits:
+    """What the planner must know of a run, and can be told with no model loaded."""
 
-    model_cache: ModelCache
-    model: Model | None
-    template: Template
-    setup: Setup
-    weights: Path  # where tuned weights are saved, on request
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """`labels` is [..., example], with -1 for an answer that is no label. `probs` is [..., example, label]."""
-
-    labels: np.ndarray
-    probs: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, probs: np.ndarray) -> "Predictions":
-        return cls(probs.argmax(axis=-1), probs)
-
-    def at(self, index: int | None) -> "Predictions":
-        """Take one entry of the first axis or, with None, add that axis."""
-        return Predictions(self.labels[index], None if self.probs is None else self.probs[index])
-
-
-@dataclass(kw_only=True)
-class Outcome:
-    """What a run found. Predictions have a first axis of kept prompts, best first, and metrics are their mean."""
-
-    predictions: Predictions
-    examples: dict[str, np.ndarray]  # the rows used, by role
-    metrics: dict[str, float]  # at least labels_used
-    state: dict[str, Any] = field(default_factory=dict)  # JSON data for `predict`
-    prompt: str | None = None
-    candidates: list[dict[str, Any]] = field(default_factory=list)
-    trials: list[dict[str, Any]] = field(default_factory=list)  # the settings that a search tried, best first
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    runtime_info: dict[str, Any] = field(default_factory=dict)  # device, threads and scoring path
+    asked: Sequence[Asked] = ()  # the wordings in which it asks its models
+    chat: bool = False  # whether any of its prompts goes into the model's chat template
+    helpers: Sequence[LocalModel] = ()  # further models that it loads
+    shares: Any = None  # JSON data that is equal among runs that reuse each other's work
+    holds_out: bool = False  # whether it may make a choice on labelled rows that it holds out
+    saves: bool = False  # whether its weights are kept beside its record
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method:
-    """A subclass's fields are the keys of its config. It overrides `resolve_defaults`, `run` and `predict`."""
+class Method(Component):
+    """A subclass's fields are the keys of its config. It must give `role`, `resolve_defaults` and `fit`."""
 
-    study: ClassVar[str] = "break-even"
-    role: ClassVar[str] = "general"  # its side in a break-even report: one of ROLES
-    split: ClassVar[SplitName] = "pooled"
-    needs: ClassVar[tuple[Capability, ...]] = ()  # of its model
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order", "init", "batches")  # of `seeds`
-    kinds: ClassVar[tuple[str, ...]] = ()  # limits it to these kinds of model
+    role: ClassVar[str] = ""  # its side in a break-even report: one of ROLES
+    needs: ClassVar[tuple[Capability, ...]] = ()  # of its model; with none, it gets no model
+    study: ClassVar[str] = "break-even"  # or "ordering"
+    sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order", "init", "batches")
 
-    id_name: ClassVar[str]
-    """Stands for the class in run ids, wherever the class is moved."""
-    id_keys: ClassVar[tuple[str, ...]] = ()
-    """The class's keys that are always part of an id. Any other is part of it only away from its default."""
-    renamed_keys: ClassVar[dict[str, str]] = {}
-    """Each old key's new name. Old configs and records still open, and ids keep the old name."""
-    derived: ClassVar[tuple[str, ...]] = ()
-    """The keys that are filled in from the model or the data. Another value for one of them is refused."""
-    parts: ClassVar[tuple[str, ...]] = ()
-    """The keys that hold a `Part` or another method. A config gives each by name, or as `{name: NAME, KEY: VALUE}`."""
-
-    @property
-    def id_version(self) -> int:
-        """Raise it when a correction changes this method's results, so that they are computed again."""
-        return 1
-
-    @property
-    def uses_model(self) -> bool:
-        return bool(self.needs or self.kinds)
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+        """Fill in the keys that follow from the model, the data or the hub. `memo` is for `LocalModel.resolve`."""
+        return self
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         """Fill in this method's defaults, and set what it ignores to None, so that equal runs have equal ids."""
         raise NotImplementedError
 
-    def resolve(self, dataset: str, memo: Path) -> Self:
-        """Fill in the keys that depend on the hub. `dataset` is a name for people, and `memo` a folder for notes."""
-        return self
-
-    def for_dataset(self, dataset: Dataset, corpus: Corpus) -> Self:
-        """Fill in the keys whose default the dataset's config gives."""
-        return self
-
-    def for_model(self, model: Model) -> Self:
-        """Fill in the keys whose default depends on what the model can do."""
-        return self
-
-    def uses_chat(self, model: Model, setup: Setup) -> bool:
-        """Whether any of its prompts goes into the model's chat template."""
-        return uses_chat(model, setup)
-
-    def helpers(self) -> list[LocalModel]:
-        """Further models that a run loads, for `icl-bench prepare`."""
-        return []
-
     def identity(self, setup: Setup) -> dict[str, Any]:
         """The keys that can change a result."""
         return declared_values(self)
 
-    def ignored(self, setup: Setup) -> tuple[str, ...]:
-        """The keys that it does not read under these settings. A user who gives one is told."""
-        return ()
-
-    def shares(self, setup: Setup) -> Any:
-        """JSON data that is equal among runs that reuse each other's work, or None."""
-        return None
-
-    def saves(self) -> bool:
-        """Whether a finished run leaves weights."""
-        return False
-
-    def holds_out(self, setup: Setup) -> bool:
-        """Whether it may make a choice on labelled rows that it holds out."""
-        return setup.objective == "validation"
-
-    def check_model(self, name: str, model: Model, setup: Setup) -> None:
-        """Refuse a model that can't do what the method needs. Nothing has been loaded yet."""
-        if missing := [need for need in self.needs if need not in model.capabilities]:
-            found = "has none" if missing[0] is Capability.TRAIN else f"is {model.description}"
-            raise Incompatible(f"method={name} needs {missing[0].value}, and {model.name} {found}.")
-        if self.kinds and model.kind is not None and model.kind not in self.kinds:
-            *others, last = (KINDS[kind] for kind in self.kinds)
-            needs = f"{', '.join(others)} or {last}" if others else last
-            raise Incompatible(f"method={name} needs {needs}, and {model.name} is {KINDS[model.kind]}.")
+    def traits(self, context: Context) -> Traits:
+        model, setup = context.model, context.setup
+        asked = [Asked(model, context.template, setup)] if model and setup.prompt else []
+        return Traits(asked=asked, chat=context.chat, holds_out=setup.objective == "validation")
 
     def check(self, task: Task) -> None:
-        """Refuse a task that the data can't supply."""
+        """Refuse a task that the data or the model can't serve. Nothing has been loaded yet."""
         if task.size > (rows := len(task.split.train)):
             raise Incompatible(f"train_size={task.size} is more than the {rows:,} training rows. Use train_size=full.")
         if (task.setup.shots or 0) > task.size:
@@ -163,58 +74,34 @@ class Method:
                 raise InputError(f"{shots} the {rows:,} training rows.")
             raise Incompatible(f"{shots} train_size={task.size}.")
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        raise NotImplementedError
-
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        """Apply a finished run to new texts. `task` reads the run's data again, for methods that need it."""
-        raise NotImplementedError
-
     def work(self, task: Task, model: Model | None) -> Iterable[Work] | None:
         """What a run will compute, for the bill. With None, its finished runs are timed instead."""
         return None
 
-    def for_export(self, task: Task, rows: np.ndarray, tested: np.ndarray) -> "tuple[Method, Task]":
-        """The run whose result is shipped, after tests such as `task`. By default it learns from all of `rows`."""
-        method = replace(self, save=True) if "save" in (key.name for key in fields(self)) else self  # type: ignore[call-arg]
-        if self.role == "general" or self.study == "ordering":  # a prompt stays the one that was tested
-            return method, task
-        return method, ValidationTask(task.corpus, task.template, task.setup, rows, rows[:1])
+    def fit(self, task: Task) -> Any:
+        """A `Fitted`, a fitted scikit-learn estimator, or a function from texts to probabilities.
 
-    def export(self, run: "Finished", folder: Path) -> dict[str, Any] | None:
-        """Save that run in `folder`, and return entries for classifier.json, of which `library` says how it loads.
-
-        With None, the folder holds the run itself, and icl-bench applies it with `predict`.
+        Of `task.test` it may read the texts, to fit them into a context or to calibrate on them, and never a label.
         """
-        return None
+        raise NotImplementedError
+
+    def load(self, saved: Saved) -> Fitted:
+        """What `fit` gave, from its `state` and its `files`. Of a run that kept no files, it is fitted again."""
+        if PIPELINE in saved.files:
+            return Estimator.read(saved.files[PIPELINE], range(len(saved.context.template.label_words)))
+        if PICKLE in saved.files:
+            return pickling.loads(saved.files[PICKLE], saved.context.model_cache)
+        return as_fitted(self.fit(task := saved.task()), task)
+
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> "tuple[Method, Task]":
+        """What `advise` fits and ships, after tests such as `task`. It may label `rows`, and calibrate on `texts`."""
+        return self, task.with_rows(rows, texts)
 
 
-@dataclass(frozen=True)
-class Finished:
-    """A run that is being exported. Its logits are to be divided by `temperature`."""
-
-    task: Task
-    context: Context
-    outcome: Outcome
-    columns: Sequence[str]
-    temperature: float = 1.0
-
-
-def declares(method: Method, name: str) -> bool:
-    """Whether the method's `work` or `export` was written for the code that it runs."""
-    for cls in type(method).__mro__:
-        if name in vars(cls):
-            return True
-        if vars(cls).keys() & COMPUTING:
-            return False
-    return False
-
-
-def uses_chat(model: Model, setup: Setup) -> bool:
-    """The `minimal` wording is a text to continue, and every other is a request."""
-    return bool(model.chat) and setup.prompt not in (None, "minimal")
+def require_needs(method: Method, name: str, model: Model) -> None:
+    if missing := [need for need in method.needs if need not in model.capabilities]:
+        found = "has none" if missing[0] is Capability.TRAIN else f"is {model.description}"
+        raise Incompatible(f"method={name} needs {missing[0].value}, and {model.name} {found}.")
 
 
 def with_labels(setup: Setup, trains: bool, sampling: Sampling = "balanced") -> Setup:

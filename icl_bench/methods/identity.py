@@ -1,8 +1,9 @@
-"""The part of a run's id that comes from its method. docs/extending.md tells a method's author how to keep it."""
+"""What methods and their parts give to a run's id. docs/extending.md tells an author how to keep it."""
 
-from dataclasses import MISSING, asdict, fields
-from inspect import get_annotations
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from inspect import get_annotations, isclass
+from typing import Any, ClassVar
 
 FORMAT_1_METHODS = {
     name: f"icl_bench.methods.{path}"
@@ -26,6 +27,46 @@ FORMAT_1_METHODS = {
     }.items()
 }
 """How ids spell the `id_name` of each method of 0.1.0. These are fixed texts, which nothing imports."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Component:
+    """A method or a part of one. A field that holds another is given by name, or as `{name: NAME, KEY: VALUE}`."""
+
+    group: ClassVar[str] = "method"  # the folder of its configs
+    sources: ClassVar[tuple[str, ...]] = ()  # the keys of `seeds` that it depends on
+
+    id_name: ClassVar[str]
+    """Stands for the class in run ids, wherever the class is moved."""
+    id_keys: ClassVar[tuple[str, ...]] = ()
+    """The class's keys that are always part of an id. Any other is part of it only away from its default."""
+    renamed_keys: ClassVar[dict[str, str]] = {}
+    """Each old key's new name. Old configs and records still open, and ids keep the old name."""
+
+    @property
+    def id_version(self) -> int:
+        """Raise it when a correction changes results. A plugin that does not set it is known by its source."""
+        return 1
+
+
+def part_types(cls: Any) -> dict[str, type[Component]]:
+    """The keys that hold a part or another method, with what each must be."""
+    return {key.name: key.type for key in fields(cls) if isclass(key.type) and issubclass(key.type, Component)}
+
+
+def with_its_parts(component: Component) -> Iterator[Component]:
+    yield component
+    for key in part_types(component):
+        yield from with_its_parts(getattr(component, key))
+
+
+def derived(default: Any) -> Any:
+    """A key that `bind` fills in from the model or the data. Another value for it is refused."""
+    return field(default=default, metadata={"derived": True})
+
+
+def derived_keys(component: Component) -> list[str]:
+    return [key.name for key in fields(component) if key.metadata.get("derived")]
 
 
 def declared_name(cls: type) -> str:

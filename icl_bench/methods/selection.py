@@ -3,20 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from icl_bench.data.sampling import SplitName, stream
+from icl_bench.data.sampling import stream
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import DEFAULT_SHOTS, Context, Finished, Outcome, Predictions, with_labels
-from icl_bench.methods.prompting.base import Prompted, export_prompts, prompt_state
+from icl_bench.methods.base import DEFAULT_SHOTS, Method, Traits, with_labels
+from icl_bench.methods.fitted import Fitted
+from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.calibration import Array, bias, probabilities
 from icl_bench.methods.prompting.candidates import best, sample_candidates
 from icl_bench.methods.prompting.prompter import Case, Prompter
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, prompting, some_dev
 
 MAX_CANDIDATES = 100_000
@@ -48,9 +48,9 @@ class Selection(Prompted):
     id_keys: ClassVar[tuple[str, ...]] = ("candidates", "orderings", "top", "prior")
     study: ClassVar[str] = "ordering"
     role: ClassVar[str] = "none"
-    split: ClassVar[SplitName] = "official"
     reads_dev: ClassVar[bool] = True
     ignores: ClassVar[tuple[str, ...]] = ("prior",)
+    can_race: ClassVar[bool] = True  # False where `choose` needs every candidate's loss
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", orderings=1, top=1)
@@ -69,8 +69,8 @@ class Selection(Prompted):
 
     @property
     def races(self) -> bool:
-        """A criterion that reads no dev row has nothing to save, and a `choose` of its own may need every loss."""
-        return self.racing and self.reads_dev and type(self).choose is Selection.choose
+        """A criterion that reads no dev row has nothing to save."""
+        return self.racing and self.reads_dev and self.can_race
 
     def rounds(self, candidates: int, rows: int) -> list[tuple[int, int]]:
         """For each round, how many candidates are left in it, and on how many dev rows they are judged."""
@@ -96,13 +96,10 @@ class Selection(Prompted):
 
     def identity(self, setup: Setup) -> dict[str, Any]:
         keys = super().identity(setup) | {"top": min(self.top, self.orderings)}
-        return {key: value for key, value in keys.items() if key not in self.ignored(setup)}
+        return keys | dict.fromkeys(self.ignores if self.races else (*self.ignores, "racing"))
 
-    def ignored(self, setup: Setup) -> tuple[str, ...]:
-        return self.ignores if self.races else (*self.ignores, "racing")
-
-    def shares(self, setup: Setup) -> Any:
-        return [self.candidates, setup.seed, setup.shots, setup.train_size]
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), shares=self._drawn(context.setup))
 
     def check(self, task: Task) -> None:
         super().check(task)
@@ -115,13 +112,13 @@ class Selection(Prompted):
                 "Lower shots or dev_size."
             )
 
-    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
-        prompter = self.prompter(context)
+    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
+        prompter = Prompter.of(task.context)
         candidates, _ = self._prepare(task, prompter)
         return prompter.prompt(task.examples(candidates[0]), task.corpus.texts[task.test[0]]), prompter
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        prompter = self.prompter(context)
+    def fit(self, task: Task) -> Fitted:
+        prompter = Prompter.of(task.context)
         candidates, dev = self._prepare(task, prompter)
         dev = dev if self.reads_dev else dev[:0]
         alive, losses = np.arange(len(candidates)), np.zeros(len(candidates))
@@ -129,7 +126,8 @@ class Selection(Prompted):
             alive, losses = np.sort(alive[best(losses[alive], number)]), np.full(len(candidates), np.nan)
             losses[alive] = self.loss(self._evidence(task, prompter, candidates[alive], dev[:seen]))
         kept, dev = self._refit(task, prompter, self.choose(candidates[alive], losses[alive])), dev[:seen]
-        probs, offsets = prompter.calibrated([task.examples(rows) for rows in kept], task.texts(task.test))
+        shots, texts = [task.examples(rows) for rows in kept], task.texts(task.test)
+        states = [prompt_state(prompter, own, prompter.offset([(own, texts)])) for own in shots]
         used = np.unique(candidates)
         ranks = {tuple(rows): rank for rank, rows in enumerate(kept)}
         table = [
@@ -137,16 +135,10 @@ class Selection(Prompted):
             for rows, loss in zip(candidates, losses, strict=True)
         ]
         table += [{"examples": np.array(rows), "criterion": math.nan, "rank": rank} for rows, rank in ranks.items()]
-        chosen = task.examples(kept[0])
-        return Outcome(
-            predictions=Predictions.of(probs),
-            examples={"shots": kept[0], "pool": used, "dev": dev},
-            metrics=prompter.metrics(kept.shape[1]) | {"labels_used": len(used) + self.reads_labels * len(dev)},
-            state=prompt_state(prompter, chosen, offsets[0]),
-            prompt=prompter.outline(chosen),
-            candidates=table,
-            runtime_info=prompter.backend.runtime_info(),
-        )
+        read = {"shots": kept[0], "pool": used, "dev": dev}
+        account = prompt_account(prompter, shots[0], read, len(used) + self.reads_labels * len(dev))
+        account.candidates, others = table, [FittedPrompt(task.context, state=state) for state in states[1:]]
+        return FittedPrompt(task.context, state=states[0], account=account, runners_up=others)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         """Which candidates a criterion keeps is not known, so a random draw stands in."""
@@ -154,13 +146,18 @@ class Selection(Prompted):
         number = min(self.orderings, math.perm(shots) if self.candidates == "orderings" else self.orderings)
         ranked = stream(0, f"{type(self).__name__} {task.setup.scoring}").permutation(number)
         rounds = self.rounds(number, len(dev)) if self.reads_dev else [(number, 0)]
-        kept, drawn = number if "top" in self.ignores else self.top, repr(self.shares(task.setup))
+        kept, drawn = number if "top" in self.ignores else self.top, repr(self._drawn(task.setup))
         for alive, rows in [*((alive, dev[:seen]) for alive, seen in rounds), (kept, task.test)]:
             one = prompting(task, model, rows, shots=shots)
             yield from (replace(one, key=(drawn, at, one.key)) for at in ranked[:alive])
 
-    def export(self, run: Finished, folder: Path) -> dict[str, Any] | None:
-        return export_prompts(run, folder, [self.prompter(run.context)], [run.outcome.state])
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
+        """The prompt stays the one that was tested."""
+        return self, task
+
+    def _drawn(self, setup: Setup) -> list[Any]:
+        """Equal among runs that have the same candidates."""
+        return [self.candidates, setup.seed, setup.shots, setup.train_size]
 
     def _pool_size(self, task: Task) -> int:
         shots = task.setup.shots or 0

@@ -1,9 +1,9 @@
-"""A run's settings, and the rows that follow from them."""
+"""A run's settings, its model, and the rows that follow from them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from icl_bench.data.corpus import Corpus, Text, numbered
 from icl_bench.data.sampling import Sampling, Split, SplitName, draw, split_rows, stream, stream_seed
 from icl_bench.data.templates import Example, Template
 from icl_bench.data.wordings import Style
+from icl_bench.engine.model_cache import ModelCache
+from icl_bench.engine.models.types import Model
 from icl_bench.errors import require_at_least
 
 Scoring = Literal["direct", "pmi", "contextual", "batch", "channel", "generate"]
@@ -65,13 +67,40 @@ class Setup:
         return stream_seed(self.seed_of(purpose), purpose)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """All of a task but its rows, and so all that a fitted object may hold of it."""
+
+    template: Template
+    setup: Setup
+    model: Model | None = None
+    model_cache: ModelCache = field(default_factory=ModelCache)
+    columns: Sequence[str] = ("text",)
+
+    @property
+    def chat(self) -> bool:
+        return self.model is not None and uses_chat(self.model, self.setup)
+
+
+def uses_chat(model: Model, setup: Setup) -> bool:
+    """The `minimal` wording is a text to continue, and every other is a request."""
+    return bool(model.chat) and setup.prompt not in (None, "minimal")
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """For one seed and split, every method gets the same test rows and the same labelled subset."""
 
     corpus: Corpus
-    template: Template
-    setup: Setup
+    context: Context
+
+    @property
+    def setup(self) -> Setup:
+        return self.context.setup
+
+    @property
+    def template(self) -> Template:
+        return self.context.template
 
     @property
     def split(self) -> Split:
@@ -116,13 +145,28 @@ class Task:
     def examples(self, rows: Iterable[int]) -> list[Example]:
         return [(self.corpus.texts[row], int(self.corpus.labels[row])) for row in rows]
 
+    def with_rows(self, labelled: np.ndarray, test: np.ndarray) -> "GivenRows":
+        return GivenRows(self.corpus, self.context, labelled, test, self.split)
+
+    def with_setup(self, **keys: Any) -> Self:
+        return replace(self, context=replace(self.context, setup=replace(self.setup, **keys)))
+
+    def labelled_rows(self) -> "LabelledRows":
+        rows = self.in_labelling_order
+        return LabelledRows(self.corpus.classes, rows.tolist(), self.examples(rows))
+
 
 @dataclass(frozen=True, eq=False)
-class ValidationTask(Task):
-    """Part of a task's labelled rows stands in for the test rows, which it can't reach."""
+class GivenRows(Task):
+    """A task whose rows are named, and not drawn: a validation fold, a teacher's pool, or all the labels there are."""
 
-    kept: np.ndarray
+    kept: np.ndarray  # the labelled rows
     held_out: np.ndarray
+    whole: Split
+
+    @property
+    def split(self) -> Split:
+        return self.whole
 
     @property
     def test(self) -> np.ndarray:
@@ -135,3 +179,21 @@ class ValidationTask(Task):
     @cached_property
     def in_labelling_order(self) -> np.ndarray:
         return self.kept
+
+
+class LabelledRows(NamedTuple):
+    """All that a saved model may keep of its data."""
+
+    classes: Sequence[str]
+    rows: Sequence[int]
+    examples: Sequence[Example]
+
+    def task(self, context: Context, queries: Sequence[Text] = ()) -> GivenRows:
+        """They keep their numbers, and the rows between them are empty. `queries` are the test rows."""
+        rows, end = np.array(self.rows, dtype=np.int64), max(self.rows, default=-1) + 1
+        texts = [("",) * len(context.columns)] * end + list(queries)
+        labels = np.full(len(texts), len(self.classes) - 1)
+        for row, (text, label) in zip(self.rows, self.examples, strict=True):
+            texts[row], labels[row] = tuple(text), label
+        corpus = Corpus(texts, labels, tuple(self.classes), np.full(len(texts), "train"), [""] * len(texts))
+        return GivenRows(corpus, context, rows, test := np.arange(end, len(texts)), Split(rows, test))

@@ -18,7 +18,7 @@ from icl_bench.data.cleaning import cleaning_notes, sampled
 from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import Reader
 from icl_bench.files import write_atomically
-from icl_bench.methods.base import Predictions
+from icl_bench.methods.fitted import Predictions
 
 BLOCK_CHARACTERS, ROWS_AT_ONCE = 4_000_000, 65_536
 CONFIDENCE_STEPS = 10_000

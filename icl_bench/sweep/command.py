@@ -107,9 +107,7 @@ class Command:
             queued = {run_id for run_id, state in run_states(folder).items() if state.slurm}
             others, pending = _held_here(folder), {spec.id for spec in plan.pending}
             specs = [
-                spec
-                for spec in plan.pending
-                if spec.id not in queued and (spec.id not in others or spec.method.saves())
+                spec for spec in plan.pending if spec.id not in queued and (spec.id not in others or spec.traits.saves)
             ]
             launch = Launch([[spec.id for spec in specs]], owns_process=self.owns_process)
             begin(folder, launch, (spec.arguments for spec in specs))

@@ -12,7 +12,7 @@ from icl_bench.data.corpus import Text
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.errors import InputError
-from icl_bench.methods.task import Task
+from icl_bench.methods.task import Context, Task
 from icl_bench.sweep.planning.components import component
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.spec import require_same_data, setup_of
@@ -47,7 +47,7 @@ def _test_texts(record: Record, dataset: Dataset, output_dir: Path, data: Path |
         except InputError as error:
             causes.append(str(error))
         else:
-            task = Task(corpus, source.wording("minimal", corpus.classes), setup_of(record))
+            task = Task(corpus, Context(template=source.wording("minimal", corpus.classes), setup=setup_of(record)))
             return task.texts(task.test)
     raise InputError(f"The texts can't be read. {causes[0]} Or pass data=, with the run's file or data_dir.")
 

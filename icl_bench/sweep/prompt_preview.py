@@ -14,7 +14,7 @@ def show_prompt(spec: RunSpec) -> None:
         raise InputError(f"method={spec.names['method']} has no prompt.")
     models = ModelCache(spec.output_dir)
     try:
-        _show(*spec.method.first_prompt(spec.task(Corpora()), spec.context(models)))
+        _show(*spec.method.first_prompt(spec.task(Corpora(), models)))
     finally:
         models.stop_servers()
 

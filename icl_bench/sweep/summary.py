@@ -51,7 +51,7 @@ def run_sweeps(commands: Sequence[Sequence[str]], command: Command, titles: Sequ
         say(f"Texts or shots were cut to fit in {count(shortened, 'run')}: see truncated_share and shots_used.")
     for line in [*_cut_lines(runs), *warning_lines(runs)]:
         say(line)
-    complete = len(runs) == len(command.runs) and not any(spec.method.saves() for spec in command.runs.values())
+    complete = len(runs) == len(command.runs) and not any(spec.traits.saves for spec in command.runs.values())
     states = {} if complete else {key: state for key, state in run_states(folder).items() if key in command.runs}
     counts = Counter(state.status for state in states.values())
     if waiting := counts["queued"] + counts["running"]:

@@ -17,17 +17,18 @@ import torch
 import transformers
 import yaml
 from helpers import records, write_rows
+from icl_bench.classifiers.exporting import export_run
 from small_models import write_models
 
 import icl_bench
-from icl_bench.classifiers.exporting import export_run
-from icl_bench.classifiers.folders import describe, drafting
+from icl_bench.classifiers.folders import describe
 from icl_bench.cli import commands
 from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.engine.embedding import embed, load_sentence_model
 from icl_bench.engine.models import loading
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
+from icl_bench.files import drafting
 from icl_bench.methods.base import declares
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.execution.worker import Worker

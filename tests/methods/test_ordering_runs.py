@@ -16,10 +16,9 @@ from icl_bench.data.file_dataset import SAMPLE, FileDataset, SampleDataset
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.scorer import Scorer
-from icl_bench.methods.base import Context
 from icl_bench.methods.ordering import selectors
 from icl_bench.methods.ordering.cond_acc import CondAcc
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.sweep.planning.corpora import Corpora
 
 SEVEN = "random_order,local_e,global_e,pdo_fewshot,pdo_u,pdo_up,oracle"

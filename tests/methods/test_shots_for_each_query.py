@@ -21,7 +21,6 @@ from icl_bench.data.corpus import Corpus
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.methods.base import Context
 from icl_bench.methods.prompting.icl import Icl
 from icl_bench.methods.prompting.icl_similar import IclSimilar
 from icl_bench.methods.prompting.orders.cone import Cone
@@ -34,7 +33,7 @@ from icl_bench.methods.prompting.retrievers.bm25 import Bm25
 from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 from icl_bench.methods.prompting.retrievers.mmr import Mmr
 from icl_bench.methods.prompting.retrievers.vote_k import VoteK, vote
-from icl_bench.methods.task import Setup, ValidationTask
+from icl_bench.methods.task import Context, Setup, ValidationTask
 from icl_bench.sweep.planning.corpora import Corpora
 
 DECODER, EMBEDDER = "distilbert/distilgpt2", IclSimilar.embedder

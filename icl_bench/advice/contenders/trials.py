@@ -14,7 +14,6 @@ from icl_bench.advice.contenders.sweep_design import Contender
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import FOLDS
 from icl_bench.errors import InputError
-from icl_bench.methods.base import Method
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.grid import Grid
 from icl_bench.sweep.planning.bill import costs, measured_rate
@@ -168,8 +167,6 @@ class Trials:
                 raise
             return Trial(contender, cause=str(error))
         first = next(iter(grid.plan.runs.values()))
-        if type(first.method).predict is Method.predict:
-            raise InputError(f"method={first.names['method']} has no `predict`, so it could not be shipped.")
         if contender.keeps:
             grid.plan.runs[first.id] = replace(first, method=replace(first.method, save=True))  # type: ignore[call-arg]
         for line in grid.plan.warnings if contender.otherwise else ():
@@ -218,7 +215,7 @@ class Trials:
             self._clock.tell(f"Score {100 * trial.result.score:.1f} for {trial.title}. {leader}.")
 
     def _begin(self, trial: Trial, spec: RunSpec) -> None:
-        self._clock.download(spec.model, *spec.method.helpers())
+        self._clock.download(spec.model, *spec.traits.helpers)
         self._clock.begin(f"Testing {trial.title}{' on all rows' if trial.contender.after else ''}")
 
     def _collect(self, trial: Trial, specs: Sequence[RunSpec]) -> bool:

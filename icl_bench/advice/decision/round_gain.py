@@ -7,7 +7,8 @@ import numpy as np
 
 from icl_bench.advice.contenders.trials import Trial
 from icl_bench.advice.decision.verdict import signed
-from icl_bench.methods.task import ValidationTask
+from icl_bench.methods.evaluation import answers
+from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import Command
 from icl_bench.terminal import count
 
@@ -16,13 +17,12 @@ def round_gain(trial: Trial, fresh: Container[str], command: Command) -> str:
     """A sentence. `fresh` has the ids of that round's rows, and `trial` is of a method that refits from the cache."""
     specs, predicted = {spec.id: spec for spec in trial.specs}, []
     for spec in (specs[record["id"]] for record in trial.records):
-        task = spec.task(command.corpora)
+        task = spec.task(command.corpora, command.worker.models)
         new = np.array([name in fresh for name in task.corpus.ids])
         kept, labels = task.labelled[~new[task.labelled]], count(int(new.sum()), "label")
         if not len(kept) and trial.contender.side != "combined":  # which has its prompt to go by
             return f"The last round gave the first {labels}, so there is no earlier model to compare with."
-        earlier = ValidationTask(task.corpus, task.template, task.setup, kept, task.test)
-        predicted.append(spec.method.run(earlier, spec.context(command.worker.models)).predictions.labels[0])
+        predicted.append(answers(fit_method(spec.method, task.with_rows(kept, task.test)), task).labels)
     before = replace(trial.result, predicted=np.concatenate(predicted), probs=None)
     return (
         f"The last round's {labels} gained {signed(trial.result.lead_over(before))} for {trial.title}: from "

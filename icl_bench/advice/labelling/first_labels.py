@@ -27,21 +27,24 @@ from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, model_folder, ship
-from icl_bench.classifiers.classifier import Answer
-from icl_bench.classifiers.folders import read_manifest
-from icl_bench.classifiers.loading import from_record
+from icl_bench.classifiers.classifier import Answer, as_answers
+from icl_bench.classifiers.loading import from_folder
 from icl_bench.data.cleaning import cleaning_notes
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
 from icl_bench.data.descriptions import Description, by_class
 from icl_bench.data.file_dataset import MAX_CLASSES, FileDataset
+from icl_bench.data.sampling import Split
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.asked_wordings import Asked, why_too_long
+from icl_bench.methods.base import require_needs
+from icl_bench.methods.combined.teacher_pool import taught
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.prompter import Prompter
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.linear_probe import LinearProbe, apply_head, fit_head, joined
+from icl_bench.methods.task import GivenRows, Setup
+from icl_bench.methods.tuning.linear_probe import LinearProbe, joined
 from icl_bench.sweep.grid import bundled_method
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
@@ -117,30 +120,26 @@ class _Guesser:
 
     def guess(self, encoder: LocalModel, model: LocalModel, no_prompt: str | None) -> tuple[list[str], Path]:
         """Writes the guesses and saves a model. Returns what to tell, and the model's folder."""
-        entries, clock = by_class(self._dataset.descriptions, self._classes), self._clock
-        meanings = [": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries]
-        clock.begin("Embedding the texts")
-        embedder, reserve = self._models.embedder(encoder), max(self._reserve, (1 - EMBEDDING_SHARE) * clock.budget)
-        examples, vectors = embedder(meanings), embedded(embedder, self._texts, 1, clock, reserve)
-
+        self._clock.begin("Embedding the texts")
+        reserve = max(self._reserve, (1 - EMBEDDING_SHARE) * self._clock.budget)
+        reached = self._texts[: len(embedded(self._models.embedder(encoder), self._texts, 1, self._clock, reserve))]
         prompt = self._winner("prompting", model, self._texts[:1])
         no_prompt = no_prompt or why_too_long(Asked(model, prompt.spec.template, prompt.spec.setup))
-        answers: list[Answer] = []
-        if not no_prompt and (read := self._prompted(prompt.spec)):
-            winner = self._winner("prompting", model, read[:CALIBRATION_ROWS])
-            ship(winner, folder := model_folder(winner, self._models.output_dir), self._models)
-            answers = from_record(winner.spec, read_manifest(folder)["run"], models=self._models).answers(read)
-        else:
-            padding = ("",) * (len(self._dataset.columns) - 1)
-            winner = self._winner("linear_probe", encoder, [(text, *padding) for text in meanings])
-            ship(winner, folder := model_folder(winner, self._models.output_dir), self._models)
+        read = [] if no_prompt else self._prompted(prompt.spec)
+        winner = (
+            self._winner("prompting", model, read[:CALIBRATION_ROWS])
+            if read
+            else self._winner("linear_probe", encoder, self._texts[:1])
+        )
+        ship(winner, folder := model_folder(winner, self._models.output_dir))
+        answers = from_folder(folder, self._models).answers(read)
         sources = ["prompt"] * len(answers)
-        if len(vectors) > len(answers):
-            labels = np.array([*range(len(meanings)), *(self._classes.index(str(label)) for label, _ in answers)])
-            head = fit_head(np.vstack([examples, vectors[: len(answers)]]), labels, len(meanings), LinearProbe.c)
-            probs = apply_head(head, vectors[len(answers) :])
-            answers += [(self._classes[own.argmax()], round(float(own.max()), 4)) for own in probs]
-            sources += ["embeddings"] * len(probs)
+        if rest := reached[len(answers) :]:
+            student = self._winner("linear_probe", encoder, reached)
+            said = [self._classes.index(str(label)) for label, _ in answers]
+            found = fit_method(student.spec.method, taught(student.task, np.arange(len(said)), said)).predict(rest)
+            answers += as_answers(found, self._classes)
+            sources += ["embeddings"] * len(rest)
         lines = [*self._written(answers, sources), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
         return [
             *lines,
@@ -181,12 +180,17 @@ class _Guesser:
         return lines
 
     def _winner(self, name: str, model: LocalModel, texts: list[Text]) -> Winner:
-        """A prompt takes its bias from `texts` and reads no label. For a classifier, they describe the classes."""
+        """No label is read: a prompt takes its bias from `texts`, and a probe learns the classes' meanings."""
         labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
         corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
-        wording, method = first_wording(self._dataset), bundled_method(name).for_model(model)
+        wording, memo = first_wording(self._dataset), self._models.cache / "folders"
+        require_needs(method := bundled_method(name).bind(model, self._dataset, corpus, memo), name, model)
+        if isinstance(method, LinearProbe):
+            entries = by_class(self._dataset.descriptions, self._classes)
+            meanings = (": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries)
+            method = replace(method, class_texts=tuple(meanings))
         setup = Setup(scoring="batch", prompt=wording, overflow="truncate", split="pooled", train_size="full")
-        method.check_model(name, model, setup := method.resolve_defaults(setup))
+        setup = method.resolve_defaults(setup)
         spec = RunSpec(
             names={"model": Path(model.name).name, "dataset": str(self._dataset.title()), "method": name},
             model=model,
@@ -199,4 +203,6 @@ class _Guesser:
             output_dir=self._models.output_dir,
         )
         title = "prompting {}" if setup.prompt else "the classes' names on {} embeddings"
-        return Winner(title.format(spec.names["model"]), spec, Task(corpus, spec.template, setup), None)
+        rows = np.arange(len(texts))
+        task = GivenRows(corpus, spec.context(self._models), rows[:0], rows, Split(rows, rows))
+        return Winner(title.format(spec.names["model"]), spec, task, None)

@@ -1,13 +1,10 @@
-"""Tuned weights on disk, as one safetensors file."""
-
-from pathlib import Path
+"""Tuned weights as the content of one safetensors file."""
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import nn
 
 from icl_bench.errors import InputError
-from icl_bench.files import write_atomically
 
 
 def tuned(model: nn.Module) -> dict[str, nn.Parameter]:
@@ -16,15 +13,15 @@ def tuned(model: nn.Module) -> dict[str, nn.Parameter]:
     return {name: weight for name, weight in weights.items() if weight.requires_grad} or weights
 
 
-def save_weights(model: nn.Module, path: Path) -> None:
+def weights_of(model: nn.Module) -> bytes:
     """The tuned parameters by name, a tied one once."""
-    write_atomically(path, save({name: weight.detach().contiguous().cpu() for name, weight in tuned(model).items()}))
+    return save({name: weight.detach().contiguous().cpu() for name, weight in tuned(model).items()})
 
 
 @torch.no_grad()
-def restore_weights(model: nn.Module, path: Path) -> None:
-    saved, own = load_file(path), tuned(model)
+def restore_weights(model: nn.Module, content: bytes) -> None:
+    saved, own = load(content), tuned(model)
     if strays := sorted(saved.keys() ^ own.keys()):
-        raise InputError(f"{path} does not fit its model: only one of them has {strays[0]}.")
+        raise InputError(f"The saved weights don't fit their model: only one of them has {strays[0]}.")
     for name, weight in own.items():
         weight.copy_(saved[name])

@@ -1,25 +1,14 @@
 """The texts that a teacher labels. None is a test row's, or in a test row's group."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, text_key
 from icl_bench.data.sampling import Split, stream
-from icl_bench.methods.task import Task, ValidationTask
-
-
-@dataclass(frozen=True, eq=False)
-class Stage(ValidationTask):
-    """The teacher's or the student's task. Its corpus also has the file's unlabelled rows, so its split is given."""
-
-    train: np.ndarray
-
-    @property
-    def split(self) -> Split:
-        return Split(self.train, self.held_out)
+from icl_bench.methods.task import GivenRows, Task
 
 
 def pool_of(task: Task, size: int) -> np.ndarray:
@@ -32,11 +21,13 @@ def pool_of(task: Task, size: int) -> np.ndarray:
     return order[(free & ~np.isin(corpus.families, corpus.families[held_out]))[order]][:size]
 
 
-def relabelled(corpus: Corpus, rows: Any, labels: Any) -> Corpus:
-    (changed := corpus.labels.copy())[rows] = labels
-    found = replace(corpus, labels=changed)
-    vars(found).update(keys=corpus.keys, families=corpus.families)  # which are slow, and owe nothing to the labels
-    return found
+def taught(task: Task, rows: Sequence[int] | np.ndarray, labels: Sequence[int] | np.ndarray) -> GivenRows:
+    """A student's task: the labelled rows, and these rows of `with_unlabelled` with a teacher's labels."""
+    whole = with_unlabelled(task.corpus)
+    (changed := whole.labels.copy())[rows] = labels
+    corpus, known = replace(whole, labels=changed), np.concatenate([task.labelled, rows]).astype(np.int64)
+    vars(corpus).update(keys=whole.keys, families=whole.families)  # which are slow, and owe nothing to the labels
+    return GivenRows(corpus, task.context, known, task.test, Split(known, task.test))
 
 
 @lru_cache(maxsize=2)

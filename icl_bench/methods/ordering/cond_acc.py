@@ -22,6 +22,7 @@ class CondAcc(Selection):
 
     id_name: ClassVar[str] = "cond_acc"
     ignores: ClassVar[tuple[str, ...]] = ("prior", "top")
+    can_race: ClassVar[bool] = False
 
     @property
     def reads_labels(self) -> bool:

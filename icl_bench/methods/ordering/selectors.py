@@ -1,12 +1,14 @@
 """The seven methods of the ordering paper (Xu et al. 2024). PDO is Probability Distribution Ordering."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, some
 from icl_bench.data.dataset import Dataset
+from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.ordering import criteria
 from icl_bench.methods.prompting.calibration import Array
@@ -81,7 +83,7 @@ class PdoUP(Selection):
     def reads_labels(self) -> bool:
         return self.prior is None
 
-    def for_dataset(self, dataset: Dataset, corpus: Corpus) -> Self:
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
         return replace(self, prior=self.prior and dataset.in_class_order(self.prior, corpus.classes))
 
     def check(self, task: Task) -> None:

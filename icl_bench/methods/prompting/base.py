@@ -1,7 +1,7 @@
-"""What all methods with a prompt have in common."""
+"""What all methods with a prompt have in common, and the prompt that they fit."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,76 +10,110 @@ import numpy as np
 from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.types import Model
+from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible
-from icl_bench.methods.base import Context, Finished, Method, Predictions
+from icl_bench.methods.base import Method
+from icl_bench.methods.fitted import WEIGHTS, Account, Fitted, Predictions, Saved
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
 from icl_bench.methods.prompting.text_scoring import require_text_scores
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Task
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prompted(Method):
+    role: ClassVar[str] = "general"
     needs: ClassVar[tuple[Capability, ...]] = (Capability.SCORE,)
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order")
 
-    def check_model(self, name: str, model: Model, setup: Setup) -> None:
-        super().check_model(name, model, setup)
-        if setup.scoring == "channel":
+    def check(self, task: Task) -> None:
+        if task.setup.scoring == "channel":
             if {Capability.TRAIN, Capability.ADAPT} & {*self.needs}:
-                raise Incompatible(f"method={name} learns to give the label, and scoring=channel asks for the text.")
-            require_text_scores("scoring=channel", model, self.uses_chat(model, setup))
+                raise Incompatible("This method learns to give the label, and scoring=channel asks for the text.")
+            require_text_scores("scoring=channel", task.context)
+        super().check(task)
 
-    def prompter(self, context: Context) -> Prompter:
-        return Prompter.of(context)
-
-    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
+    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
         """The first prompt about a test row that a run would send."""
         raise NotImplementedError
 
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        shots = [(tuple(text), label) for text, label in state["shots"]]
-        return apply_prompt(self.prompter(context), [(shots, texts)], state)
+    def load(self, saved: Saved) -> Fitted:
+        return FittedPrompt(saved.context, state=saved.state)
+
+
+@dataclass(eq=False)
+class FittedPrompt(Fitted):
+    """One prompt for all texts. Its state has the `shots`, the `limit` of characters, and the `bias` of its scores."""
+
+    context: Context
+    max_tokens: int = 4
+    tuned: LocalBackend | None = None  # in place of the frozen model
+
+    def prompter(self) -> Prompter:
+        return Prompter.of(self.context, self.tuned, max_tokens=self.max_tokens, limit=self.state["limit"])
+
+    def cases(self, prompter: Prompter, texts: Sequence[Text]) -> Sequence[Case]:
+        return [([(tuple(text), label) for text, label in self.state["shots"]], texts)]
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        """Under `overflow=truncate`, the shots stay as they are, and only a query that doesn't fit loses more."""
+        cases = self.cases(prompter := self.prompter(), texts)
+        judged = prompter.tokens > 0
+        if prompter.setup.overflow == "truncate":
+            cases = [(shots, prompter.shortened(shots, texts)) for shots, texts in cases]
+        found = prompter.predict(cases, None if self.state["bias"] is None else np.array(self.state["bias"]))
+        if judged:  # the candidates for its shots are part of what a prediction costs
+            spent = {"seconds_per_prediction": prompter.spent.seconds, "tokens_per_prediction": prompter.spent.tokens}
+            return replace(found, metrics={**found.metrics, **{name: own / len(texts) for name, own in spent.items()}})
+        return found
+
+    def files(self) -> dict[str, bytes]:
+        if self.tuned is None:
+            return {}
+        from icl_bench.engine.training.checkpoints import weights_of
+
+        return {WEIGHTS: weights_of(self.tuned.weights)}
+
+    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        """The channel has a prompt for each label, so it is not written out."""
+        entries = super().save(folder, temperature) | {"examples": len(self.state["shots"])}
+        return (
+            entries
+            if self.tuned or self.context.setup.scoring == "channel"
+            else entries | write_prompts(folder, [self])
+        )
 
 
 def prompt_state(prompter: Prompter, shots: Shots, offset: Array | None) -> dict[str, Any]:
-    """All that `apply_prompt` needs to repeat a run's predictions."""
     return {"shots": list(shots), "limit": prompter.limit, "bias": None if offset is None else offset.ravel().tolist()}
 
 
-def export_prompts(
-    run: Finished, folder: Path, prompters: Sequence[Prompter], states: Sequence[dict[str, Any]]
-) -> dict[str, Any] | None:
-    """Each prompt as the model sees it, with the columns' names in braces. `states` are from `prompt_state`.
+def prompt_account(prompter: Prompter, shots: Shots, examples: dict[str, np.ndarray], labels_used: int) -> Account:
+    metrics = {"labels_used": labels_used, "shots_used": len(shots), "truncated_share": prompter.truncated}
+    return Account(
+        examples=examples,
+        metrics=prompter.totals() | metrics,
+        prompt=prompter.outline(shots),
+        runtime_info=prompter.backend.runtime_info,
+    )
 
-    The channel has a prompt for each label, and is saved as a run.
-    """
-    if any(prompter.setup.scoring == "channel" for prompter in prompters):
-        return None
-    prompts = []
-    for prompter, state in zip(prompters, states, strict=True):
-        shots = [(tuple(column[: state["limit"]] for column in text), label) for text, label in state["shots"]]
-        text, tokens = prompter.prompt(shots, tuple(f"{{{name}}}" for name in run.columns)), prompter.backend.tokens
+
+def write_prompts(folder: Path, fitted: Sequence[FittedPrompt]) -> dict[str, Any]:
+    """Each as the model sees it, with the columns' names in braces, for use without icl-bench."""
+    prompts, context = [], fitted[0].context
+    for own in fitted:
+        prompter, limit = replace(own.prompter(), limit=None), own.state["limit"]
+        shots = [(tuple(column[:limit] for column in text), label) for text, label in own.state["shots"]]
+        text, tokens = prompter.prompt(shots, tuple(f"{{{name}}}" for name in context.columns)), prompter.backend.tokens
         alone = tokens is None or tokens.seq2seq or prompter.form != "text"
         prompts.append(
             {
                 "text": tokens.render(text, prompter.form) if tokens else prompter.readable(text),
                 "answers": prompter.template.label_words if alone else prompter.template.continuations,
-                "bias": state["bias"],
-                "most_characters": state["limit"],
+                "bias": own.state["bias"],
+                "most_characters": limit,
             }
         )
     (folder / "prompt.txt").write_text("\n\n---\n\n".join(prompt["text"] for prompt in prompts), encoding="utf-8")
-    scored = "prompt" if isinstance(run.context.model, LocalModel) else "served"
-    return {"library": "generation" if run.outcome.predictions.probs is None else scored, "prompts": prompts}
-
-
-def apply_prompt(prompter: Prompter, cases: Sequence[Case], state: dict[str, Any]) -> Predictions:
-    """The run's examples stay as they were. Under `overflow=truncate`, only a query that doesn't fit loses more."""
-    prompter.limit = state["limit"]
-    if prompter.setup.overflow == "truncate":
-        cases = [(shots, prompter.shortened(shots, texts)) for shots, texts in cases]
-    return prompter.predict(cases, None if state["bias"] is None else np.array(state["bias"]))[0]
+    scored = "prompt" if isinstance(context.model, LocalModel) else "served"
+    return {"library": "generation" if context.setup.scoring == "generate" else scored, "prompts": prompts}

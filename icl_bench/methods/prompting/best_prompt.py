@@ -1,23 +1,20 @@
 """Choose a wording, a scoring rule and a number of shots on the labelled rows, and test only the winner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
-from icl_bench.data.templates import Template
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import ContextOverflow, InputError, require_at_least
-from icl_bench.methods.asked_wordings import Asked
-from icl_bench.methods.base import Context, Finished, Outcome, Predictions, with_labels
-from icl_bench.methods.prompting.base import apply_prompt, export_prompts, prompt_state
+from icl_bench.methods.base import Method, Traits, with_labels
+from icl_bench.methods.fitted import Fitted, Saved, totals
+from icl_bench.methods.prompting.base import FittedPrompt, prompt_account, prompt_state
 from icl_bench.methods.prompting.calibration import Array, bias, probabilities
 from icl_bench.methods.prompting.prompter import Prompter
-from icl_bench.methods.prompting.several_wordings import SeveralWordings, total_spent
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.prompting.several_wordings import SeveralWordings
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, prompting
 
 TEMPERATURES = 2.0 ** np.arange(-2, 3)
@@ -62,21 +59,21 @@ class BestPrompt(SeveralWordings):
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(with_labels(setup, trains=True), scoring=None, shots=None, prompt=None, dev_size=None)
 
-    def shares(self, setup: Setup) -> Any:
-        return "prompting" if setup.split == "official" else ["best_prompt", setup.seed]
-
-    def wordings_asked(self, model: Model, template: Template, setup: Setup) -> list[Asked]:
-        return [asked._replace(optional=True) for asked in super().wordings_asked(model, template, setup)]
-
-    def holds_out(self, setup: Setup) -> bool:
-        return max(self.shot_counts) > 0 or super().holds_out(setup)
+    def traits(self, context: Context) -> Traits:
+        traits, setup = super().traits(context), context.setup
+        return replace(
+            traits,
+            asked=[asked._replace(optional=True) for asked in traits.asked],
+            shares=traits.shares if setup.split == "official" else ["best_prompt", setup.seed],
+            holds_out=traits.holds_out or max(self.shot_counts) > 0,
+        )
 
     def check(self, task: Task) -> None:
         super().check(task)
         if not self._counts(task):
             raise InputError(f"train_size={task.size} is too few: at most half of the labels may be shots.")
 
-    def run(self, task: Task, context: Context) -> Outcome:
+    def fit(self, task: Task) -> Fitted:
         counts, order = self._counts(task), task.in_labelling_order
         pool = task.draw(order[: POOL * counts[-1]], "shots", "balanced")[: counts[-1]] if counts[-1] else order[:0]
         rows = _judges(task, pool)[: self.max_rows]
@@ -88,37 +85,27 @@ class BestPrompt(SeveralWordings):
         for number in counts:
             shots = task.random("orderings").permutation(pool[:number])
             for wording in wordings:
-                prompters.append(self.worded(context, wording))
+                prompters.append(Prompter.of(self.worded(task.context, wording)))
                 trials += self._try(task, prompters[-1], shots, queries, task.corpus.labels[rows])
             if number == counts[0]:
                 wordings = list(dict.fromkeys(trial.wording for trial in _ranked(trials)))[: self.finalists]
         if not trials:
             raise ContextOverflow("No wording fits the model's context. Pass overflow=truncate.")
         best = _ranked(trials)[0]
-        prompter, examples = self.worded(context, best.wording), task.examples(best.shots)
+        prompter, examples = Prompter.of(context := self.worded(task.context, best.wording)), task.examples(best.shots)
         kept = prompter.fit(lambda number: [(examples[:number], task.texts(task.test))], len(examples))
-        predictions = prompter.predict([(examples[:kept], task.texts(task.test))], best.offset)[0]
-        table = [
+        read = {"shots": best.shots[:kept], "pool": pool, "validation": rows}
+        account = prompt_account(prompter, examples[:kept], read, len(pool) + len(rows))
+        account.metrics |= totals(*(own.totals() for own in prompters))
+        account.trials = [
             {"wording": trial.wording, "scoring": trial.scoring, "shots": len(trial.shots), "loss": trial.loss}
             for trial in _ranked(trials)
         ]
-        return Outcome(
-            predictions=predictions.at(None),
-            examples={"shots": best.shots[:kept], "pool": pool, "validation": rows},
-            metrics=prompter.metrics(kept)
-            | total_spent([*prompters, prompter])
-            | {"labels_used": len(pool) + len(rows)},
-            state=prompt_state(prompter, examples[:kept], best.offset) | {"wording": best.wording},
-            prompt=prompter.outline(examples[:kept]),
-            trials=table,
-            runtime_info=prompter.backend.runtime_info(),
-        )
+        state = prompt_state(prompter, examples[:kept], best.offset) | {"wording": best.wording}
+        return FittedPrompt(context, state=state, account=account)
 
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        shots = [(tuple(text), label) for text, label in state["shots"]]
-        return apply_prompt(self.worded(context, state["wording"]), [(shots, texts)], state)
+    def load(self, saved: Saved) -> Fitted:
+        return FittedPrompt(self.worded(saved.context, saved.state["wording"]), state=saved.state)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         rows = task.split.train[: max(CALIBRATION_ROWS, min(task.size, self.max_rows))]
@@ -128,9 +115,9 @@ class BestPrompt(SeveralWordings):
         fewest = min(self.shot_counts)
         yield prompting(task, model, task.test, template=self.templates[0], shots=fewest, drawn=repr(task.setup))
 
-    def export(self, run: Finished, folder: Path) -> dict[str, Any] | None:
-        state = run.outcome.state
-        return export_prompts(run, folder, [self.worded(run.context, state["wording"])], [state])
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
+        """The prompt stays the one that was tested."""
+        return self, task
 
     def _counts(self, task: Task) -> list[int]:
         return sorted({number for number in self.shot_counts if 2 * number <= task.size})

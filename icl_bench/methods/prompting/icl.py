@@ -1,8 +1,8 @@
 """Prompting and in-context learning, as in Pecher et al. 2024."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,16 +11,24 @@ from icl_bench.data.corpus import Corpus, normalise_text, text_key
 from icl_bench.data.templates import Example
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.types import Model
+from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Context, Finished, Method, Outcome, with_labels
-from icl_bench.methods.prompting.base import Prompted, export_prompts, prompt_state
+from icl_bench.methods.base import Method, Traits, with_labels
+from icl_bench.methods.fitted import Fitted, Saved
+from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.prompter import Case, Prompter
-from icl_bench.methods.task import Setup, Task, ValidationTask
+from icl_bench.methods.prompting.query_shots import Asking, FittedChoice, ShotRows, as_cases, labelled_rows
+from icl_bench.methods.prompting.retrievers.base import Pool
+from icl_bench.methods.prompting.spending import Spending
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, prompting, tokens_of
 
 PAPER_SHOTS = 4
-CALIBRATION_TEXTS = 256
-"""The most from which a shipped prompt's bias is taken."""
+
+
+def require_label_scores(setting: str, context: Context) -> None:
+    if context.model and Capability.SCORE not in context.model.capabilities:
+        raise Incompatible(f"{setting} takes label probabilities: pass model.logprobs=true for a chat endpoint.")
 
 
 def balanced_shots(task: Task, number: int) -> np.ndarray:
@@ -71,58 +79,43 @@ class SinglePrompt(Prompted):
         )
 
     def identity(self, setup: Setup) -> dict[str, Any]:
-        return super().identity(setup) | dict.fromkeys(self.ignored(setup))
+        return super().identity(setup) | ({} if setup.scoring == "generate" else {"max_tokens": None})
 
-    def ignored(self, setup: Setup) -> tuple[str, ...]:
-        return () if setup.scoring == "generate" else ("max_tokens",)
+    def traits(self, context: Context) -> Traits:
+        setup = context.setup
+        return replace(super().traits(context), shares=["icl", setup.seed, setup.shots, setup.train_size])
 
-    def shares(self, setup: Setup) -> Any:
-        return ["icl", setup.seed, setup.shots, setup.train_size]
+    def check(self, task: Task) -> None:
+        if (rule := task.setup.scoring) != "generate":
+            require_label_scores(f"scoring={rule}", task.context)
+        super().check(task)
 
-    def check_model(self, name: str, model: Model, setup: Setup) -> None:
-        super().check_model(name, model, setup)
-        if Capability.SCORE not in model.capabilities and setup.scoring != "generate":
-            raise Incompatible(
-                f"scoring={setup.scoring} takes label probabilities: pass model.logprobs=true for a chat endpoint."
-            )
-
-    def prompter(self, context: Context) -> Prompter:
-        return Prompter.of(context, max_tokens=self.max_tokens)
-
-    def shots(self, task: Task, context: Context, number: int) -> np.ndarray:
-        """Rows of examples: [1, shot] where all test rows share them, or else [test row, shot]."""
+    def shots(self, task: Task, context: Asking, number: int) -> ShotRows:
+        """Labelled rows for the texts of `task.test`: [1, shot] where all share them, or else [test row, shot]."""
         return task.random("orderings").permutation(balanced_shots(task, number))[None]
 
     def demonstrations(self, task: Task, rows: np.ndarray) -> list[Example]:
         return task.examples(rows)
 
-    def _cases(self, task: Task, shots: np.ndarray | Sequence[np.ndarray]) -> Sequence[Case]:
-        texts = task.texts(task.test)
-        if len(shots) == 1:
-            return [(self.demonstrations(task, shots[0]), texts)]
-        return [(self.demonstrations(task, rows), [text]) for rows, text in zip(shots, texts, strict=True)]
+    def pool(self, task: Task) -> Pool:
+        return Pool(task)
 
-    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
-        prompter = Prompter.of(context, max_tokens=self.max_tokens)
-        shots, texts = self._cases(task, self._fitted(task, context, prompter))[0]
-        return prompter.prompt(shots, texts[0]), prompter
+    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
+        context = self._asking(task)
+        first = task.with_rows(task.in_labelling_order, task.test[:1]) if self._judges else task
+        rows = self._within_context(first, context, self._most_shots(task, context))[1]
+        return context.prompter.prompt(
+            self.demonstrations(task, rows[0]), task.corpus.texts[task.test[0]]
+        ), context.prompter
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        return self.evaluate(task, context, self.prompter(context))
+    def fit(self, task: Task) -> Fitted:
+        return self._fit(task)
 
-    def evaluate(self, task: Task, context: Context, prompter: Prompter) -> Outcome:
-        return self._tested(task, prompter, list(self._fitted(task, context, prompter)))
-
-    def _tested(self, task: Task, prompter: Prompter, rows: Sequence[np.ndarray]) -> Outcome:
-        cases, shown = self._cases(task, rows), np.unique(np.concatenate(rows))
-        predictions, offset = prompter.predict(cases)
-        return Outcome(
-            predictions=predictions.at(None),
-            examples={"shots": rows[0] if len(rows) == 1 else shown},
-            metrics=prompter.metrics(max(map(len, rows))) | {"labels_used": len(shown)},
-            state=prompt_state(prompter, cases[0][0], offset),
-            prompt=prompter.outline(cases[0][0]),
-            runtime_info=prompter.backend.runtime_info(),
+    def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
+        if saved.state.get("number") is None:
+            return FittedPrompt(saved.context, self.max_tokens, tuned, state=saved.state)
+        return FittedChoice(
+            saved.context, self.max_tokens, tuned, state=saved.state, method=self, labelled=labelled_rows(saved)
         )
 
     def work(self, task: Task, model: Model | None) -> Iterable[Work] | None:
@@ -134,17 +127,53 @@ class SinglePrompt(Prompted):
         options: dict[str, Any] = {"max_tokens": self.max_tokens, "shot_tokens": shot_tokens}
         return [prompting(task, model, task.test, shots=shots, drawn=drawn, **options)]
 
-    def export(self, run: Finished, folder: Path) -> dict[str, Any] | None:
-        return export_prompts(run, folder, [self.prompter(run.context)], [run.outcome.state])
-
     def _first_shots(self, task: Task, number: int) -> np.ndarray:
         return balanced_shots(task, number)
 
-    def _fitted(self, task: Task, context: Context, prompter: Prompter) -> np.ndarray:
-        number = prompter.fit(
-            lambda number: self._cases(task, self.shots(task, context, number)), task.setup.shots or 0
-        )
-        return self.shots(task, context, number)
+    @property
+    def _judges(self) -> bool:
+        """Whether `shots` asks the model."""
+        return False
+
+    def _most_shots(self, task: Task, context: Asking) -> int:
+        """Those that `shots` may be asked for."""
+        return task.setup.shots or 0
+
+    def _asking(self, task: Task, tuned: LocalBackend | None = None) -> Asking:
+        prompter = Prompter.of(task.context, tuned, max_tokens=self.max_tokens)
+        return Asking(**vars(task.context), prompter=prompter, pool=self.pool(task))
+
+    def _cases(self, task: Task, shots: ShotRows) -> list[Case]:
+        return as_cases([self.demonstrations(task, rows) for rows in shots], task.texts(task.test))
+
+    def _within_context(self, task: Task, context: Asking, number: int) -> tuple[int, ShotRows]:
+        """Apply `overflow`, and give the number of shots that stay. After a cut, a model that judges chooses again."""
+        prompter, chosen = context.prompter, cache(lambda number, _: self.shots(task, context, number))
+        while True:
+            limit = prompter.limit if self._judges else None
+            number = prompter.fit(
+                lambda own: self._cases(task, chosen(own, prompter.limit if self._judges else None)), number
+            )
+            if not self._judges or limit == prompter.limit:
+                return number, chosen(number, limit)
+
+    def _fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
+        if len(task.test) == 1:  # for which shared shots and its own would have the same shape
+            task = task.with_rows(task.in_labelling_order, task.test.repeat(2))
+        prompter = (context := self._asking(task, tuned)).prompter
+        number, rows = self._within_context(task, context, self._most_shots(task, context))
+        if self._judges:  # the test asks again, from the cache, and its tokens are counted then
+            prompter.tokens, prompter.spent = 0, Spending()
+        cases, shown = self._cases(task, rows), np.unique(np.concatenate(rows))
+        state = prompt_state(prompter, cases[0][0] if len(rows) == 1 else (), prompter.offset(cases))
+        examples = {"shots": rows[0] if len(rows) == 1 else shown}
+        read = np.union1d(shown, task.labelled[context.pool.read]) if context.pool.read.any() else shown
+        examples |= {"pool": read} if len(read) > len(shown) else {}
+        state["number"] = None if len(rows) == 1 else number
+        fitted = SinglePrompt.load(self, Saved(state, task.context, {}, lambda: task), tuned)
+        fitted.account = prompt_account(prompter, cases[0][0], examples, len(read))
+        fitted.account.metrics["shots_used"] = max(map(len, rows))
+        return fitted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,20 +195,24 @@ class Icl(SinglePrompt):
             if text_key(example.resolved(task.corpus)[0]) in tested:
                 raise InputError(f"The example {example.text!r} is also a test row. Take it out of the data.")
 
-    def shots(self, task: Task, context: Context, number: int) -> np.ndarray:
+    def shots(self, task: Task, context: Asking, number: int) -> ShotRows:
         return np.arange(number)[None] if self.examples else super().shots(task, context, number)
 
     def demonstrations(self, task: Task, rows: np.ndarray) -> list[Example]:
         return [self.examples[row].resolved(task.corpus) for row in rows] if self.examples else task.examples(rows)
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        outcome = super().run(task, context)
-        return replace(outcome, examples={}) if self.examples else outcome  # which are no rows of the data
+    def fit(self, task: Task) -> Fitted:
+        fitted = super().fit(task)
+        if self.examples:  # which are no rows of the data
+            fitted.account.examples = {}
+        return fitted
+
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
+        """The prompt stays the one that was tested."""
+        return self, task
 
     def _first_shots(self, task: Task, number: int) -> np.ndarray:
         return np.arange(number) if self.examples else super()._first_shots(task, number)
-
-    work, export = SinglePrompt.work, SinglePrompt.export  # which hold for its own shots too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,11 +225,5 @@ class Prompting(SinglePrompt):
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(super().resolve_defaults(setup), shots=0, train_size=None, sampling=None)
 
-    def shares(self, setup: Setup) -> Any:
-        return "prompting"
-
-    def for_export(self, task: Task, rows: np.ndarray, tested: np.ndarray) -> tuple[Method, Task]:
-        """A bias that comes from the texts is taken from more of them than one test has."""
-        if task.setup.scoring != "batch":
-            return self, task
-        return self, ValidationTask(task.corpus, task.template, task.setup, rows, tested[:CALIBRATION_TEXTS])
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), shares="prompting")

@@ -3,32 +3,32 @@
 The defaults are those of Figure 3 of Pecher et al. 2024: the nearest by embedding, with the nearest last.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
-from icl_bench.engine.models.capabilities import Capability
+from icl_bench.data.corpus import Corpus
+from icl_bench.data.dataset import Dataset
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.models.types import Model
+from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible
-from icl_bench.methods.base import Context, Outcome, Predictions
+from icl_bench.methods.base import Traits
+from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.helper_model import pinned
-from icl_bench.methods.prompting.base import apply_prompt
-from icl_bench.methods.prompting.icl import SinglePrompt
+from icl_bench.methods.prompting.icl import SinglePrompt, require_label_scores
 from icl_bench.methods.prompting.orders.base import Judged, Order
 from icl_bench.methods.prompting.orders.similarity import NearestLast
-from icl_bench.methods.prompting.prompter import Prompter
+from icl_bench.methods.prompting.query_shots import Asking, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
 from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 from icl_bench.methods.prompting.shot_choice import ShotChoice, choice_work
 from icl_bench.methods.prompting.text_scoring import require_text_scores
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, embedding, some_labelled
 
 EMBEDDER_KEYS = ("embedder", "embedder_revision")
@@ -44,7 +44,6 @@ class IclSimilar(SinglePrompt):
     id_name: ClassVar[str] = "icl_similar"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels")
     id_keys: ClassVar[tuple[str, ...]] = EMBEDDER_KEYS
-    parts: ClassVar[tuple[str, ...]] = ("retriever", "order")
 
     @cached_property
     def _pooling(self) -> str:
@@ -55,71 +54,51 @@ class IclSimilar(SinglePrompt):
         """Version 1 took the mean of the token states, whatever the embedder prescribes."""
         return (self._pooling != "mean") + self.retriever.id_version + self.order.id_version - 1
 
-    def helpers(self) -> list[LocalModel]:
-        return [LocalModel(self.embedder, revision=self.embedder_revision, kind="encoder")] * self.retriever.embeds
+    @property
+    def _encoder(self) -> LocalModel:
+        return LocalModel(self.embedder, revision=self.embedder_revision, kind="encoder")
 
-    def resolve(self, dataset: str, memo: Path) -> Self:
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
         if not self.retriever.embeds:
             return self
-        model = pinned(self.helpers()[0], "embedder", memo)
-        return replace(self, embedder=model.name, embedder_revision=model.revision)
+        encoder = pinned(self._encoder, "embedder", memo)
+        return replace(self, embedder=encoder.name, embedder_revision=encoder.revision)
 
     def identity(self, setup: Setup) -> dict[str, Any]:
         """`id_version` tells the two common poolings apart. The default retriever and order are left out."""
         keys = super().identity(setup) | {"retriever": None, "order": None}
         if self.retriever.embeds:
             own = self._pooling not in ("mean", "cls") and Path(self.embedder).is_absolute()
-            keys |= {"embedder": self.helpers()[0].identity()["name"], "pooling": self._pooling if own else None}
+            keys |= {"embedder": self._encoder.identity()["name"], "pooling": self._pooling if own else None}
+        else:
+            keys |= dict.fromkeys(EMBEDDER_KEYS)
         for part in (part for part in (self.retriever, self.order) if part not in (Embeddings(), NearestLast())):
             keys |= part.identity()
         return keys
 
-    def ignored(self, setup: Setup) -> tuple[str, ...]:
-        return (*super().ignored(setup), *(() if self.retriever.embeds else EMBEDDER_KEYS))
-
-    def check_model(self, name: str, model: Model, setup: Setup) -> None:
-        super().check_model(name, model, setup)
-        setting, shots = f"method.order={self.order.identity()['order']}", setup.shots or 0
-        if (self.order.work(shots, self.order.retrieves(shots)) or Judged()).query_logprobs:
-            require_text_scores(setting, model, self.uses_chat(model, setup))
-        if self.order.judges and Capability.SCORE not in model.capabilities:
-            raise Incompatible(f"{setting} takes label probabilities: pass model.logprobs=true for a chat endpoint.")
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), helpers=[self._encoder] * self.retriever.embeds)
 
     def check(self, task: Task) -> None:
+        setting, shots = f"method.order={self.order.identity()['order']}", task.setup.shots or 0
+        if (self.order.work(shots, self.order.retrieves(shots)) or Judged()).query_logprobs:
+            require_text_scores(setting, task.context)
+        if self.order.judges:
+            require_label_scores(setting, task.context)
         super().check(task)
-        if (shots := task.setup.shots or 0) > (reach := self.retriever.reach(task.size, shots)):
+        if shots > (reach := self.retriever.reach(task.size, shots)):
             raise Incompatible(f"shots={shots} is more than the {reach} rows that method.retriever chooses from.")
 
-    def shots(self, task: Task, context: Context, number: int) -> np.ndarray:
-        return np.array(self._choice(task, context, self.prompter(context), task.texts(task.test)).rows(number))
+    def shots(self, task: Task, context: Asking, number: int) -> ShotRows:
+        rows = self._choice(task, context).rows(number)
+        return np.array(rows) if len(set(map(len, rows))) == 1 else rows
 
-    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
-        if self._has_own_shots:
-            return super().first_prompt(task, context)
-        choice = self._choice(task, context, prompter := self.prompter(context), task.texts(task.test))
-        shots, first = choice.fit_candidates(task.setup.shots or 0), replace(choice, queries=choice.queries[:1])
-        [(examples, [query])] = first.cases(first.fit_chosen(shots))
-        return prompter.prompt(examples, query), prompter
+    def pool(self, task: Task) -> Pool:
+        return Pool(task, partial(task.context.model_cache.embedder, self._encoder) if self.retriever.embeds else None)
 
-    def evaluate(self, task: Task, context: Context, prompter: Prompter) -> Outcome:
-        if self._has_own_shots:
-            return super().evaluate(task, context, prompter)
-        choice = self._choice(task, context, prompter, task.texts(task.test))
-        rows = choice.rows(choice.fit_chosen(choice.fit_candidates(task.setup.shots or 0)))
-        outcome = self._tested(task, prompter, rows)
-        read = np.union1d(outcome.examples["shots"], task.labelled[choice.pool.read])
-        if len(read) > len(outcome.examples["shots"]):
-            outcome.examples["pool"], outcome.metrics["labels_used"] = read, len(read)
-        if self.order.judges:  # a prediction costs all of its query's candidates
-            outcome.metrics["seconds_per_prediction"] = prompter.spent.seconds / len(rows)
-            outcome.metrics["tokens_per_prediction"] = prompter.spent.tokens / len(rows)
-        return outcome
-
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        prompter = replace(self.prompter(context), limit=state["limit"])
-        return apply_prompt(prompter, self._choice(task(), context, prompter, texts).cases(len(state["shots"])), state)
+    def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
+        """Up to 0.2.0, a state had the first query's shots in place of their number."""
+        return super().load(replace(saved, state={"number": len(saved.state["shots"])} | saved.state))
 
     def work(self, task: Task, model: Model | None) -> list[Work] | None:
         setup, shots = task.setup, task.setup.shots or 0
@@ -130,15 +109,17 @@ class IclSimilar(SinglePrompt):
         rows = np.concatenate([some_labelled(task)[: self.retriever.embedded(task.size)], task.test])
         drawn = repr((setup.seed, setup.seeds, setup.train_size, shots, self.embedder, self.retriever, self.order))
         return [
-            *(embedding(task, embedder, rows) for embedder in self.helpers()),
+            *(embedding(task, embedder, rows) for embedder in [self._encoder] * self.retriever.embeds),
             *choice_work(task, model, judged, retrieved, reach, drawn, self.max_tokens),
         ]
 
     @property
-    def _has_own_shots(self) -> bool:
-        """Whether a subclass overrides `shots`, which then gives its examples."""
-        return type(self).shots is not IclSimilar.shots
+    def _judges(self) -> bool:
+        return self.order.judges
 
-    def _choice(self, task: Task, context: Context, prompter: Prompter, queries: Sequence[Text]) -> ShotChoice:
-        embedder = (lambda: context.model_cache.embedder(self.helpers()[0])) if self.retriever.embeds else None
-        return ShotChoice(self.retriever, self.order, Pool(task, embedder), prompter, queries)
+    def _most_shots(self, task: Task, context: Asking) -> int:
+        shots = task.setup.shots or 0
+        return self._choice(task, context).fit_candidates(shots) if self.order.judges else shots
+
+    def _choice(self, task: Task, context: Asking) -> ShotChoice:
+        return ShotChoice(self.retriever, self.order, context.pool, context.prompter, task.texts(task.test))

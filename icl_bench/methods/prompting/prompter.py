@@ -17,11 +17,11 @@ from icl_bench.engine.cuts import note_cuts
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import ContextOverflow, Incompatible, InputError
-from icl_bench.methods.base import Context, Predictions, uses_chat
+from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.prompting.calibration import CONTENT_FREE, Array, bias, probabilities
 from icl_bench.methods.prompting.spending import Spending
 from icl_bench.methods.prompting.text_scoring import Pair, channel_pairs, query_pair
-from icl_bench.methods.task import Setup
+from icl_bench.methods.task import Context, Setup
 from icl_bench.terminal import count, progress, say
 
 CHUNK = 512
@@ -46,8 +46,6 @@ class Prompter:
     truncated: float = 0.0  # the share of texts that lose some
     tokens: float = 0.0  # of all prompts asked, cached or not
     computed: int = 0  # prompts that were in no cache
-    costs: dict[str, float] = field(default_factory=dict)  # of one prediction
-    faults: dict[str, float] = field(default_factory=dict)  # shares of the last prompts asked
     spent: Spending = field(default_factory=Spending)
     name: str = "the model"
 
@@ -55,7 +53,7 @@ class Prompter:
     def of(cls, context: Context, backend: Backend | None = None, **options: Any) -> "Prompter":
         assert context.model is not None
         form: Form = "text"
-        if uses_chat(context.model, context.setup):
+        if context.chat:
             form = "messages" if context.template.system or context.setup.chat_turns else "chat"
         backend = backend or context.model_cache.backend(context.model, context.setup.seed_of("replies"))
         options.setdefault("name", context.model.name)
@@ -148,35 +146,46 @@ class Prompter:
         """Log-probabilities, [candidate, example, label], for `texts` and for the content-free inputs."""
         queries = [*map(self._blank, CONTENT_FREE), *texts]
         answers = self._ask([(shots, queries) for shots in candidates])
-        self._price(answers, np.tile(np.arange(len(queries)) >= len(CONTENT_FREE), len(candidates)))
         values = answers.values.reshape(len(candidates), len(queries), -1)
         return values[:, len(CONTENT_FREE) :], values[:, : len(CONTENT_FREE)]
 
-    def calibrated(self, candidates: Sequence[Shots], texts: Sequence[Text]) -> tuple[Array, Array]:
-        """Probabilities under the run's scoring rule, and the bias that it took off."""
-        scores, content_free = self.scores(candidates, texts)
-        offset = bias(str(self.setup.scoring), scores, content_free)
-        return probabilities(scores, offset), offset
+    def offset(self, cases: Sequence[Case], tested: bool = True) -> Array | None:
+        """[label]: the bias that the scoring rule takes off. None where each case has its own, or there are no scores.
 
-    def predict(self, cases: Sequence[Case], offset: Array | None = None) -> tuple[Predictions, Array | None]:
-        """A prediction for each query of each case, and the bias if one holds for all. `offset` imposes a bias."""
-        rule = str(self.setup.scoring)
+        Queries that are `tested` will be asked again, from the cache, and their tokens are counted then.
+        """
+        match self.setup.scoring:
+            case "direct" | "channel":
+                return np.zeros(len(self.template.label_words))
+            case "pmi" | "contextual" if len(cases) == 1:
+                return self._content_free_offsets(cases)[0]
+            case "batch":
+                asker = replace(self, spent=Spending()) if tested else self
+                scores = asker.label_scores(cases)[None]
+                self.computed = asker.computed
+                return bias("batch", scores, scores)[0, 0]
+        return None
+
+    def predict(self, cases: Sequence[Case], offset: Array | None) -> Predictions:
+        """For each query of each case. Its metrics count all that this prompter has asked."""
         answers = self._ask(cases)
-        self._price(answers, slice(None))
-        if rule == "generate":
-            return Predictions(np.array([self.template.parse(answer) for answer in answers.values])), None
-        if offset is None and rule in ("pmi", "contextual"):
-            blanks = list(map(self._blank, CONTENT_FREE))
-            free = self._ask([(shots, blanks) for shots, _ in cases]).values.reshape(len(cases), len(blanks), -1)
-            offsets = np.repeat(bias(rule, free, free)[:, 0], [len(texts) for _, texts in cases], axis=0)
-            return Predictions.of(probabilities(answers.values, offsets)), None
-        if offset is None:
-            offset = bias(rule, answers.values[None], answers.values[None])[0, 0]
-        return Predictions.of(probabilities(answers.values, offset)), offset
+        metrics = {name: faults / len(answers.values) for name, faults in answers.faults.items()}
+        metrics |= {"seconds_per_prediction": answers.seconds.mean(), "tokens_per_prediction": answers.tokens.mean()}
+        if self.setup.scoring == "generate":
+            labels = np.array([self.template.parse(answer) for answer in answers.values])
+            return Predictions(labels, None, metrics | self.totals())
+        if offset is None and self.setup.scoring in ("pmi", "contextual"):
+            offset = np.repeat(self._content_free_offsets(cases), [len(texts) for _, texts in cases], axis=0)
+        probs = probabilities(answers.values, 0.0 if offset is None else offset)
+        return Predictions.of(probs, **metrics, **self.totals())
 
-    def metrics(self, shots: int) -> dict[str, float]:
-        spent = {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
-        return self.costs | self.faults | spent | {"shots_used": shots, "truncated_share": self.truncated}
+    def totals(self) -> dict[str, float]:
+        return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
+
+    def _content_free_offsets(self, cases: Sequence[Case]) -> Array:
+        """[case, label]"""
+        free = self.scores([shots for shots, _ in cases], [])[1]
+        return bias(str(self.setup.scoring), free, free)[:, 0]
 
     def _room(self) -> int | None:
         """Tokens that the context leaves for a prompt. Also refuses label words that the model can't give."""
@@ -241,18 +250,11 @@ class Prompter:
         values, seconds, tokens = map(
             np.concatenate, zip(*((part.values, part.seconds, part.tokens) for part in parts), strict=True)
         )
-        answers = Answers(values, seconds, tokens)
-        self.faults = {name: sum(part.faults[name] for part in parts) / len(answers.values) for name in parts[0].faults}
+        faults = {name: sum(part.faults[name] for part in parts) for name in parts[0].faults}
+        answers = Answers(values, seconds, tokens, faults)
         self.tokens += float(answers.tokens.sum())
         self.computed += self.backend.computed - before
         return answers
-
-    def _price(self, answers: Answers, rows: np.ndarray | slice) -> None:
-        if len(seconds := answers.seconds[rows]):
-            self.costs = {
-                "seconds_per_prediction": seconds.mean(),
-                "tokens_per_prediction": answers.tokens[rows].mean(),
-            }
 
     def _lengths(self, cases: Iterable[Case]) -> list[int]:
         tokens = self.backend.tokens

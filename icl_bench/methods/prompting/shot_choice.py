@@ -19,7 +19,7 @@ from icl_bench.methods.work import Reading, prompting, text_tokens
 
 @dataclass
 class ShotChoice:
-    """A query's shots don't depend on the other queries, so `predict` repeats a run."""
+    """A query's shots don't depend on the other queries, so they are the same in a test and in use."""
 
     retriever: Retriever
     order: Order
@@ -27,35 +27,20 @@ class ShotChoice:
     prompter: Prompter
     queries: Sequence[Text]
     _proposed: dict[int, list[np.ndarray]] = field(default_factory=dict, init=False)  # by the number of shots
-    _chosen: dict[tuple[int, int | None], list[np.ndarray]] = field(default_factory=dict, init=False)
 
     def rows(self, shots: int) -> list[np.ndarray]:
         """For each query, rows of the corpus. It gets fewer than `shots` where the pool has no more for it."""
-        if (key := (shots, self.prompter.limit)) not in self._chosen:
-            judge, choose = Judge(self.prompter, self.pool, self.queries), type(self.order).choose
-            with self.prompter.direct():
-                places = (choose if shots else Order.choose)(self.order, self._candidates(shots), shots, judge)
-            self._chosen[key] = [self.pool.task.labelled[own] for own in places]
-        return self._chosen[key]
-
-    def cases(self, shots: int) -> list[Case]:
-        pairs = zip(self.rows(shots), self.queries, strict=True)
-        return [(self.pool.task.examples(rows), [query]) for rows, query in pairs]
+        candidates = self._candidates(shots)
+        if self.order.choose is None or not shots:
+            return [self.pool.task.labelled[own[0]] for own in candidates]
+        with self.prompter.direct():
+            places = self.order.choose(candidates, shots, Judge(self.prompter, self.pool, self.queries))
+        return [self.pool.task.labelled[own] for own in places]
 
     def fit_candidates(self, shots: int) -> int:
-        """Apply `overflow` before the model is asked anything, and return the number of shots that stay."""
-        if not self.order.judges:
-            return self.prompter.fit(self.cases, shots)
+        """Apply `overflow` before the model judges anything, and return the number of shots that stay."""
         with self.prompter.direct():
             return self.prompter.fit(self._candidate_cases, shots)
-
-    def fit_chosen(self, shots: int) -> int:
-        """A prompt that `choose` put together may be longer than any candidate. After a cut, it chooses again."""
-        while self.order.judges:
-            limit, shots = self.prompter.limit, self.prompter.fit(self.cases, shots)
-            if limit == self.prompter.limit:
-                break
-        return shots
 
     def _candidates(self, shots: int) -> list[np.ndarray]:
         """The same retrieved examples give the same array, so that the model judges one fixed set only once."""
@@ -84,7 +69,7 @@ def choice_work(
 ) -> Iterator[Reading]:
     """The prompts of a run in which each query gets `retrieved` of `reach` examples."""
     shots, scoring, sets = task.setup.shots or 0, task.setup.scoring, math.comb(reach, retrieved)
-    direct = replace(task, setup=replace(task.setup, scoring="direct"))
+    direct = task.with_setup(scoring="direct")
 
     def prompts(kind: str, number: int, asked: Task, rows: np.ndarray, length: int = shots) -> Iterator[Reading]:
         """`number` for each row. The tree of a batch has only so many different examples at each depth."""

@@ -9,8 +9,8 @@ from dataclasses import replace
 from icl_bench.data.corpus import Text
 from icl_bench.data.templates import Example, Template
 from icl_bench.engine.models.capabilities import KINDS
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible
+from icl_bench.methods.task import Context
 
 Pair = tuple[str, str]
 
@@ -30,14 +30,14 @@ def channel_pairs(template: Template, shots: Sequence[Example], text: Text, limi
     return [_split(body, prefix + label, text, limit) for label in labels]
 
 
-def require_text_scores(setting: str, model: Model, chat: bool) -> None:
+def require_text_scores(setting: str, context: Context) -> None:
     """Refuse a model that can't give the probability of a text. `setting` is what asks for it."""
-    if model.kind not in (None, "causal"):
+    if (model := context.model) and model.kind not in (None, "causal"):
         raise Incompatible(
             f"{setting} takes the probability of a text, which needs a decoder that runs here, and {model.name} is "
             f"{KINDS[model.kind]}."
         )
-    if chat:
+    if context.chat:
         raise Incompatible(
             f"{setting} continues a text, and has no chat form. Pass prompt=minimal or model.chat=false."
         )

@@ -1,18 +1,17 @@
 """What the methods that train a model have in common."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.local_backend import LocalBackend
-from icl_bench.errors import InputError, require_at_least
-from icl_bench.methods.base import Context
+from icl_bench.errors import require_at_least
+from icl_bench.methods.base import Traits
 from icl_bench.methods.search import Searchable
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 
 if TYPE_CHECKING:
     from icl_bench.engine.training.loop import Training
@@ -39,12 +38,13 @@ class Tuning(Searchable):
     def identity(self, setup: Setup) -> dict[str, Any]:
         return {key: value for key, value in super().identity(setup).items() if key != "save"}
 
-    def saves(self) -> bool:
-        return self.save
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), saves=self.save)
 
     def base(self, context: Context) -> tuple[LocalBackend, str]:
-        """The frozen model, and the precision of the training steps."""
-        return frozen_base(context)
+        """The frozen model with float32 weights, and the precision of the training steps."""
+        assert isinstance(context.model, LocalModel)
+        return context.model_cache.local(context.model.for_training()), context.model.dtype
 
     @property
     def trainable(self) -> Callable[[Any, int], Any]:
@@ -72,17 +72,19 @@ class GroupTuning(Tuning):
     def identity(self, setup: Setup) -> dict[str, Any]:
         return {key: value for key, value in super().identity(setup).items() if key != "group_size"}
 
-    def shares(self, setup: Setup) -> Any:
+    def traits(self, context: Context) -> Traits:
         """Sizes share a group only if their batches are alike."""
+        setup = context.setup
         batch = self.batch_for(setup.train_size) if isinstance(setup.train_size, int) else None
-        return ["tuning", self.lr, batch, setup.seed // self.group_size] if self.group_size > 1 else None
+        shares = ["tuning", self.lr, batch, setup.seed // self.group_size] if self.group_size > 1 else None
+        return replace(super().traits(context), shares=shares)
 
-    def training(self, task: Task, context: Context) -> "Job":
+    def training(self, task: Task) -> "Recipe":
         raise NotImplementedError
 
 
-class Job(NamedTuple):
-    """A training that has not been set up yet. Jobs with equal keys give equal weights."""
+class Recipe(NamedTuple):
+    """A training that has not been set up yet. Recipes with equal keys give equal weights."""
 
     key: str
     make: Callable[[], "Training"]
@@ -97,17 +99,5 @@ class Job(NamedTuple):
         return run
 
 
-def frozen_base(context: Context) -> tuple[LocalBackend, str]:
-    """The model with float32 weights, and the precision of its training steps."""
-    assert isinstance(context.model, LocalModel)
-    return context.model_cache.local(context.model.for_training()), context.model.dtype
-
-
 def epoch(rows: np.ndarray, batch_size: int, random: np.random.RandomState) -> list[np.ndarray]:
     return np.split(random.permutation(rows), range(batch_size, len(rows), batch_size))
-
-
-def saved_weights(context: Context) -> Path:
-    if not context.weights.exists():
-        raise InputError("This run did not save its weights. Repeat its command with method.save=true.")
-    return context.weights

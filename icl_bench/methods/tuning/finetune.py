@@ -1,8 +1,7 @@
 """Fine-tuning an encoder (Pecher et al. 2024). Unlike the paper, validation rows count towards `train_size`."""
 
 import math
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -14,17 +13,52 @@ from icl_bench.data.dataset import Dataset
 from icl_bench.engine.cuts import note_cuts
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.types import Model
+from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.files import digest
-from icl_bench.methods.base import Context, Finished, Method, Outcome, Predictions, without_prompt
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.base import GroupTuning, Job, epoch, saved_weights
+from icl_bench.methods.base import Method, Traits, without_prompt
+from icl_bench.methods.fitted import WEIGHTS, Account, Fitted, Predictions, Saved
+from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.base import GroupTuning, Recipe, epoch
 from icl_bench.methods.work import Reading, Training, Work, text_tokens
 
 if TYPE_CHECKING:
     from icl_bench.engine.training.classifier import Classifier, ClassifierTraining, Encoded
 
 EPOCHS = 5
+
+
+@dataclass(eq=False)
+class TunedEncoder(Fitted):
+    model: "Classifier"
+    base: LocalBackend
+    max_length: int
+    pairs: bool
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        from icl_bench.engine.training.classifier import encode
+
+        self.note_cuts(texts, encoded := encode(self.base.tokens, texts, self.max_length))
+        probs, tokens = (
+            np.exp(self.model.logprobs(encoded, self.base.spec.batch_tokens)),
+            sum(len(row.ids) for row in encoded),
+        )
+        return Predictions.of(probs, tokens=tokens, tokens_per_prediction=tokens / len(texts))
+
+    def note_cuts(self, texts: Sequence[Text], encoded: Sequence["Encoded"]) -> None:
+        limit = min(self.max_length, self.base.tokens.context or self.max_length)
+        note_cuts(self.base.spec.name, limit, texts, [row.cut for row in encoded])
+
+    def files(self) -> dict[str, bytes]:
+        from icl_bench.engine.training.checkpoints import weights_of
+
+        return {WEIGHTS: weights_of(self.model)}
+
+    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        from icl_bench.engine.training.export import save_classifier
+
+        save_classifier(self.model, self.base.tokens, self.max_length, temperature, folder)
+        return {"library": "sentence-transformers", "pairs": self.pairs}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,59 +92,49 @@ class Finetune(GroupTuning):
     def resolve_defaults(self, setup: Setup) -> Setup:
         return without_prompt(setup)
 
-    def for_dataset(self, dataset: Dataset, corpus: Corpus) -> Self:
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
         return replace(self, epochs=self.epochs or dataset.epochs or EPOCHS)
 
-    def holds_out(self, setup: Setup) -> bool:
-        return self.validation_share > 0 or super().holds_out(setup)
+    def traits(self, context: Context) -> Traits:
+        traits = super().traits(context)
+        return replace(traits, holds_out=traits.holds_out or self.validation_share > 0)
 
-    def training(self, task: Task, context: Context) -> Job:
-        rows, held = self._rows(task)
+    def training(self, task: Task) -> Recipe:
+        (rows, held), context = self._rows(task), task.context
 
         def make() -> "ClassifierTraining":
-            from icl_bench.engine.training.classifier import ClassifierTraining
+            from icl_bench.engine.training.classifier import ClassifierTraining, encode
 
-            encoded, labels = self._encode(context, task.texts(rows)), task.corpus.labels[rows]
+            encoded = encode(self.base(context)[0].tokens, task.texts(rows), self.max_length)
+            labels = task.corpus.labels[rows]
             random, size = task.random("batches"), self.batch_for(len(rows))
             epochs = [epoch(np.arange(held, len(rows)), size, random) for _ in range(self.epochs or EPOCHS)]
             options = (self.lr, self.base(context)[1], range(held), self.patience, self.scheduled)
             return ClassifierTraining(self._fresh(context), encoded, labels, epochs, *options)
 
-        return Job(digest([repr((self, context.model, task.setup)), task.corpus.digest, rows.tolist()]), make)
+        return Recipe(digest([repr((self, context.model, task.setup)), task.corpus.digest, rows.tolist()]), make)
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        from icl_bench.engine.training.checkpoints import save_weights
-
-        base, (rows, held) = self.base(context)[0], self._rows(task)
-        run = self.training(task, context).trained(context)
-        model, history, encoded = run.model, run.history, [*run.rows, *self._encode(context, task.texts(task.test))]
-        trained = time.perf_counter()
-        probs = np.exp(model.logprobs(encoded[len(rows) :], base.spec.batch_tokens))
-        seconds = time.perf_counter() - trained
-        if self.save:
-            save_weights(model, context.weights)
-        test_tokens = sum(len(row.ids) for row in encoded[len(rows) :])
-        return Outcome(
-            predictions=Predictions.of(probs[None]),
-            examples={"train": rows[held:], "validation": rows[:held]},
-            metrics=history.kept
-            | {
-                "labels_used": len(rows),
-                "train_seconds": run.seconds,
-                "seconds_per_prediction": seconds / len(probs),
-                "tokens_per_prediction": test_tokens / len(probs),
-                "tokens": history.tokens + test_tokens,
-                "truncated_share": float(np.mean([row.cut for row in encoded])),
-            },
-            curves=history.curves,
-            runtime_info=base.runtime_info(),
+    def fit(self, task: Task) -> Fitted:
+        (rows, held), run = self._rows(task), self.training(task).trained(task.context)
+        fitted = TunedEncoder(
+            run.model, base := self.base(task.context)[0], self.max_length, len(task.context.columns) > 1
         )
+        fitted.note_cuts(task.texts(rows), run.rows)
+        fitted.account = Account(
+            examples={"train": rows[held:], "validation": rows[:held]},
+            metrics=run.history.kept
+            | {"labels_used": len(rows), "train_seconds": run.seconds, "tokens": run.history.tokens},
+            curves=run.history.curves,
+            runtime_info=base.runtime_info,
+        )
+        return fitted
 
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        encoded = self._encode(context, texts, keep=False)
-        return Predictions.of(np.exp(self.restored(context).logprobs(encoded, self.base(context)[0].spec.batch_tokens)))
+    def load(self, saved: Saved) -> Fitted:
+        from icl_bench.engine.training.checkpoints import restore_weights
+
+        weights, context = saved.weights, saved.context
+        restore_weights(model := self._fresh(context), weights)
+        return TunedEncoder(model, self.base(context)[0], self.max_length, len(context.columns) > 1)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         tokens, held, epochs = text_tokens(model, task.corpus) + 2, self._held_out(task.size), self.epochs or EPOCHS
@@ -118,23 +142,8 @@ class Finetune(GroupTuning):
         yield Training(None, steps, epochs * (task.size - held) * tokens, 0, self.adapters, self.group_size)
         yield Reading(None, task.test, tokens * (1 + epochs * held / len(task.test)))
 
-    def for_export(self, task: Task, rows: np.ndarray, tested: np.ndarray) -> tuple[Method, Task]:
-        return Method.for_export(replace(self, validation_share=0), task, rows, tested)
-
-    def export(self, run: Finished, folder: Path) -> dict[str, Any]:
-        from icl_bench.engine.training.export import save_classifier
-
-        tokens = self.base(run.context)[0].tokens
-        save_classifier(self.restored(run.context), tokens, self.max_length, run.temperature, folder)
-        return {"library": "sentence-transformers", "pairs": len(run.columns) > 1}
-
-    def restored(self, context: Context) -> "Classifier":
-        """With the weights that the run saved."""
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        path = saved_weights(context)
-        restore_weights(model := self._fresh(context), path)
-        return model
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
+        return replace(self, validation_share=0), task.with_rows(rows, texts)
 
     def _rows(self, task: Task) -> tuple[np.ndarray, int]:
         """The labelled rows, and how many of the first are for validation. Those are whole groups, and never all."""
@@ -161,16 +170,3 @@ class Finetune(GroupTuning):
             self.pooler,
             self.trainable,
         )
-
-    def _encode(self, context: Context, texts: Sequence[Text], keep: bool = True) -> list["Encoded"]:
-        """With `keep`, for all runs of the model."""
-        from icl_bench.engine.training.classifier import encode
-
-        tokens = (base := self.base(context)[0]).tokens
-        known = context.model_cache.hold("encoded", self.max_length, dict) if keep else {}
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        known.update(zip(new, encode(tokens, new, self.max_length), strict=True))
-        encoded = [known[text] for text in texts]
-        limit = min(self.max_length, tokens.context or self.max_length)
-        note_cuts(base.spec.name, limit, texts, [row.cut for row in encoded])
-        return encoded

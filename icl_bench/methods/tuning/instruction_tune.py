@@ -16,11 +16,12 @@ from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import require_at_least
 from icl_bench.files import digest
-from icl_bench.methods.base import Context, Outcome, with_labels
+from icl_bench.methods.base import Traits, with_labels
+from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.icl import PAPER_SHOTS, SinglePrompt
 from icl_bench.methods.prompting.prompter import Prompter
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.base import BATCH_SIZES, GroupTuning, Job, epoch, saved_weights
+from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.base import BATCH_SIZES, GroupTuning, Recipe, epoch
 from icl_bench.methods.work import PADDING, Training, Work, prompting, template_tokens, text_tokens
 
 if TYPE_CHECKING:
@@ -70,19 +71,19 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         shots = PAPER_SHOTS if setup.shots is None else setup.shots
         return super().resolve_defaults(with_labels(replace(setup, shots=shots), trains=True))
 
-    def ignored(self, setup: Setup) -> tuple[str, ...]:
+    def identity(self, setup: Setup) -> dict[str, Any]:
         """The key that `schedule` does not read counts only where a searched schedule does, away from its default."""
         by_epochs = self.schedule == "epochs"
         unread, searched = "steps" if by_epochs else "epochs", (self.search or {}).get("schedule", ())
         read = any((schedule == "epochs") != by_epochs for schedule in searched)
         counts = read and getattr(self, unread) != getattr(InstructionTuning, unread)
-        return (*super().ignored(setup), *([] if counts else [unread]))
+        return super().identity(setup) | ({} if counts else {unread: None})
 
-    def shares(self, setup: Setup) -> Any:
+    def traits(self, context: Context) -> Traits:
         """With few labels, several schedules give the same batches, and so the same weights."""
-        size = setup.train_size
+        seed, size = context.setup.seed, context.setup.train_size
         batches = self.steps_and_rows(size) if isinstance(size, int) and self.schedule != "epochs" else self.schedule
-        return ["tuning", setup.seed // self.group_size, size, self.lr, batches]
+        return replace(super().traits(context), shares=["tuning", seed // self.group_size, size, self.lr, batches])
 
     def steps_and_rows(self, labels: int) -> tuple[int, int]:
         """The steps, and the rows of all their batches, under the four schedules of the paper's Figure 4."""
@@ -99,16 +100,8 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         passes = [random.permutation(rows) for _ in range(math.ceil(total / len(rows)))]
         return list(np.concatenate(passes)[:total].reshape(steps, -1))
 
-    def prompter(self, context: Context) -> Prompter:
-        """With the weights that the run saved."""
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        path, base = saved_weights(context), self.base(context)[0]
-        model = self.trainable(base.weights, 0).eval()
-        restore_weights(model, path)
-        return Prompter.of(context, TunedBackend(base, model), max_tokens=self.max_tokens)
-
-    def training(self, task: Task, context: Context) -> Job:
+    def training(self, task: Task) -> Recipe:
+        context = task.context
         batches, seed = self.batches(task.labelled, task.random("batches")), task.setup.seed_for("initialisation")
 
         def make() -> "AnswerTraining":
@@ -124,25 +117,26 @@ class InstructionTuning(GroupTuning, SinglePrompt):
             return AnswerTraining(model, prompts, answers, places, self.lr, dtype, self.scheduled)
 
         settings = repr((task.template, seed, task.setup.overflow, self.lr, context.model, self._tuned_as(task)))
-        return Job(digest([task.corpus.digest, settings, [batch.tolist() for batch in batches]]), make)
+        return Recipe(digest([task.corpus.digest, settings, [batch.tolist() for batch in batches]]), make)
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        from icl_bench.engine.training.checkpoints import save_weights
+    def fit(self, task: Task) -> Fitted:
+        base, recipe, context = self.base(task.context)[0], self.training(task), task.context
+        self._within_context(task, self._asking(task, base), task.setup.shots or 0)  # to fail before the tuning
+        run = context.model_cache.hold("tuned", recipe.key, lambda: recipe.trained(context))
+        account = (fitted := self._fit(task, TunedBackend(base, run.model))).account
+        account.examples["train"] = np.unique(np.concatenate(self.batches(task.labelled, task.random("batches"))))
+        account.metrics["labels_used"] = len(np.union1d(account.examples["train"], account.examples["shots"]))
+        account.metrics["train_seconds"] = run.seconds
+        account.metrics["tokens"] += run.history.tokens
+        account.curves = run.history.curves
+        return fitted
 
-        base, job = self.base(context)[0], self.training(task, context)
-        self._fitted(task, context, Prompter.of(context, base, max_tokens=self.max_tokens))  # fail before tuning
-        batches = self.batches(task.labelled, task.random("batches"))
-        run = context.model_cache.hold("tuned", job.key, lambda: job.trained(context))
-        backend, history, seconds = TunedBackend(base, run.model), run.history, run.seconds
-        outcome = self.evaluate(task, context, Prompter.of(context, backend, max_tokens=self.max_tokens))
-        if self.save:
-            save_weights(backend.weights, context.weights)
-        outcome.examples["train"] = np.unique(np.concatenate(batches))
-        outcome.metrics["labels_used"] = len(np.union1d(outcome.examples["train"], outcome.examples["shots"]))
-        outcome.metrics["train_seconds"] = seconds
-        outcome.metrics["tokens"] += history.tokens
-        outcome.curves = history.curves
-        return outcome
+    def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
+        from icl_bench.engine.training.checkpoints import restore_weights
+
+        weights, base = saved.weights, self.base(saved.context)[0]
+        restore_weights(model := self.trainable(base.weights, 0).eval(), weights)
+        return super().load(saved, TunedBackend(base, model))
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         setup, (steps, rows) = task.setup, self.steps_and_rows(task.size)

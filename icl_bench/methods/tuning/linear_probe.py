@@ -1,13 +1,13 @@
 """Logistic regression on frozen sentence embeddings."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from icl_bench.data.corpus import Corpus, Text
 from icl_bench.data.dataset import Dataset
@@ -16,12 +16,13 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, require_at_least
-from icl_bench.files import write_atomically
-from icl_bench.methods.base import Context, Finished, Outcome, Predictions, without_prompt
+from icl_bench.methods.base import Traits, without_prompt
 from icl_bench.methods.baselines import balanced_regression
+from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
+from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.search import Searchable
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, embedding, some_labelled
 
 if TYPE_CHECKING:
@@ -45,11 +46,29 @@ def apply_head(head: Array, vectors: Array) -> Array:
     return probabilities((vectors @ head[:-1] + head[-1]).astype(float))
 
 
-def export_with_head(body: Any, head: Array, run: Finished, folder: Path) -> dict[str, Any]:
+@dataclass(eq=False)
+class FittedHead(Fitted):
+    """A regression on the embeddings of the context's encoder."""
+
+    context: Context
+    head: Array
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        vectors, seconds = _embedder(self.context).timed(joined(texts))
+        return Predictions.of(apply_head(self.head, vectors), seconds_per_prediction=seconds.mean())
+
+    def files(self) -> dict[str, bytes]:
+        return {WEIGHTS: save({"head": self.head})}
+
+    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        return save_encoder(_embedder(self.context).model, self.head / temperature, folder)
+
+
+def save_encoder(body: Any, head: Array, folder: Path) -> dict[str, Any]:
     from icl_bench.engine.training.export import save_with_head
 
-    save_with_head(body, head / run.temperature, folder)
-    return {"library": "sentence-transformers", "pairs": False}
+    save_with_head(body, head, folder)
+    return {"library": "sentence-transformers"}
 
 
 def joined(texts: Sequence[Text]) -> list[str]:
@@ -61,7 +80,7 @@ def class_examples(class_texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return [text for text in class_texts if text], np.flatnonzero([bool(text) for text in class_texts])
 
 
-def pooling_of(model: Model) -> str | None:
+def pooling_of(model: Model | None) -> str | None:
     """For a run's id, as a folder's hash does not cover its subfolders."""
     return prescribed_pooling(model.name, model.revision) if isinstance(model, LocalModel) and model.kind else None
 
@@ -70,12 +89,11 @@ def pooling_of(model: Model) -> str | None:
 class LinearProbe(Searchable):
     c: float = 10.0
     save: bool = False
-    pooling: str | None = None  # filled in from the model
-    class_texts: tuple[str, ...] = ()  # filled in from `dataset.descriptions`: a first example of each class
+    pooling: str | None = derived(None)
+    class_texts: tuple[str, ...] = derived(())  # from `dataset.descriptions`: a first example of each class
 
     id_name: ClassVar[str] = "linear_probe"
     id_keys: ClassVar[tuple[str, ...]] = ("c",)
-    derived: ClassVar[tuple[str, ...]] = ("pooling", "class_texts")
     role: ClassVar[str] = "specialised"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels")
     needs: ClassVar[tuple[Capability, ...]] = (Capability.ENCODE,)
@@ -83,11 +101,8 @@ class LinearProbe(Searchable):
     def __post_init__(self) -> None:
         require_at_least(self, "method.", c=1e-9)
 
-    def for_model(self, model: Model) -> Self:
-        return replace(self, pooling=pooling_of(model))
-
-    def for_dataset(self, dataset: Dataset, corpus: Corpus) -> Self:
-        return replace(self, class_texts=dataset.class_texts(corpus.classes))
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+        return replace(self, pooling=pooling_of(model), class_texts=dataset.class_texts(corpus.classes))
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.train_size == 0 and self.class_texts:
@@ -99,51 +114,26 @@ class LinearProbe(Searchable):
     def identity(self, setup: Setup) -> dict[str, Any]:
         return super().identity(setup) | {"save": None}
 
-    def saves(self) -> bool:
-        return self.save
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), shares="embeddings", saves=self.save)
 
-    def shares(self, setup: Setup) -> Any:
-        return "embeddings"
+    def check(self, task: Task) -> None:
+        if isinstance(model := task.context.model, LocalModel) and model.quantization:
+            raise Incompatible("method=linear_probe embeds with whole weights. Pass model.quantization=null.")
+        super().check(task)
 
-    def check_model(self, name: str, model: Model, setup: Setup) -> None:
-        super().check_model(name, model, setup)
-        if getattr(model, "quantization", None):
-            raise Incompatible(f"method={name} embeds with whole weights. Pass model.quantization=null.")
+    def fit(self, task: Task) -> Fitted:
+        texts, described = class_examples(self.class_texts)
+        vectors, seconds = _embedder(task.context).timed([*joined(task.texts(task.labelled)), *texts])
+        start, labels = time.perf_counter(), np.concatenate([task.corpus.labels[task.labelled], described])
+        head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
+        return FittedHead(task.context, head, account=trained_on(task, start, seconds.sum()))
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        head, train_seconds = self._fit(task, context)
-        vectors, seconds = _embedder(context).timed(joined(task.texts(task.test)))
-        if self.save:
-            write_atomically(context.weights, save({"head": head}))
-        return Outcome(
-            predictions=Predictions.of(apply_head(head, vectors)[None]),
-            examples={"train": task.labelled},
-            metrics={
-                "labels_used": task.size,
-                "train_seconds": train_seconds,
-                "seconds_per_prediction": seconds.mean(),
-            },
-        )
-
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        """A head that was not saved is fitted again."""
-        head = load_file(context.weights)["head"] if context.weights.exists() else self._fit(task(), context)[0]
-        return Predictions.of(apply_head(head, _embedder(context)(joined(texts))))
+    def load(self, saved: Saved) -> Fitted:
+        return FittedHead(saved.context, load(saved.weights)["head"]) if WEIGHTS in saved.files else super().load(saved)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         yield embedding(task, model, np.concatenate([some_labelled(task), task.test]))
-
-    def export(self, run: Finished, folder: Path) -> dict[str, Any]:
-        return export_with_head(_embedder(run.context).model, load_file(run.context.weights)["head"], run, folder)
-
-    def _fit(self, task: Task, context: Context) -> tuple[Array, float]:
-        texts, described = class_examples(self.class_texts)
-        vectors, seconds = _embedder(context).timed([*joined(task.texts(task.labelled)), *texts])
-        start, labels = time.perf_counter(), np.concatenate([task.corpus.labels[task.labelled], described])
-        head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
-        return head, seconds.sum() + time.perf_counter() - start
 
 
 def _embedder(context: Context) -> "Embedder":

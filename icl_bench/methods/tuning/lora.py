@@ -1,7 +1,7 @@
 """LoRA: fine-tuning or instruction-tuning in which only small adapters learn. On a 4-bit model it is QLoRA."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,17 +9,20 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
+from icl_bench.data.corpus import Corpus
+from icl_bench.data.dataset import Dataset
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Context, Finished, Method, Outcome, Predictions, with_labels, without_prompt
+from icl_bench.methods.base import Method, Traits, with_labels, without_prompt
+from icl_bench.methods.fitted import Fitted, Saved
+from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.prompting.prompter import Prompter
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.base import GroupTuning, Job, Tuning
+from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.base import GroupTuning, Recipe, Tuning
 from icl_bench.methods.tuning.finetune import Finetune
 from icl_bench.methods.tuning.instruction_tune import InstructionTune
 from icl_bench.methods.work import Work
@@ -69,11 +72,10 @@ class Lora(GroupTuning, Prompted):
     epochs: int = 3
     min_steps: int = 100
     max_tokens: int = 4
-    learns: Literal["head", "label_words"] | None = None  # filled in from the model
+    learns: Literal["head", "label_words"] | None = derived(None)
 
     id_name: ClassVar[str] = "lora"
     id_keys: ClassVar[tuple[str, ...]] = ("rank", "alpha", "dropout", "epochs", "min_steps")
-    derived: ClassVar[tuple[str, ...]] = ("learns",)
     needs: ClassVar[tuple[Capability, ...]] = (Capability.ADAPT,)
 
     def __post_init__(self) -> None:
@@ -82,8 +84,8 @@ class Lora(GroupTuning, Prompted):
         if not 0 <= self.dropout < 1:
             raise InputError(f"method.dropout must be at least 0 and below 1, not {self.dropout}.")
 
-    def for_model(self, model: Model) -> Self:
-        return replace(self, learns="label_words" if Capability.SCORE in model.capabilities else "head")
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+        return replace(self, learns="label_words" if model and Capability.SCORE in model.capabilities else "head")
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if self.max_tokens != Lora.max_tokens and self.learns == "head":
@@ -93,35 +95,31 @@ class Lora(GroupTuning, Prompted):
         setup = replace(with_labels(setup, trains=True), shots=0, dev_size=None)
         return replace(setup, scoring=setup.scoring or "direct", prompt=setup.prompt or "question")
 
-    def holds_out(self, setup: Setup) -> bool:
-        return self.learns == "head" or super().holds_out(setup)
+    def traits(self, context: Context) -> Traits:
+        traits = super().traits(context)
+        return replace(traits, holds_out=traits.holds_out or self.learns == "head")
 
-    def first_prompt(self, task: Task, context: Context) -> tuple[str, Prompter]:
+    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
         if not isinstance(trainer := self.trainer(task.size), _AdaptedAnswers):
             raise Incompatible("On an encoder, method=lora has no prompt.")
-        return trainer.first_prompt(task, context)
+        return trainer.first_prompt(task)
 
-    def training(self, task: Task, context: Context) -> Job:
-        return self.trainer(task.size).training(task, context)
+    def training(self, task: Task) -> Recipe:
+        return self.trainer(task.size).training(task)
 
-    def run(self, task: Task, context: Context) -> Outcome:
-        return self.trainer(task.size).run(task, context)
+    def fit(self, task: Task) -> Fitted:
+        return self.trainer(task.size).fit(task)
 
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        return self.trainer(1).predict(texts, state, context, task)
+    def load(self, saved: Saved) -> Fitted:
+        return self.trainer(1).load(saved)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         return self.trainer(task.size).work(task, model)
 
-    def for_export(self, task: Task, rows: np.ndarray, tested: np.ndarray) -> tuple[Method, Task]:
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         if self.learns == "head" and not self.search:
-            return self.trainer(len(rows)).for_export(task, rows, tested)
-        return super().for_export(task, rows, tested)
-
-    def export(self, run: Finished, folder: Path) -> dict[str, Any] | None:
-        return trainer.export(run, folder) if isinstance(trainer := self.trainer(1), _AdaptedHead) else None
+            return self.trainer(len(rows)).for_shipping(task, rows, texts)
+        return super().for_shipping(task, rows, texts)
 
     def trainer(self, rows: int) -> _AdaptedHead | _AdaptedAnswers:
         """With few labels, epochs are added until there are `min_steps` steps."""

@@ -2,22 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
+from icl_bench.data.corpus import Corpus, Text
+from icl_bench.data.dataset import Dataset
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import require_at_least
-from icl_bench.methods.base import Context, Finished, Outcome, Predictions, without_prompt
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.base import Tuning, saved_weights
-from icl_bench.methods.tuning.linear_probe import apply_head, export_with_head, fit_head, joined, pooling_of
+from icl_bench.methods.base import without_prompt
+from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
+from icl_bench.methods.identity import derived
+from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.base import Tuning
+from icl_bench.methods.tuning.linear_probe import apply_head, fit_head, joined, pooling_of, save_encoder
 from icl_bench.methods.work import PADDING, Reading, Training, Work, some_labelled, text_tokens
 
 PAIRS_PER_STEP = 16
@@ -36,36 +39,55 @@ def sample_pairs(labels: np.ndarray, number: int, random: np.random.RandomState)
     return random.permutation(pairs[:number])
 
 
+@dataclass(eq=False)
+class TunedEmbeddings(Fitted):
+    model: Any  # a module with the encoder as `body`, and the regression as `head`
+    spec: LocalModel
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        from icl_bench.engine.embedding import embed
+
+        vectors = embed(self.model.body, joined(texts), self.spec.batch_tokens)
+        return Predictions.of(apply_head(self.model.head.detach().numpy(), vectors))
+
+    def files(self) -> dict[str, bytes]:
+        from icl_bench.engine.training.checkpoints import weights_of
+
+        return {WEIGHTS: weights_of(self.model)}
+
+    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        return save_encoder(self.model.body, self.model.head.detach().numpy() / temperature, folder)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SetFit(Tuning):
     lr: float = 2e-5
     iterations: int = 20
     max_steps: int = 500
     c: float = 10.0
-    pooling: str | None = None  # filled in from the model
+    pooling: str | None = derived(None)
 
     id_name: ClassVar[str] = "setfit"
     id_keys: ClassVar[tuple[str, ...]] = ("iterations", "max_steps", "c")
-    derived: ClassVar[tuple[str, ...]] = ("pooling",)
     needs: ClassVar[tuple[Capability, ...]] = (Capability.ENCODE, Capability.TRAIN)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(self, "method.", iterations=1, max_steps=1, c=1e-9)
 
-    def for_model(self, model: Model) -> Self:
+    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
         return replace(self, pooling=pooling_of(model))
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return without_prompt(setup)
 
-    def run(self, task: Task, context: Context) -> Outcome:
+    def fit(self, task: Task) -> Fitted:
         import torch
 
         from icl_bench.engine.embedding import embed
-        from icl_bench.engine.training.checkpoints import save_weights
         from icl_bench.engine.training.contrastive import tune_on_pairs
 
+        context = task.context
         assert isinstance(context.model, LocalModel)
         model, start = self._fresh(context), time.perf_counter()
         texts, labels = joined(task.texts(task.labelled)), task.corpus.labels[task.labelled]
@@ -73,26 +95,16 @@ class SetFit(Tuning):
         batches = list(sample_pairs(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
         history = tune_on_pairs(model.body, texts, labels, batches, self.lr, context.model.dtype)
         head = fit_head(embed(model.body, texts, context.model.batch_tokens), labels, len(task.corpus.classes), self.c)
-        trained = time.perf_counter()
-        probs = apply_head(head, embed(model.body, joined(task.texts(task.test)), context.model.batch_tokens))
-        seconds = (time.perf_counter() - trained) / len(probs)
-        if self.save:
-            model.head.data = torch.from_numpy(head)
-            save_weights(model, context.weights)
-        return Outcome(
-            predictions=Predictions.of(probs[None]),
-            examples={"train": task.labelled},
-            metrics={"labels_used": task.size, "train_seconds": trained - start, "seconds_per_prediction": seconds},
-            curves=history.curves,
-        )
+        model.head.data = torch.from_numpy(head)
+        return TunedEmbeddings(model, context.model, account=replace(trained_on(task, start), curves=history.curves))
 
-    def predict(
-        self, texts: Sequence[Text], state: dict[str, Any], context: Context, task: Callable[[], Task]
-    ) -> Predictions:
-        from icl_bench.engine.embedding import embed
+    def load(self, saved: Saved) -> Fitted:
+        from icl_bench.engine.training.checkpoints import restore_weights
 
-        model = self.restored(context)
-        return Predictions.of(apply_head(model.head.detach().numpy(), embed(model.body, joined(texts))))
+        assert isinstance(saved.context.model, LocalModel)
+        weights = saved.weights
+        restore_weights(model := self._fresh(saved.context), weights)
+        return TunedEmbeddings(model, saved.context.model)
 
     def work(self, task: Task, model: Model | None) -> Iterator[Work]:
         tokens, (steps, pairs) = text_tokens(model, task.corpus) + 2, self._steps_and_pairs(task.size)
@@ -100,24 +112,11 @@ class SetFit(Tuning):
         yield Training(None, steps, steps * distinct * tokens * PADDING)
         yield Reading(None, np.concatenate([some_labelled(task), task.test]), tokens)
 
-    def export(self, run: Finished, folder: Path) -> dict[str, Any]:
-        model = self.restored(run.context)
-        return export_with_head(model.body, model.head.detach().cpu().numpy(), run, folder)
-
-    def restored(self, context: Context) -> Any:
-        """With the weights that the run saved."""
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        path = saved_weights(context)
-        restore_weights(model := self._fresh(context), path)
-        return model
-
     def _steps_and_pairs(self, labels: int) -> tuple[int, int]:
         pairs = self.batch_size or PAIRS_PER_STEP
         return min(self.max_steps, math.ceil(2 * self.iterations * labels / pairs)), pairs
 
     def _fresh(self, context: Context) -> Any:
-        """A module with the encoder as `body`, and a place for the regression as `head`."""
         import torch
 
         assert isinstance(context.model, LocalModel)

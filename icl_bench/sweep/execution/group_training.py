@@ -7,8 +7,9 @@ from typing import Any
 
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.errors import InputError
-from icl_bench.methods.tuning.base import GroupTuning, Job
+from icl_bench.methods.tuning.base import GroupTuning, Recipe
 from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.plan import group_size
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count, say, say_once
 
@@ -24,25 +25,25 @@ class GroupTrainer:
         """Train `spec` with those of `later` that differ from it only in seeds or size, unless that has been done."""
         if (kind := _kind(spec)) is None:
             return
-        key = self._job(spec).key
+        key = self._recipe(spec).key
         if key in self._models.trained or self._models.holds("tuned", key):
             return
         self._models.trained.clear()  # of runs that failed before they took theirs, or that come much later
         room = (spec.model, spec.data, spec.setup.train_size)
-        while (limit := self._limits.get(room, getattr(spec.method, "group_size", 1))) > 1:
-            jobs: dict[str, Job] = {}
-            for other in (other for other in [spec, *later] if len(jobs) < limit and _kind(other) == kind):
-                jobs.setdefault((job := self._job(other)).key, job)
-            if len(jobs) == 1 or self._trained(jobs):
+        while (limit := self._limits.get(room, group_size(spec))) > 1:
+            recipes: dict[str, Recipe] = {}
+            for other in (other for other in [spec, *later] if len(recipes) < limit and _kind(other) == kind):
+                recipes.setdefault((recipe := self._recipe(other)).key, recipe)
+            if len(recipes) == 1 or self._trained(recipes):
                 return
-            self._limits[room] = len(jobs) // 2
-            say(f"Out of memory: going on with {count(len(jobs) // 2, 'run')} at a time.")
+            self._limits[room] = len(recipes) // 2
+            say(f"Out of memory: going on with {count(len(recipes) // 2, 'run')} at a time.")
 
-    def _job(self, spec: RunSpec) -> Job:
+    def _recipe(self, spec: RunSpec) -> Recipe:
         assert isinstance(spec.method, GroupTuning)
-        return spec.method.training(spec.task(self._corpora), spec.context(self._models))
+        return spec.method.training(spec.task(self._corpora, self._models))
 
-    def _trained(self, jobs: dict[str, Job]) -> bool:
+    def _trained(self, recipes: dict[str, Recipe]) -> bool:
         """False if memory ran out. Runs that can't be set up or stacked are left to train, or to fail, alone."""
         import torch
 
@@ -51,8 +52,8 @@ class GroupTrainer:
 
         runs = {}
         try:
-            for key, job in jobs.items():
-                runs[key] = job.make()
+            for key, recipe in recipes.items():
+                runs[key] = recipe.make()
                 if not runs[key].stackable:
                     say_once(f"These runs train one at a time, as {runs[key].why_alone}.")
                     return True

@@ -14,7 +14,7 @@ from icl_bench.terminal import say
 
 def local_models(spec: RunSpec) -> list[LocalModel]:
     """The run's own, if it is local, and then its method's helpers."""
-    return [model for model in (spec.model, *spec.method.helpers()) if isinstance(model, LocalModel)]
+    return [model for model in (spec.model, *spec.traits.helpers) if isinstance(model, LocalModel)]
 
 
 @cache

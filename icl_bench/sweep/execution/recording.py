@@ -16,9 +16,10 @@ import numpy as np
 from icl_bench import __version__
 from icl_bench.engine.cuts import Cuts
 from icl_bench.errors import BenchError
-from icl_bench.methods.base import Outcome
+from icl_bench.methods.evaluation import Result
+from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.task import Task
-from icl_bench.metrics import evaluate, reliability
+from icl_bench.metrics import reliability
 from icl_bench.redact import redact
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
@@ -36,32 +37,28 @@ def main_metric(record: Record) -> float:
     return record["metrics"]["accuracy" if record["about"]["study"] == "ordering" else "f1_macro"]
 
 
-def finished(spec: RunSpec, task: Task, outcome: Outcome, started: float, cuts: Cuts | None = None) -> Record:
-    corpus, predicted, probs = task.corpus, outcome.predictions.labels, outcome.predictions.probs
-    labels = corpus.labels[task.test]
-    each = [evaluate(labels, row, None if probs is None else probs[rank]) for rank, row in enumerate(predicted)]
-    accuracies = [scores["accuracy"] for scores in each]
-    metrics = {name: float(np.mean([scores[name] for scores in each])) for name in each[0]} | outcome.metrics
-    metrics |= {"test_rows": len(labels), "train_rows": len(task.split.train), "seconds": time.time() - started}
-    metrics["classes_missing"] = len(np.setdiff1d(corpus.labels, labels))
-    if len(each) > 1:
-        metrics |= {"accuracy_min": min(accuracies), "accuracy_max": max(accuracies)}
-        metrics["accuracy_std"] = float(np.std(accuracies, ddof=1))
+def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started: float, cuts: Cuts) -> Record:
+    corpus, account, labels, probs = task.corpus, fitted.account, result.labels, result.probs
+    metrics = result.metrics | {"test_rows": len(labels), "train_rows": len(task.split.train)}
+    metrics |= {"seconds": time.time() - started, "classes_missing": len(np.setdiff1d(corpus.labels, labels))}
 
     def ids(rows: np.ndarray) -> list[str]:
         return [corpus.ids[row] for row in rows]
 
     candidates: list[Any] = [
         entry
-        | {"examples": ids(entry["examples"]), "accuracy": None if entry["rank"] is None else accuracies[entry["rank"]]}
-        for entry in outcome.candidates
+        | {
+            "examples": ids(entry["examples"]),
+            "accuracy": None if entry["rank"] is None else result.accuracies[entry["rank"]],
+        }
+        for entry in account.candidates
     ]
     record = _record(spec, "finished", started)
-    record["environment"] |= outcome.runtime_info
+    record["environment"] |= account.runtime_info()
     record["about"] |= _figure_data(labels, probs, candidates)
-    if outcome.trials:
-        record["about"]["chosen"] = outcome.trials[0]
-    if cuts and cuts.texts:
+    if account.trials:
+        record["about"]["chosen"] = account.trials[0]
+    if cuts.texts:
         metrics["truncated_share"] = max(metrics.get("truncated_share", 0.0), cuts.share)
         record["about"] |= {"cuts": cuts.lines()} if cuts.share else {}
     counts = np.unique(corpus.labels, return_counts=True)[1]
@@ -72,14 +69,14 @@ def finished(spec: RunSpec, task: Task, outcome: Outcome, started: float, cuts: 
         "classes": list(corpus.classes),
         "test": ids(task.test),
         "labels": labels.tolist(),
-        "predicted": predicted.tolist(),
+        "predicted": result.predicted.tolist(),
         "probs": None if probs is None else probs.astype(float).round(7).tolist(),
         "candidates": candidates,
-        "trials": outcome.trials,
-        "examples": {role: ids(rows) for role, rows in outcome.examples.items()},
-        "prompt": outcome.prompt,
-        "state": outcome.state,
-        "curves": outcome.curves,
+        "trials": account.trials,
+        "examples": {role: ids(rows) for role, rows in account.examples.items()},
+        "prompt": account.prompt,
+        "state": fitted.state,
+        "curves": account.curves,
     }
     if corpus.cleaning:
         record["details"]["cleaning"] = asdict(corpus.cleaning)

@@ -16,7 +16,9 @@ from icl_bench.engine.models.types import Model
 from icl_bench.errors import Cancelled, InputError
 from icl_bench.files import write_atomically
 from icl_bench.interruption import checkpoint
-from icl_bench.methods.search import run_method
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitted import WEIGHTS
+from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.group_training import GroupTrainer
 from icl_bench.sweep.execution.launches import marker
@@ -59,18 +61,20 @@ class Worker:
         try:
             for model in local_models(spec) if "SLURM_JOB_ID" in os.environ else ():
                 require_on_node(model)
-            task = spec.task(self._corpora)
+            task = spec.task(self._corpora, self.models)
             if later:
                 with counting_cuts():  # each run counts its own
                     self._groups.prepare(spec, [other for other in later if not is_done(other, self._records)])
             with counting_cuts() as cuts:
-                outcome = run_method(spec.method, task, spec.context(self.models))
-            outcome.metrics |= self.models.traffic.take()
+                result = evaluate(fitted := fit_method(spec.method, task), task)
+            if spec.traits.saves:
+                write_atomically(spec.weights, fitted.files()[WEIGHTS])
+            result.metrics.update(self.models.traffic.take())
             if isinstance(spec.model, LocalModel):
                 texts = [" ".join(text)[:1000] for text in task.texts(task.test[:CHECKED_ROWS])]
                 with suppress(InputError, OSError, ValueError):  # a user's method may need no tokenizer
-                    outcome.metrics["unknown_share"] = self.models.tokenizer(spec.model).unknown_share(texts)
-            record = recording.finished(spec, task, outcome, started, cuts)
+                    result.metrics["unknown_share"] = self.models.tokenizer(spec.model).unknown_share(texts)
+            record = recording.finished(spec, task, fitted, result, started, cuts)
             self._records.write(record)
         except UncompletedJobError:  # submitit's signal handler raises it inside whatever is running
             raise

@@ -13,12 +13,13 @@ from icl_bench.devices import visible_gpus
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import ModelSize
 from icl_bench.engine.models.types import Model
+from icl_bench.methods.fitting import work_of
 from icl_bench.methods.task import Task
 from icl_bench.methods.work import SCORE_BYTES, Reading, Seconds, Training
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.request_bill import Requests
 from icl_bench.sweep.planning.spec import RunSpec
-from icl_bench.sweep.planning.workload import Timings, workload
+from icl_bench.sweep.planning.workload import Timings
 
 REACHED = 0.6
 """The share of the matrix-product rate that a model reaches."""
@@ -121,7 +122,7 @@ class _Bill:
         self._model, self._rate = spec.model, self._rates.by_model.get(spec.model, self._rates)
         rows, classes = len(task.test), len(task.corpus.classes)
         disk: float = RUN_BYTES + rows * (ROW_BYTES + CLASS_BYTES * classes) * getattr(spec.method, "top", 1)
-        if (work := workload(spec, task)) is None:
+        if (work := work_of(spec.method, task)) is None:
             timed = timings.seconds(spec, task)
             return Cost(1, disk=disk, seconds=timed or 0, untimed=timed is None)
         total, untimed = Cost(1, disk=disk, seconds=RUN_SECONDS + ROW_SECONDS * rows), False
@@ -138,7 +139,7 @@ class _Bill:
                 total += self._reading(part, model, size, task)
                 continue
             total += self._training(part, model, size)
-            if spec.method.saves() and not part.adapters:
+            if spec.traits.saves and not part.adapters:
                 total = replace(total, disk=max(total.disk, disk + 4 * (size.per_token + size.per_answer)))
         return replace(total, untimed=untimed)
 

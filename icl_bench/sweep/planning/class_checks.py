@@ -7,7 +7,7 @@ import numpy as np
 from icl_bench.data.corpus import some
 from icl_bench.data.dataset import Dataset
 from icl_bench.errors import Incompatible
-from icl_bench.methods.asked_wordings import why_too_long, wordings_of
+from icl_bench.methods.asked_wordings import why_too_long
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.spec import RunSpec
 
@@ -17,7 +17,7 @@ RARE = 5
 
 def check_wordings(spec: RunSpec) -> Iterator[str]:
     """Leave out a run whose prompt can't list all classes, or warn of the wordings that its method will leave out."""
-    asked = wordings_of(spec.method, spec.model, spec.template, spec.setup)
+    asked = spec.traits.asked
     unfit = [(own, reason) for own in asked if (reason := why_too_long(own))]
     for own, reason in unfit:
         if not own.optional or len(unfit) == len(asked):

@@ -4,16 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from difflib import get_close_matches
 from functools import cache
+from inspect import isclass
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from icl_bench.errors import InputError
-from icl_bench.methods.base import Method
-from icl_bench.methods.parts import Part
+from icl_bench.methods.identity import Component, part_types
 
 T = TypeVar("T")
+REMOVED = {"run", "predict", "evaluate", "export", "for_export", "for_model", "for_dataset", "resolve", "check_model"}
+REMOVED |= {"helpers", "ignored", "shares", "saves", "holds_out", "uses_chat", "uses_model", "wordings_asked"}
+REMOVED |= {"kinds", "split", "derived", "parts", "settle"}
 
 
 def unknown_key(prefix: str, key: str, keys: Iterable[str]) -> InputError:
@@ -43,21 +46,24 @@ def component(group: str, config: Any, base: Any) -> Any:
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"{group}._target_ {target} can't be imported: {error}. Is it on PYTHONPATH?") from error
     if not (isinstance(cls, type) and is_dataclass(cls) and issubclass(cls, base)):
-        kind = getattr(base, "group", group)
+        kind = base.group if isclass(base) and issubclass(base, Component) else group
         raise InputError(f"{group}._target_ {target} is not a dataclass that extends one of icl-bench's {kind}s.")
-    for old, new in getattr(cls, "renamed_keys", {}).items():
-        if old in values:
-            values[new] = values.pop(old)
-    for key in getattr(cls, "parts", ()):
+    if issubclass(cls, Component):
+        _refuse_old_contract(cls, target)
+        for old in cls.renamed_keys.keys() & values:
+            values[cls.renamed_keys[old]] = values.pop(old)
+    for key, part in part_types(cls).items():
         if isinstance(values.get(key), dict):
-            values[key] = component(f"{group}.{key}", values[key], part_class(cls, key))
+            values[key] = component(f"{group}.{key}", values[key], part)
     return typed(cls, values, f"{group}.")
 
 
-def part_class(cls: Any, key: str) -> Any:
-    """What one of a method's `parts` must be: the `Part` of its annotation, or else a method."""
-    declared = {field.name: field.type for field in fields(cls)}[key]
-    return declared if isinstance(declared, type) and issubclass(declared, Part) else Method
+def _refuse_old_contract(cls: type, target: str) -> None:
+    """Nothing calls these any more, so the results would silently be those of the class that it extends."""
+    if strays := sorted(REMOVED.intersection(dir(cls)) - {key.name for key in fields(cls)}):
+        raise InputError(
+            f"{target} has `{strays[0]}`, which icl-bench no longer uses. CHANGELOG.md says what takes its place."
+        )
 
 
 def target_of(value: object) -> str:
@@ -65,7 +71,7 @@ def target_of(value: object) -> str:
 
 
 def config_of(value: Any) -> dict[str, Any]:
-    parts = {key: config_of(getattr(value, key)) for key in getattr(value, "parts", ())}
+    parts = {key: config_of(getattr(value, key)) for key in part_types(value)}
     return {"_target_": target_of(value)} | asdict(value) | parts
 
 

@@ -14,7 +14,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
 from icl_bench.errors import InputError
-from icl_bench.sweep.planning.components import part_class, unknown_key
+from icl_bench.methods.identity import part_types
+from icl_bench.sweep.planning.components import unknown_key
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, parsed
 from icl_bench.sweep.planning.spec import SETUP_KEYS
 
@@ -60,14 +61,14 @@ def explained(error: HydraException | OmegaConfBaseException) -> InputError:
 def with_parts(config: Any) -> Any:
     """A method's config, in which each part that it names, as in `student: setfit`, is that part's own config."""
     try:
-        keys = (cls := resolve_name(config["_target_"])).parts
+        keys = part_types(resolve_name(config["_target_"]))
     except (ImportError, AttributeError, ValueError, KeyError, TypeError):  # `component` names the cause
         return config
     parts = {}
     for key in (key for key in keys if key in config):
         own = dict(config[key]) if isinstance(config[key], dict) else {"name": config[key]}
         if "_target_" not in own:
-            own = _named(getattr(part_class(cls, key), "group", "method"), key, own.pop("name", None)) | own
+            own = _named(keys[key].group, key, own.pop("name", None)) | own
         parts[key] = with_parts(own)
     return config | parts
 

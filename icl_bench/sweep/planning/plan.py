@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from icl_bench.errors import Incompatible, InputError
+from icl_bench.methods.base import Method
+from icl_bench.methods.identity import declared_values, part_types
 from icl_bench.methods.search import check_search
 from icl_bench.methods.task import Task
+from icl_bench.methods.tuning.base import GroupTuning
 from icl_bench.sweep.planning.bill import Cost, Rate, costs
 from icl_bench.sweep.planning.class_checks import check_wordings, matched_words, rare_classes
 from icl_bench.sweep.planning.compose import Cell
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.overrides import key_of
-from icl_bench.sweep.planning.plugin_code import edit_warnings
 from icl_bench.sweep.planning.resolver import SpecResolver
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
@@ -100,7 +102,7 @@ def make_plan(cells: Sequence[Cell], resolver: SpecResolver) -> Plan:
     plan = Plan(resolver.output_dir, outcomes, cells=cells, corpora=resolver.corpora, splits=splits)
     records = Records(resolver.output_dir)
     for cell, outcome in zip(cells, outcomes, strict=True):
-        if isinstance(outcome, RunSpec) and (outcome.id not in plan.runs or outcome.method.saves()):
+        if isinstance(outcome, RunSpec) and (outcome.id not in plan.runs or outcome.traits.saves):
             plan.runs[outcome.id], plan.overrides[outcome.id] = outcome, cell.overrides
     if not plan.runs:
         raise InputError("\n".join(plan.causes(skipped=False) or plan.causes(skipped=True)))
@@ -110,7 +112,7 @@ def make_plan(cells: Sequence[Cell], resolver: SpecResolver) -> Plan:
         elif not is_done(spec, records):
             plan.pending.append(spec)
     plan.pending = [spec for bundle in bundles(plan.pending) for spec in bundle]
-    plan.warnings = [*dict.fromkeys(warnings), *edit_warnings(plan.runs.values()), *_ignored_keys(plan)]
+    plan.warnings = [*dict.fromkeys(warnings), *_ignored_keys(plan)]
     return plan
 
 
@@ -118,9 +120,14 @@ def _ignored_keys(plan: Plan) -> Iterator[str]:
     """Those that were given, and that no run reads. They are no part of any id, so no record claims them."""
     given = {key_of(item) for item in set().union(*plan.overrides.values())}
     for key in sorted(key for key in given if key.startswith("method.") and key.count(".") == 1):
-        owners = [spec for spec in plan.runs.values() if getattr(spec.method, key.partition(".")[2], None)]
-        if owners and all(key.partition(".")[2] in spec.method.ignored(spec.setup) for spec in owners):
+        owners = [spec for spec in plan.runs.values() if _could_count(spec.method, key.partition(".")[2])]
+        if owners and all(spec.method.identity(spec.setup).get(key.partition(".")[2]) is None for spec in owners):
             yield f"Warning: {key} has no effect on method={owners[0].names['method']} with these settings."
+
+
+def _could_count(method: Method, key: str) -> bool:
+    """Whether it has a value that is meant to change a result."""
+    return bool(declared_values(method).get(key)) and key not in ("save", "group_size", *part_types(method))
 
 
 def _split_account(task: Task) -> str:
@@ -140,14 +147,14 @@ def _split_account(task: Task) -> str:
 
 
 def is_done(spec: RunSpec, records: Records) -> bool:
-    return records.status(spec.id) == "finished" and (not spec.method.saves() or spec.weights.exists())
+    return records.status(spec.id) == "finished" and (not spec.traits.saves or spec.weights.exists())
 
 
 def bundles(specs: Iterable[RunSpec]) -> list[list[RunSpec]]:
     """Runs that reuse one another's scores or tuning, which go to one worker. A model's bundles are adjacent."""
     found: dict[object, dict[str, dict[str, list[RunSpec]]]] = {}
     for spec in specs:
-        shared = spec.method.shares(spec.setup)
+        shared = spec.traits.shares
         key = spec.id if shared is None else repr(shared)
         found.setdefault(spec.model, {}).setdefault(spec.data, {}).setdefault(key, []).append(spec)
     every = (bundle for datasets in found.values() for keyed in datasets.values() for bundle in keyed.values())
@@ -156,7 +163,7 @@ def bundles(specs: Iterable[RunSpec]) -> list[list[RunSpec]]:
 
 def group_size(spec: RunSpec) -> int:
     """How many runs may train at once."""
-    return getattr(spec.method, "group_size", 1)
+    return spec.method.group_size if isinstance(spec.method, GroupTuning) else 1
 
 
 def _by_size(spec: RunSpec) -> tuple[float, int]:

@@ -1,62 +1,55 @@
-"""The source of a user's own method, retriever or order. It is no part of a run's id, but a record holds its digest."""
+"""The source of a user's own method, retriever or order. An edit changes its results, and so its runs' ids."""
 
 import hashlib
 import inspect
-import shlex
 import sys
-from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-from icl_bench.files import digest
-from icl_bench.methods.base import Method
-from icl_bench.methods.parts import Part
-from icl_bench.sweep.planning.spec import RunSpec
-from icl_bench.terminal import count
+from icl_bench.files import digest, write_atomically
+from icl_bench.methods.identity import Component, declared_name, part_types, with_its_parts
 from icl_bench.tracking.records import Records
 
-LISTED = 8
-"""Up to this many runs are named by their ids."""
 
-
-def plugin_digest(method: Method | Part) -> str | None:
-    """None for a method that is wholly icl-bench's own."""
+def plugin_digest(method: Component, versioned: bool = True) -> str | None:
+    """None for a method that is wholly icl-bench's own. `versioned` takes in the classes that set `id_version`."""
     cls: type = type(method)
-    found = [_class_digest(cls), *(plugin_digest(getattr(method, key)) for key in getattr(method, "parts", ()))]
+    found = [_class_digest(cls) if versioned or "id_version" not in vars(cls) else None]
+    found += [plugin_digest(getattr(method, key), versioned) for key in part_types(method)]
     return digest(found) if any(found) else None
 
 
-def edit_warnings(finished: Iterable[RunSpec]) -> list[str]:
-    """A line for each method whose source is no longer that of some of its finished runs."""
-    stale: dict[tuple[tuple[str, ...], Path], list[str]] = {}
-    for spec in finished:
-        record = Records(spec.output_dir).read(spec.id) if (now := plugin_digest(spec.method)) else None
-        if record and record["environment"].get("plugin_code", now) != now:
-            stale.setdefault((_plugin_settings(spec), spec.output_dir), []).append(spec.id)
-    lines = []
-    for (settings, folder), ids in stale.items():
-        where = [f"run_id={','.join(ids)}"] if len(ids) <= LISTED else settings
-        filters = (word for setting in where for word in ("--where", setting))
-        command = shlex.join(["icl-bench", "delete", *filters, "--output-dir", str(folder)])
-        lines.append(
-            f"Warning: the source of {' '.join(settings)} has been edited since {count(len(ids), 'run')} finished, and "
-            f"the old results are used. To run again, raise its id_version, or first run `{command}`."
-        )
-    return lines
+def is_plugin(method: Component) -> bool:
+    return any(type(own).__module__.partition(".")[0] != "icl_bench" for own in with_its_parts(method))
 
 
-def _plugin_settings(spec: RunSpec) -> tuple[str, ...]:
-    """Those that tell a plugin's runs from all others, as a bundled method may hold it in one of its parts."""
+def source_in_ids(method: Component, data: str, output_dir: Path) -> str | None:
+    """Up to 0.2.0, no id held the source. Where this very source has such runs on `data`, it goes on without.
 
-    def own_parts(method: Any, prefix: str) -> Iterator[str]:
-        for key in getattr(method, "parts", ()):
-            if plugin_digest(part := getattr(method, key)) and (name := spec.settings.get(f"{prefix}.{key}")):
-                yield f"{prefix}.{key}={name}"
-                yield from own_parts(part, f"{prefix}.{key}")
+    Those releases took probabilities that lacked a class's column, and mislabelled the rows. Such runs don't count.
+    """
+    if not (source := plugin_digest(method, versioned=False)):
+        return None
+    records, own = Records(output_dir), {"method.target": declared_name(type(method)), "dataset.digest": data}
+    earlier = [
+        (records.read(record["id"], details=True) or record).get("details", {})
+        for record in records.finished()
+        if own.items() <= record["settings"].items() and "method.source" not in record["settings"]
+        if (record["environment"].get("plugin_code") or _first_seen(method, output_dir)) == plugin_digest(method)
+    ]
+    whole = all(len(probs[0][0]) == len(run["classes"]) for run in earlier if (probs := run.get("probs")))
+    return None if earlier and whole else source
 
-    return (f"method={spec.names['method']}", *own_parts(spec.method, "method"))
+
+def _first_seen(method: Component, output_dir: Path) -> str | None:
+    """The oldest records don't tell their plugin's source, so the first that they are planned with is taken for it."""
+    cls: type = type(method)
+    if not _class_digest(cls):
+        return None
+    if not (note := output_dir / "plugins" / digest(declared_name(cls))).exists():
+        write_atomically(note, str(plugin_digest(method)))
+    return note.read_text()
 
 
 @cache
@@ -74,7 +67,7 @@ def _class_digest(cls: type) -> str | None:
                 if inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value):
                     visit(inspect.getmodule(value), root)
 
-    for base in (base for base in cls.__mro__ if issubclass(base, Method | Part)):
+    for base in (base for base in cls.__mro__ if issubclass(base, Component)):
         visit(sys.modules.get(base.__module__))
     return digest(sorted(hashes.values())) if hashes else None
 

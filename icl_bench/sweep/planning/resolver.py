@@ -14,13 +14,15 @@ from icl_bench.data.templates import Template
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError
-from icl_bench.methods.base import ROLES, Method
+from icl_bench.methods.base import ROLES, Method, require_needs
+from icl_bench.methods.identity import derived_keys, with_its_parts
 from icl_bench.methods.prompting.base import Prompted
-from icl_bench.methods.task import Seeds, Setup
+from icl_bench.methods.task import Context, Seeds, Setup
 from icl_bench.sweep.planning.components import component, typed
 from icl_bench.sweep.planning.compose import Cell, with_parts
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, literal
+from icl_bench.sweep.planning.plugin_code import source_in_ids
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import say
 from icl_bench.tracking.records import Records
@@ -50,37 +52,38 @@ class SpecResolver:
         setup = typed(Setup, {key: value for key, value in config.items() if key not in OTHER_KEYS}, also=OTHER_KEYS)
         method = self._once(["method", config["method"]], lambda: _method(config["method"]))
         model, resources = (
-            self._once(["model", config["model"]], lambda: self._model(config)) if method.uses_model else (None, {})
+            self._once(["model", config["model"]], lambda: self._model(config)) if method.needs else (None, {})
         )
         dataset, data_dir, corpus = self._once(
             ["data", config["dataset"], config["data_dir"]], lambda: self._data(config)
         )
         names = {"model": NONE, "dataset": dataset.title() or cell.choices["dataset"], "method": cell.choices["method"]}
-        method = self._once(
-            [method, id(dataset), names["dataset"], model],
-            lambda: _filled_in(method, model, dataset, corpus).resolve(names["dataset"], self._memo),
-        )
+        method = self._once([method, id(dataset), model], lambda: _bound(method, model, dataset, corpus, self._memo))
         setup = _with_objective(method.resolve_defaults(_with_split(setup, dataset, corpus, method)), method, names)
         if model:
             named = isinstance(model, ServedModel) or "model.name" in map(key_of, cell.overrides)
             names["model"] = PurePath(model.name).name if named else cell.choices["model"]
-            method.check_model(names["method"], model, setup)
-        setup = _with_seeds(_with_turns(setup, method, model), method)
+            require_needs(method, names["method"], model)
         style = setup.prompt or "minimal"
+        template = self._once([id(dataset), style], lambda: _template(dataset, style, corpus))
+        setup = _with_seeds(_with_turns(Context(template=template, setup=setup, model=model), method), method)
+        data = self._once(["digest", id(corpus)], lambda: self._digest(corpus))
+        classes = map(type, with_its_parts(method))
         return RunSpec(
             names=names,
             model=model,
             dataset=dataset,
             method=method,
             setup=setup,
-            template=self._once([id(dataset), style], lambda: _template(dataset, style, corpus)),
-            data=self._once(["digest", id(corpus)], lambda: self._digest(corpus)),
+            template=template,
+            data=data,
             data_dir=data_dir,
             output_dir=self.output_dir,
             arguments=_arguments(cell, {"model": model, "dataset": dataset}, data_dir),
             resources=resources,
             billions=config["model"].get("billions") if model else None,
             sweep=self._sweep,
+            plugin=self._once([data, *classes], lambda: source_in_ids(method, data, self.output_dir)),
         )
 
     def _once(self, key: list[Any], make: Callable[[], Any]) -> Any:
@@ -125,7 +128,8 @@ class SpecResolver:
 def _method(config: Any) -> Method:
     method = component("method", with_parts(config), Method)
     if method.role not in ROLES:
-        raise InputError(f"{config['_target_']} has the role {method.role!r}. Choose one of: {', '.join(ROLES)}.")
+        found = f"the role {method.role!r}" if method.role else "no `role`, which is its side in a report"
+        raise InputError(f"{config['_target_']} has {found}. Choose one of: {', '.join(ROLES)}.")
     return method
 
 
@@ -139,9 +143,9 @@ def _template(dataset: Dataset, style: str, corpus: Corpus) -> Template:
     return template
 
 
-def _filled_in(method: Method, model: Model | None, dataset: Dataset, corpus: Corpus) -> Method:
-    filled = (method.for_model(model) if model else method).for_dataset(dataset, corpus)
-    for key in (key for key in fields(method) if key.name in method.derived):
+def _bound(method: Method, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Method:
+    filled = method.bind(model, dataset, corpus, memo)
+    for key in (key for key in fields(method) if key.name in derived_keys(method)):
         if (given := getattr(method, key.name)) not in (key.default, getattr(filled, key.name)):
             raise InputError(f"method.{key.name} follows from the model or the data, so {given!r} would be ignored.")
     return filled
@@ -157,18 +161,20 @@ def _with_objective(setup: Setup, method: Method, names: dict[str, str]) -> Setu
     return setup
 
 
-def _with_turns(setup: Setup, method: Method, model: Model | None) -> Setup:
+def _with_turns(context: Context, method: Method) -> Setup:
     """`chat_turns` counts only where there may be shots."""
-    if not (setup.chat_turns and model and setup.shots != 0 and isinstance(method, Prompted)):
+    if not (
+        (setup := context.setup).chat_turns and context.model and setup.shots != 0 and isinstance(method, Prompted)
+    ):
         return replace(setup, chat_turns=None)
-    if not method.uses_chat(model, setup):
+    if not method.traits(context).chat:
         raise Incompatible("chat_turns=true needs model.chat=true, and a wording other than minimal.")
     return setup
 
 
 def _with_seeds(setup: Setup, method: Method) -> Setup:
     """A source's own seed counts only if the method has that source, and it differs from `seed`."""
-    sources = set(method.sources).union(*(getattr(method, key).sources for key in method.parts))
+    sources = {source for own in with_its_parts(method) for source in own.sources}
     own = {key: seed for key, seed in vars(setup.seeds).items() if key in sources and seed != setup.seed}
     return replace(setup, seeds=Seeds(**own))
 
@@ -177,7 +183,7 @@ def _with_split(setup: Setup, dataset: Dataset, corpus: Corpus, method: Method) 
     if setup.split == "official" and not corpus.has_test:
         raise InputError(f"{dataset.title()} has no test rows of its own. Pass split=pooled.")
     split, sampling = dataset.preferences(corpus)
-    split = setup.split or split or (method.split if corpus.has_test else "pooled")
+    split = setup.split or split or ("official" if corpus.has_test and method.study == "ordering" else "pooled")
     return replace(setup, split=split, sampling=setup.sampling or sampling)
 
 

@@ -10,13 +10,14 @@ from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
+from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import InputError
 from icl_bench.files import digest
-from icl_bench.methods.asked_wordings import scores_nested_labels, wordings_of
-from icl_bench.methods.base import Context, Method
+from icl_bench.methods.asked_wordings import scores_nested_labels
+from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.identity import declared_name
-from icl_bench.methods.task import Setup, Task
+from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.sweep.planning.components import component, config_of, typed
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.tracking.record_types import Record
@@ -70,7 +71,12 @@ class RunSpec:
     resources: dict[str, Any] = field(default_factory=dict)
     billions: float | None = None  # of parameters, for the bill of a model whose config can't be had
     sweep: str = ""  # the same for all runs of one command
+    plugin: str | None = None  # the digest of a plugin's source, where that is part of the id
     code: str = field(default_factory=code_digest)
+
+    @cached_property
+    def traits(self) -> Traits:
+        return self.method.traits(self.context())
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -78,15 +84,16 @@ class RunSpec:
         method, old_names = self.method, {new: old for old, new in self.method.renamed_keys.items()}
         values = vars(self.setup) | {"dataset.digest": self.data, "method.target": declared_name(type(method))}
         values |= {f"method.{old_names.get(key, key)}": value for key, value in method.identity(self.setup).items()}
+        values["method.source"] = self.plugin
         values |= {f"seeds.{source}": seed for source, seed in vars(values.pop("seeds")).items()}
         versions = {"id_version": ID_VERSION, "method.id_version": method.id_version}
-        if getattr(self.dataset, "group", None) and method.holds_out(self.setup):
+        if getattr(self.dataset, "group", None) and self.traits.holds_out:
             versions["validation.id_version"] = 2  # version 1 held out rows, and not groups
-        if any(map(scores_nested_labels, wordings_of(method, self.model, self.template, self.setup))):
+        if any(map(scores_nested_labels, self.traits.asked)):
             versions["scoring.id_version"] = 2  # under version 1, a label that begins with another could never win
         values |= {key: version for key, version in versions.items() if version > 1}
         if self.model:
-            own = self.model.identity() | self.model.prompt_identity(method.uses_chat(self.model, self.setup))
+            own = self.model.identity() | self.model.prompt_identity(self.traits.chat)
             if self.setup.scoring == "generate":  # where the model writes that prefix itself
                 own.pop("reply_prefix", None)
             if self.setup.overflow == "error":  # where a smaller context can only fail the run
@@ -127,13 +134,14 @@ class RunSpec:
             output_dir=output_dir,
         )
 
-    def task(self, corpora: Corpora) -> Task:
+    def task(self, corpora: Corpora, models: ModelCache | None = None) -> Task:
         corpus = corpora.get(self.dataset, self.data_dir, self.output_dir)
         require_same_data(corpus, self.data, self.names["dataset"])
-        return Task(corpus, self.template, self.setup)
+        return Task(corpus, self.context(models))
 
-    def context(self, model_cache: ModelCache) -> Context:
-        model_cache.device = getattr(self.model, "device", "auto")
+    def context(self, models: ModelCache | None = None) -> Context:
+        models = models or ModelCache(self.output_dir)
+        models.device = self.model.device if isinstance(self.model, LocalModel) else "auto"
         return Context(
-            model_cache=model_cache, model=self.model, template=self.template, setup=self.setup, weights=self.weights
+            template=self.template, setup=self.setup, model=self.model, model_cache=models, columns=self.dataset.columns
         )

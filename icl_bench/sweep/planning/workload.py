@@ -1,4 +1,4 @@
-"""What a run will compute: by its method's own account, or else by the time that its finished runs took."""
+"""How long a run will take whose method does not say what it computes: by the times of its finished runs."""
 
 from functools import cached_property
 from pathlib import Path
@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from icl_bench.files import digest
-from icl_bench.methods.search import work_of
 from icl_bench.methods.task import Task
-from icl_bench.methods.work import Work
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.tracking.records import Records
-
-
-def workload(spec: RunSpec, task: Task) -> list[Work] | None:
-    """None for a method that does not say."""
-    return work_of(spec.method, task, spec.model)
 
 
 class Timings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -72,6 +72,9 @@ class Order(Part):
 
     group: ClassVar[str] = "order"
     sources: ClassVar[tuple[str, ...]] = ("order",)
+    choose: ClassVar[Any] = None
+    """`choose(candidates, shots, judge)` gives each query's examples as they stand in its prompt. Without it, a
+    query gets its first candidate."""
 
     def retrieves(self, shots: int) -> int:
         """How many examples it wants for each query."""
@@ -81,17 +84,13 @@ class Order(Part):
         """One query's candidates, [candidate, shot], from its `retrieved` examples, which are nearest first."""
         raise NotImplementedError
 
-    def choose(self, candidates: Candidates, shots: int, judge: Judge) -> list[np.ndarray]:
-        """Each query's examples, as they stand in its prompt."""
-        return [own[0] for own in candidates]
-
     def work(self, shots: int, retrieved: int) -> Judged | None:
         """With None, its finished runs are timed instead."""
         return None if self.judges else Judged()
 
     @property
     def judges(self) -> bool:
-        return type(self).choose is not Order.choose
+        return self.choose is not None
 
 
 def require_counts(order: Order, *keys: str) -> None:

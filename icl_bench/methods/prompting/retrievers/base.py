@@ -20,11 +20,14 @@ class Pool:
 
     def __init__(self, task: Task, embedder: Callable[[], Embed] | None = None) -> None:
         self.task, self._embedder = task, embedder
-        self.texts = [" ".join(text) for text in task.texts(task.labelled)]
-        self.read = np.zeros(len(self.texts), dtype=bool)
+        self.read = np.zeros(task.size, dtype=bool)
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.read)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [" ".join(text) for text in self.task.texts(self.task.labelled)]
 
     def labels(self, places: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The classes of these examples, or of all, which then count in `labels_used`."""

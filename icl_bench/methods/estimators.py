@@ -1,0 +1,86 @@
+"""A scikit-learn estimator or a plain function, as the fitted object of a method."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from icl_bench.data.corpus import Text
+from icl_bench.errors import InputError
+from icl_bench.methods.fitted import Fitted, Predictions
+from icl_bench.methods.task import Task
+
+PIPELINE = "model.skops"
+
+
+def as_fitted(made: Any, task: Task) -> Fitted:
+    """From any of the three things that `fit` may return."""
+    if isinstance(made, Fitted):
+        return made
+    classes, seen = len(task.corpus.classes), np.unique(task.corpus.labels[task.labelled])
+    if callable(made):
+        return Function(made, classes, seen)
+    if not hasattr(made, "predict_proba") or not np.isin(getattr(made, "classes_", [-1]), range(classes)).all():
+        raise InputError(
+            f"`fit` returned a {type(made).__name__}. It must return a Fitted, a function from texts to probabilities, "
+            "or a scikit-learn estimator with `predict_proba` that was fitted to task.corpus.labels."
+        )
+    return Estimator(made, classes, made.classes_)
+
+
+@dataclass(eq=False)
+class Function(Fitted):
+    """Gives a column for each class or, as scikit-learn does, for each class that the labelled rows have."""
+
+    function: Callable[[Sequence[Text]], np.ndarray]
+    classes: int
+    seen: np.ndarray
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        probs = np.asarray(self.function(texts))
+        return Predictions.of(_spread(probs, self.seen, self.classes) if probs.shape[1:] == self.seen.shape else probs)
+
+
+@dataclass(eq=False)
+class Estimator(Fitted):
+    """Reads a text's columns joined by a space. `seen` has the class of each of its own columns."""
+
+    estimator: Any
+    classes: int
+    seen: np.ndarray
+
+    @classmethod
+    def read(cls, content: bytes, classes: Sequence[Any]) -> "Estimator":
+        """`classes` are all there are, as its `classes_` names them."""
+        import skops.io
+
+        estimator = skops.io.loads(content)
+        return cls(estimator, len(classes), np.array([list(classes).index(own) for own in estimator.classes_]))
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        return Predictions.of(
+            _spread(self.estimator.predict_proba(list(map(" ".join, texts))), self.seen, self.classes)
+        )
+
+    def files(self) -> dict[str, bytes]:
+        """In skops' format, which runs no code as it loads. Only a pickle can hold a plugin's own steps."""
+        import skops.io
+
+        content = in_skops(self.estimator)
+        return super().files() if skops.io.get_untrusted_types(data=content) else {PIPELINE: content}
+
+
+def in_skops(estimator: Any) -> bytes:
+    import skops.io
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    for words in (step for step in estimator.get_params().values() if isinstance(step, CountVectorizer)):
+        words.vocabulary_ = {word: int(at) for word, at in words.vocabulary_.items()}  # or each would be a file
+    return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
+
+
+def _spread(probs: np.ndarray, seen: np.ndarray, classes: int) -> np.ndarray:
+    (every := np.zeros((len(probs), classes)))[:, seen] = probs
+    return every

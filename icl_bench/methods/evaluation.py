@@ -1,0 +1,49 @@
+"""Scoring a fitted method. This is the only place where test labels are read."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from icl_bench.errors import InputError
+from icl_bench.methods.fitted import Fitted, Predictions, totals
+from icl_bench.methods.task import Task
+from icl_bench.metrics import scores
+
+
+@dataclass(frozen=True)
+class Result:
+    """With an entry for the fitted object and for each of its runners-up. `metrics` has their means, and the fit's."""
+
+    labels: np.ndarray  # [test row]
+    predicted: np.ndarray  # [kept, test row]
+    probs: np.ndarray | None  # [kept, test row, class]
+    accuracies: list[float]
+    metrics: dict[str, float]
+
+
+def evaluate(fitted: Fitted, task: Task) -> Result:
+    labels, found = task.corpus.labels[task.test], [answers(own, task) for own in (fitted, *fitted.runners_up)]
+    each = [scores(labels, own.labels, own.probs) | dict(own.metrics) for own in found]
+    metrics = {name: float(np.mean([own[name] for own in each])) for name in each[0]}
+    metrics |= fitted.account.metrics | totals(fitted.account.metrics, *each)
+    accuracies = [own["accuracy"] for own in each]
+    if len(each) > 1:
+        metrics |= {"accuracy_min": min(accuracies), "accuracy_max": max(accuracies)}
+        metrics["accuracy_std"] = float(np.std(accuracies, ddof=1))
+    probs = None if found[0].probs is None else np.array([own.probs for own in found])
+    return Result(labels, np.array([own.labels for own in found]), probs, accuracies, metrics)
+
+
+def answers(fitted: Fitted, task: Task) -> Predictions:
+    """For the test rows, checked and timed."""
+    start, found = time.perf_counter(), fitted.predict(task.texts(task.test))
+    seconds, rows, classes = time.perf_counter() - start, len(task.test), len(task.corpus.classes)
+    if found.probs is not None and found.probs.shape != (rows, classes):
+        raise InputError(
+            f"The method gave probabilities of the shape {found.probs.shape}. They need a row for each of the {rows:,} "
+            f"texts, and a column for each of the {classes:,} classes."
+        )
+    if found.labels.shape != (rows,) or not np.isin(found.labels, range(-1, classes)).all():
+        raise InputError(f"The method must give each of the {rows:,} texts a class from 0 to {classes - 1}, or -1.")
+    return replace(found, metrics={"seconds_per_prediction": seconds / rows, **found.metrics})

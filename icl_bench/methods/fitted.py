@@ -1,0 +1,114 @@
+"""What a method's `fit` returns. The same object is scored, saved, and asked about new texts."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icl_bench.data.corpus import Text
+from icl_bench.errors import InputError
+from icl_bench.methods import pickling
+from icl_bench.methods.task import Context, Task
+
+WEIGHTS, PICKLE = "weights.safetensors", "model.pickle"
+TOTALS = ("tokens", "tokens_computed", "prompts_computed")
+"""The metrics that add up over a run's steps."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`labels` is [text], with -1 for an answer that is no label. `probs` is [text, class]."""
+
+    labels: np.ndarray
+    probs: np.ndarray | None = None
+    metrics: Mapping[str, float] = field(default_factory=dict)  # what they cost, and what went wrong
+
+    @classmethod
+    def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":
+        return cls(probs.argmax(axis=-1), probs, metrics)
+
+
+@dataclass(kw_only=True)
+class Account:
+    """What a fit has read and cost, for the run's record."""
+
+    examples: dict[str, np.ndarray] = field(default_factory=dict)  # the rows used, by role
+    metrics: dict[str, float] = field(default_factory=dict)  # at least labels_used
+    prompt: str | None = None
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    trials: list[dict[str, Any]] = field(default_factory=list)  # the settings that a search tried, best first
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    runtime_info: Callable[[], dict[str, Any]] = dict  # device, threads and scoring path, once the model has run
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What `Method.load` gets. Of a run, `files` has only the weights that `method.save=true` kept."""
+
+    state: dict[str, Any]
+    context: Context
+    files: Mapping[str, bytes]
+    read_task: Callable[[], Task] | None = None
+
+    def task(self) -> Task:
+        """The run's data, read again."""
+        if self.read_task is None:
+            raise InputError("A file of this saved model is missing. Copy its whole folder.")
+        return self.read_task()
+
+    @property
+    def weights(self) -> bytes:
+        if WEIGHTS not in self.files:
+            raise InputError("This run did not save its weights. Repeat its command with method.save=true.")
+        return self.files[WEIGHTS]
+
+
+@dataclass(kw_only=True, eq=False)
+class Fitted:
+    """A subclass is a dataclass that gives `predict`. Its `state` and its `files` are all that `Method.load` needs."""
+
+    state: dict[str, Any] = field(default_factory=dict)  # JSON data, which the run's record holds too
+    account: Account = field(default_factory=Account, repr=False)
+    runners_up: Sequence["Fitted"] = ()  # further kept prompts, best first; a run's scores are the mean over all
+    made_by: tuple[Any, Context] = field(init=False, repr=False)  # set by `fit_method` and `load_fitted`
+
+    def predict(self, texts: Sequence[Text]) -> Predictions:
+        """A text's answer must not depend on the other texts."""
+        raise NotImplementedError
+
+    def files(self) -> dict[str, bytes]:
+        """What it has learnt beside `state`, by file name. By default a pickle of its own fields."""
+        return {PICKLE: pickling.dumps(self, without=vars(Fitted()).keys() | {"made_by"})}
+
+    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        """Fill `folder`, and return entries for its classifier.json.
+
+        One that saves itself for another `library` names that, and must divide its logits by `temperature` there.
+        """
+        for name, content in self.files().items():
+            (folder / name).write_bytes(content)
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As it is saved, and so with no pretrained weights and no test row."""
+        method, context = self.made_by
+        return loaded, (method, Saved(self.state, context, self.files()))
+
+
+def loaded(method: Any, saved: Saved) -> Fitted:
+    fitted = method.load(saved)
+    fitted.state, fitted.made_by = fitted.state | saved.state, (method, saved.context)
+    return fitted
+
+
+def trained_on(task: Task, start: float, earlier: float = 0.0) -> Account:
+    """Of a fit to all labelled rows, which began at `start` of `time.perf_counter`, and reused `earlier` seconds."""
+    metrics = {"labels_used": task.size, "train_seconds": earlier + time.perf_counter() - start}
+    return Account(examples={"train": task.labelled}, metrics=metrics)
+
+
+def totals(*steps: Mapping[str, float]) -> dict[str, float]:
+    return {name: sum(step.get(name, 0) for step in steps) for name in TOTALS if any(name in step for step in steps)}

@@ -1,0 +1,2 @@
+_target_: char_ngrams.CharNgrams
+longest: 4

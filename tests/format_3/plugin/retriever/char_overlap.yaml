@@ -1,0 +1,2 @@
+_target_: char_overlap.CharOverlap
+longest: 4
