@@ -20,7 +20,7 @@ class Probe(Majority):
     def identity(self, setup):
         return {"mark": self.mark}
 
-    def run(self, task, context):
+    def fit(self, task):
         seed, folder = task.setup.seed, Path(self.folder)
         with (folder / "starts").open("a") as file:
             file.write(f"{seed} {os.getpid()}\n")
@@ -33,11 +33,12 @@ class Probe(Majority):
             os.kill(os.getpid(), signal.SIGKILL)
         if seed in self.fail:
             raise (KeyError("even") if seed % 2 == 0 else ZeroDivisionError("odd"))
-        return super().run(task, context)
+        return super().fit(task)
 
 
 class LearningProbe(Probe):
     """Its answers differ from seed to seed."""
 
     def fit(self, task):
+        super().fit(task)
         return Tfidf().fit(task)

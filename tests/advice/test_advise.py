@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FLAN, TESTS, pretrained, records, tracked, write_rows
-from icl_bench.advice.predictors import of_folder
 
+import icl_bench
 from icl_bench.advice import clock
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import ENGLISH, Choices, design_contenders, reads_as_english
@@ -22,9 +22,8 @@ from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.folders import read_manifest
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import SAMPLE, FileDataset
-from icl_bench.engine.model_cache import ModelCache
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import tempered
-from icl_bench.methods.task import ValidationTask
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.tracking.records import Records
@@ -138,20 +137,18 @@ def test_shipped_models_give_the_labels_of_predict_where_icl_bench_cannot_be_imp
         task, folder = spec.task(Corpora()), tmp_path / f"model{number}"
         result = HeldOut.of([Records(out).find(spec.id)], {name: row for row, name in enumerate(task.corpus.ids)})
         winner = Winner(line, spec, task, result)
-        ship(winner, folder, ModelCache(out))
+        ship(winner, folder)
         manifest, texts = read_manifest(folder), [(text, "Or not")[: len(spec.dataset.columns)] for text in NEW]
         texts = [text for text in texts if "prompts" not in manifest or "</s>" not in text[0]]
         given = [
             text if len(text) > 1 and (manifest["pairs"] or "run" in manifest) else " ".join(text) for text in texts
         ]
         jobs.append([str(folder), given])
-        expected.append(of_folder(folder, out).answers(texts))
+        expected.append(icl_bench.load(folder).answers(texts))
         if spec.method.role == "specialised":  # the folder is the method itself, trained on every row
-            whole = ValidationTask(task.corpus, task.template, task.setup, np.arange(40), np.arange(6))
-            probs = tempered(
-                spec.method.run(whole, spec.context(ModelCache(out))).predictions.probs[0], winner.temperature
-            )
-            found = of_folder(folder, out).answers(task.texts(range(6)))
+            whole = fit_method(spec.method, task.with_rows(np.arange(40), np.arange(6)))
+            probs = tempered(whole.predict(task.texts(range(6))).probs, winner.temperature)
+            found = icl_bench.load(folder).answers(task.texts(range(6)))
             assert [label for label, _ in found] == [task.corpus.classes[at] for at in probs.argmax(axis=1)], line
             assert [value for _, value in found] == pytest.approx(probs.max(axis=1), abs=2e-3) and manifest[
                 "labels"

@@ -1,10 +1,7 @@
 """A method from outside the project is billed, advised on, shipped and loaded."""
 
-import re
-import shlex
 import shutil
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,12 +11,11 @@ from hydra_plugins.icl_bench_launchers._jobs import jobs_for
 from hydra_plugins.icl_bench_launchers._slurm_options import SlurmConf
 
 import icl_bench
-from icl_bench.methods.base import declares
-from icl_bench.methods.ordering.selectors import PdoU
-from icl_bench.methods.tuning.base import Tuning
-from icl_bench.methods.tuning.finetune import Finetune
+from icl_bench.analysis.cells import without_superseded
 from icl_bench.sweep.planning.bill import Rate
 from icl_bench.tracking.records import Records
+from icl_bench.tracking.store import Store
+from icl_bench.tracking.sync import synced_runs
 
 
 @pytest.fixture
@@ -56,7 +52,12 @@ def test_it_wins_in_advise_ships_and_loads_without_its_training_file(plugin, out
     assert "untried" in set(advice.evidence.status)
     path.unlink()
     new, model = codes(40, 1), icl_bench.load(shutil.move(advice.folder, tmp_path / "moved"))
-    assert model.score(new, new.label) == 1 and "rows.json" in (tmp_path / "moved/README.md").read_text()
+    assert model.score(new, new.label) == 1 and {path.suffix for path in (tmp_path / "moved").iterdir()} == {
+        "",
+        ".json",
+        ".md",
+        ".skops",
+    }
     assert len((plugin / "char_ngrams.py").read_text().splitlines()) < 40
 
 
@@ -73,22 +74,8 @@ def test_it_is_billed_by_its_finished_runs_and_slurm_tasks_are_filled_by_that(cl
     assert list(map(len, job.tasks)) == [4, 4, 4]
 
 
-def test_work_and_export_are_inherited_only_where_they_stay_true():
-    @dataclass(frozen=True, kw_only=True)
-    class OwnLoss(PdoU):
-        def loss(self, evidence):
-            return 0
-
-    class OwnRun(Finetune):
-        def run(self, task, context):
-            return None
-
-    found = [[declares(cls(), name) for name in ("work", "export")] for cls in (OwnLoss, OwnRun)]
-    assert found == [[True, True], [False, False]] and Tuning().work(None, None) is None
-
-
 @pytest.mark.parametrize("edited", ["char_ngrams.py", "beside.py"])
-def test_a_repeat_after_an_edit_says_so_and_names_a_way_to_run_again(cli, plugin, out, edited):
+def test_a_repeat_after_an_edit_computes_again_unless_the_class_has_its_own_version(cli, plugin, out, edited):
     (plugin / "beside.py").write_text("def helper():\n    return 1\n")
     (plugin / "char_ngrams.py").write_text((plugin / "char_ngrams.py").read_text() + "from beside import helper\n")
 
@@ -97,8 +84,17 @@ def test_a_repeat_after_an_edit_says_so_and_names_a_way_to_run_again(cli, plugin
             sys.modules.pop(name, None)
         return cli(f"run --config-dir={plugin} method=char_ngrams train_size=20").err
 
-    assert "edited" not in repeat() + repeat()
-    (plugin / edited).write_text((plugin / edited).read_text() + "EDITED = True\n")
-    [command] = re.findall(r"has been edited since 1 run finished.*`icl-bench (.*)`", repeat())
-    cli(shlex.split(command)[0], *shlex.split(command)[1:], "--yes")
-    assert "1 to do" in (again := repeat()) and "edited" not in again + repeat()
+    def edit(name, old, new):
+        (plugin / name).write_text((plugin / name).read_text().replace(old, new))
+
+    assert "1 to do" in repeat() and "0 to do" in repeat()
+    edit(edited, "helper", "helper" + " " * 2)
+    assert "1 to do" in repeat() and "0 to do" in repeat()
+    newest = max(records(out), key=lambda record: record["ended"])
+    assert [run.id for run in without_superseded(synced_runs(Store(out)))] == [newest["id"]]
+    edit("char_ngrams.py", "    def fit", "    id_version = 1\n\n    def fit")
+    repeat()
+    edit(edited, "helper ", "helper")
+    assert "0 to do" in repeat()
+    edit("char_ngrams.py", "id_version = 1", "id_version = 2")
+    assert "1 to do" in repeat()

@@ -2,6 +2,8 @@
 
 import json
 import os
+import pickle
+import shutil
 import sys
 import urllib.request
 
@@ -10,6 +12,9 @@ import pandas as pd
 import pytest
 from helpers import free_port, records, serving
 from sklearn import metrics
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import icl_bench
 from icl_bench.classifiers.classifier import typed_labels
@@ -103,6 +108,20 @@ def test_a_run_loads_saves_and_is_served_by_mlflow_with_the_labels_of_predict(cl
                 f"{url}/invocations", json.dumps(body).encode(), {"Content-Type": "application/json"}
             )
             assert json.load(urllib.request.urlopen(request)) == {"predictions": expected}
+
+
+def test_it_pickles_whole_and_a_pipeline_can_end_in_it(out, tmp_path):
+    rows, run = frame(THINGS), icl_bench.load(trained(THINGS, out), out)
+    folder = icl_bench.load(run.save(tmp_path / "model"))
+    pipeline = make_pipeline(FunctionTransformer(pd.DataFrame.rename, kw_args={"columns": {"x": "body"}}), folder)
+    pipeline = clone(pipeline).fit(given := rows.rename(columns={"body": "x"}), rows.kind[::-1])
+    expected, copies = run.predict_proba(rows), pickle.dumps([run, folder, pipeline])
+    for gone in (out, tmp_path / "model"):
+        shutil.rmtree(gone)
+    run, folder, pipeline = pickle.loads(copies)
+    for found in (run.predict_proba(rows), folder.predict_proba(rows), pipeline.predict_proba(given)):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert pipeline.score(given, rows.kind) == 1 and "Classifier(" in repr(pipeline) and pipeline._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_tfidf_is_scikit_learns_with_even_classes_on_the_labelled_rows_alone(pla
     plain = LogisticRegression(C=10, class_weight="balanced").fit(
         words.fit_transform(known), task.corpus.labels[task.labelled]
     )
-    assert spec.method.run(task, None).predictions.probs[0] == pytest.approx(
+    assert spec.method.fit(task).predict(task.texts(task.test)).probs == pytest.approx(
         plain.predict_proba(words.transform(tested)), abs=1e-4
     )
 

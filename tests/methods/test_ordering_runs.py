@@ -16,8 +16,12 @@ from icl_bench.data.file_dataset import SAMPLE, FileDataset, SampleDataset
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.scorer import Scorer
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.ordering import selectors
 from icl_bench.methods.ordering.cond_acc import CondAcc
+from icl_bench.methods.prompting.calibration import probabilities
+from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.sweep.planning.corpora import Corpora
 
@@ -115,10 +119,9 @@ def test_a_run_reaches_mlflow_with_its_files(cli, out, small):
 def outcome(method, corpus, model_cache, model, **setup):
     template = SampleDataset().wording("minimal", corpus.classes)
     setup = method.resolve_defaults(Setup(split="pooled", shots=3, dev_size=8, **setup))
-    task = Task(corpus, template, setup)
-    return task, method.run(
-        task, Context(model_cache=model_cache, model=model, template=template, setup=setup, weights=Path())
-    )
+    task = Task(corpus, Context(model_cache=model_cache, model=model, template=template, setup=setup))
+    evaluate(fitted := fit_method(method, task), task)
+    return task, fitted.account
 
 
 @pytest.mark.parametrize("scoring", ["direct", "batch"])
@@ -207,7 +210,7 @@ def test_a_race_drops_the_losers_of_each_round_and_bills_only_the_rows_it_read(c
     row_of = {name: row for row, name in enumerate(task.corpus.ids)}
     candidates, dev = record["details"]["candidates"], [row_of[name] for name in record["details"]["examples"]["dev"]]
     shots = [task.examples(map(row_of.get, entry["examples"])) for entry in candidates]
-    probs = spec.method.prompter(spec.context(ModelCache(out))).calibrated(shots, task.texts(dev))[0]
+    probs = probabilities(Prompter.of(task.context).scores(shots, task.texts(dev))[0])
     wrong = probs.argmax(axis=-1) != task.corpus.labels[dev]
     losses, alive = wrong if method == "oracle" else (probs * np.log(probs)).sum(axis=-1), list(range(24))
     for rows, kept in ((8, 13), (24, 7), (96, 4)):

@@ -10,7 +10,6 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 import icl_bench
-from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.scoring.answer_states import AnswerStates
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.methods.combined.probe_regression import fit_residual, trust
@@ -88,12 +87,12 @@ def test_no_test_text_or_label_reaches_what_it_fits(plan, out, tiny):
     [spec] = plan(
         f"model.name={tiny('gpt2')} method=prompt_probe method.embedder={tiny('bert')} dev_size=30"
     ).runs.values()
-    task, context = spec.task(Corpora()), spec.context(ModelCache(out))
-    before = spec.method._fit(task, context)[0]
+    task = spec.task(Corpora())
+    before = spec.method.fit(task).probe
     for row in task.split.test:
         task.corpus.texts[row], task.corpus.labels[row] = ("changed",), 0
     task.corpus.labels[np.setdiff1d(task.split.train, task.labelled)] = 1
-    after = spec.method._fit(task, context)[0]
+    after = spec.method.fit(task).probe
     assert all(np.array_equal(before[name], after[name]) for name in before) and before["head"].any()
 
 

@@ -18,9 +18,12 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from icl_bench.data.corpus import Corpus
+from icl_bench.data.sampling import Split
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.icl import Icl
 from icl_bench.methods.prompting.icl_similar import IclSimilar
 from icl_bench.methods.prompting.orders.cone import Cone
@@ -33,7 +36,7 @@ from icl_bench.methods.prompting.retrievers.bm25 import Bm25
 from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 from icl_bench.methods.prompting.retrievers.mmr import Mmr
 from icl_bench.methods.prompting.retrievers.vote_k import VoteK, vote
-from icl_bench.methods.task import Context, Setup, ValidationTask
+from icl_bench.methods.task import Context, GivenRows, Setup
 from icl_bench.sweep.planning.corpora import Corpora
 
 DECODER, EMBEDDER = "distilbert/distilgpt2", IclSimilar.embedder
@@ -61,13 +64,19 @@ def task_of(shots, size=None, scoring="direct"):
     parts, rows = np.array(["train"] * len(POOL) + ["test"] * len(QUERIES)), np.arange(len(texts))
     corpus = Corpus(texts, np.array([*LABELS, 0, 2, 1]), WORDS, parts, list(map(str, rows)))
     setup = Setup(scoring=scoring, shots=shots, prompt="minimal")
-    return ValidationTask(corpus, TEMPLATE, setup, rows[: size or len(POOL)], rows[len(POOL) :])
+    return GivenRows(
+        corpus,
+        Context(template=TEMPLATE, setup=setup),
+        known := rows[: size or len(POOL)],
+        test := rows[len(POOL) :],
+        Split(known, test),
+    )
 
 
 @pytest.fixture(scope="module")
-def context(tmp_path_factory):
-    models, model = ModelCache(folder := tmp_path_factory.mktemp("shots")), LocalModel(pretrained(DECODER)).resolve()
-    return lambda task: Context(model_cache=models, model=model, template=TEMPLATE, setup=task.setup, weights=folder)
+def with_model():
+    models, model = ModelCache(), LocalModel(pretrained(DECODER)).resolve()
+    return lambda task: replace(task, context=replace(task.context, model_cache=models, model=model))
 
 
 @pytest.fixture(scope="module")
@@ -161,15 +170,17 @@ def voted(cosines, number, neighbours):
     return chosen
 
 
-def chosen_by(method, task, context):
-    method, own = method.resolve("", context(task).weights), context(task)
-    choice = method._choice(task, own, method.prompter(own), task.texts(task.test))
-    return [rows.tolist() for rows in choice.rows(task.setup.shots)], method.run(task, own)
+def chosen_by(method, task, with_model):
+    task = with_model(task)
+    method = method.bind(None, None, None, None)
+    return [rows.tolist() for rows in method.shots(task, method._asking(task), task.setup.shots)], evaluate(
+        fit_method(method, task), task
+    )
 
 
 @pytest.mark.parametrize("size", [len(POOL), 3], ids=["whole pool", "pool smaller than the shots"])
 @pytest.mark.parametrize("name", ["embeddings", "mmr", "balanced", "vote_k"])
-def test_a_retriever_is_its_equation(context, cosine, name, size):
+def test_a_retriever_is_its_equation(with_model, cosine, name, size):
     labelled = voted([[round(cosine(one, other), 5) for other in TEXTS[:size]] for one in TEXTS[:size]], 5, 3)
     retriever, reference = {
         "embeddings": (Embeddings(), lambda query: ranked(cosine, query, size)[:4]),
@@ -180,7 +191,7 @@ def test_a_retriever_is_its_equation(context, cosine, name, size):
             lambda query: [row for row in ranked(cosine, query, size) if row in labelled][:4],
         ),
     }[name]
-    found, outcome = chosen_by(IclSimilar(retriever=retriever, order=NearestFirst()), task_of(4, size), context)
+    found, outcome = chosen_by(IclSimilar(retriever=retriever, order=NearestFirst()), task_of(4, size), with_model)
     assert found == [sorted(reference(query), key=ranked(cosine, query).index) for query in QUERIES]
     read = {"balanced": size, "vote_k": len(labelled)}.get(name, len(set().union(*found)))
     assert outcome.metrics["labels_used"] == read
@@ -211,7 +222,7 @@ def test_bm25_is_its_equation_and_finds_the_neighbours_of_bm25s(data_dir, plan):
 
 @pytest.mark.parametrize("size", [len(POOL), 2], ids=["whole pool", "pool smaller than the shots"])
 @pytest.mark.parametrize("name", ["nearest_last", "nearest_first", "mdl", "cone", "demo"])
-def test_an_order_is_its_equation(context, cosine, logprob, name, size):
+def test_an_order_is_its_equation(with_model, cosine, logprob, name, size):
     """MDL and DEmO get as many candidates as there are, so the reference needs none of their random numbers."""
 
     def mdl(near, query):
@@ -238,25 +249,29 @@ def test_an_order_is_its_equation(context, cosine, logprob, name, size):
         "cone": (Cone(window=5), cone),
         "demo": (Demo(top=2), demo),
     }[name]
-    found, outcome = chosen_by(IclSimilar(order=order), task_of(2 if name == "mdl" and size > 2 else 3, size), context)
+    found, outcome = chosen_by(
+        IclSimilar(order=order), task_of(2 if name == "mdl" and size > 2 else 3, size), with_model
+    )
     expected = [list(reference(ranked(cosine, query, size), query)) for query in QUERIES]
     assert found == expected
     probs = [label_probs(logprob, rows, query) for rows, query in zip(expected, QUERIES, strict=True)]
-    np.testing.assert_allclose(outcome.predictions.probs[0], probs, atol=1e-4)
+    np.testing.assert_allclose(outcome.probs[0], probs, atol=1e-4)
 
 
-def test_the_noisy_channel_scores_the_text_after_each_label(context, logprob):
-    outcome = Icl().run(task := task_of(2, scoring="channel"), context(task))
-    before = "".join(f"It was {WORDS[LABELS[row]]}\nReview: {TEXTS[row]}\n\n" for row in outcome.examples["shots"])
+def test_the_noisy_channel_scores_the_text_after_each_label(with_model, logprob):
+    outcome = evaluate(fitted := Icl().fit(task := with_model(task_of(2, scoring="channel"))), task)
+    before = "".join(
+        f"It was {WORDS[LABELS[row]]}\nReview: {TEXTS[row]}\n\n" for row in fitted.account.examples["shots"]
+    )
     expected = [softmax([logprob(f"{before}It was {word}\nReview:", f" {text}") for word in WORDS]) for text in QUERIES]
-    np.testing.assert_allclose(outcome.predictions.probs[0], expected, atol=1e-4)
+    np.testing.assert_allclose(outcome.probs[0], expected, atol=1e-4)
 
 
-def test_a_querys_shots_do_not_depend_on_the_other_queries(context):
+def test_a_querys_shots_do_not_depend_on_the_other_queries(with_model):
     method, task = IclSimilar(retriever=Bm25(), order=Mdl(window=6, candidates=3)), task_of(2)
     assert (
-        chosen_by(method, replace(task, held_out=task.test[1:2]), context)[0]
-        == chosen_by(method, task, context)[0][1:2]
+        chosen_by(method, replace(task, held_out=task.test[1:2]), with_model)[0]
+        == chosen_by(method, task, with_model)[0][1:2]
     )
 
 
