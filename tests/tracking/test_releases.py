@@ -104,7 +104,7 @@ def test_a_plugins_runs_that_lacked_a_class_are_computed_again_and_so_are_those_
     [wrong] = (record for record in records(root / "outputs") if record["names"]["dataset"] == "three")
     assert "1 to do" in repeat(lacking) and " 0 to do" in repeat(whole)
     [right] = icl_bench.results(root / "outputs", dataset="three").query("run_id != @wrong['id']").accuracy
-    assert (wrong["metrics"]["accuracy"], right) == pytest.approx((0, 2 / 3))
+    assert (wrong["metrics"]["accuracy"], right) == pytest.approx((1 / 6, 2 / 3))
     (source := root / "plugin/char_ngrams.py").write_text(source.read_text().replace("C=100", "C=1"))
     del sys.modules["char_ngrams"]
     assert "1 finished, 1 to do" in repeat(whole)
