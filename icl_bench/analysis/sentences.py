@@ -15,15 +15,6 @@ REMEDIES = {
     "interpolation": "Most of the uncertainty is from the gap between measured sizes: add sizes near the crossing.",
     "collapsed runs": "Most of the uncertainty is from scores that jump between sizes or seeds: run more seeds.",
 }
-STOPS = {
-    "reached": "The interval is as narrow as was asked.",
-    "budget": "The next runs would not fit the time that is left. Repeat the command to go on.",
-    "rows": "More runs will not help: the data has too few test rows for so narrow an interval.",
-    "parallel": "More runs will not help: the curves are nearly parallel there.",
-    "labels": "More runs will not help: it is still behind at the largest size that can be run.",
-    "refused": "Nothing that can be run would narrow it.",
-}
-"""Why `refine --until` leaves a crossing."""
 
 
 def size_text(size: float, result: BreakEven) -> str:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +14,6 @@ from icl_bench.cli.options import Datasets, Metric, Models, OutputDir, Where, fi
 from icl_bench.errors import InputError
 from icl_bench.redact import redact
 from icl_bench.safe_csv import write_csv
-from icl_bench.terminal import count, say
 
 if TYPE_CHECKING:
     from icl_bench.tracking.store import Store
@@ -105,35 +103,19 @@ def refine(
     """Narrow each break-even point's interval with more sizes, seeds or test rows."""
     from icl_bench.analysis.cells import without_superseded
     from icl_bench.analysis.curves import Panel, panels
-    from icl_bench.analysis.refining.refine import limited_by_rows, proposals
-    from icl_bench.sweep.command import Command
     from icl_bench.sweep.planning.overrides import literal
-    from icl_bench.sweep.refining import factor_of, refine_until
-    from icl_bench.sweep.summary import run_commands
+    from icl_bench.sweep.refining import FACTOR, factor_of, refine_once, refine_until
 
     def read() -> list[Panel]:
         runs = api.runs_to_analyse(output_dir, metric, filters(where, models, datasets))
         return panels(without_superseded(runs), metric)
 
     added = [f"output_dir={literal(output_dir)}", *(overrides or ())]
-    if until is not None or hours is not None:
-        if budget != BUDGET:
-            raise InputError("--budget counts the runs of one round. With --until, the budget is --hours.")
-        if not refine_until(read, added, factor_of(until or "2x"), 1.0 if hours is None else hours):
-            raise typer.Exit(1)
-        return
-    if not (found := [panel for panel in read() if panel.comparisons]):
-        raise InputError("There is nothing to refine: no tuned method and prompting method have the same test rows.")
-    steps, left = proposals(found, budget)
-    commands = [[*step.arguments(), *added] for step in steps]
-    say(f"{count(sum(step.runs for step in steps), 'run')} within the budget of {budget:,}.")
-    for line in (hopeless := limited_by_rows(found)):
-        say(line)
-    if left:
-        say(f"The next step would need --budget {left}.")
-    elif not steps and not hopeless:
-        say("No crossing has a bracket to narrow or an interval to tighten.")
-    if launch and commands and not run_commands(commands, Command(owns_process=True)):
+    if until is None and hours is None:
+        succeeded = refine_once(read(), added, budget, launch)
+    elif budget != BUDGET:
+        raise InputError("--budget counts the runs of one round. With --until, the budget is --hours.")
+    else:
+        succeeded = refine_until(read, added, factor_of(until) if until else FACTOR, 1.0 if hours is None else hours)
+    if not succeeded:
         raise typer.Exit(1)
-    for arguments in () if launch else commands:
-        print(shlex.join(["icl-bench", "run", *arguments]))

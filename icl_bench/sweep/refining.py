@@ -1,6 +1,7 @@
-"""`refine --until`: rounds of runs, through any launcher, until each interval is narrow enough or can't be."""
+"""`refine`: rounds of runs, through any launcher, until each interval is narrow enough or can't be."""
 
 import math
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,14 +9,26 @@ from functools import partial
 from itertools import count as counting
 
 from icl_bench.analysis.curves import Panel
-from icl_bench.analysis.refining.narrowing import Narrowing, Status
-from icl_bench.analysis.refining.refine import Step, arguments_of
-from icl_bench.analysis.sentences import STOPS, crossing_text, gap_sentence
+from icl_bench.analysis.refining.narrowing import Narrowing, Status, by_runs, by_seconds, is_cut
+from icl_bench.analysis.refining.steps import Step, arguments_of
+from icl_bench.analysis.sentences import crossing_text, gap_sentence
 from icl_bench.errors import InputError
 from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.states import State, by_cause, run_states
+from icl_bench.sweep.summary import run_commands
 from icl_bench.terminal import count, say
 from icl_bench.tracking.runs import Run
+
+FACTOR = 2.0
+STOPS = {
+    "reached": "The interval is as narrow as was asked.",
+    "budget": "The next runs would not fit the time that is left. Repeat the command to go on.",
+    "rows": "More runs will not help: the data has too few test rows for so narrow an interval.",
+    "parallel": "More runs will not help: the curves are nearly parallel there.",
+    "labels": "More runs will not help: it is still behind at the largest size that can be run.",
+    "refused": "Nothing that can be run would narrow it.",
+}
+"""Why `refine` leaves a crossing."""
 
 
 def factor_of(text: str) -> float:
@@ -26,6 +39,24 @@ def factor_of(text: str) -> float:
     raise InputError(f"--until takes the ratio of an interval's ends, above 1, as in 2x or 1.5x, and not {text!r}.")
 
 
+def refine_once(panels: Sequence[Panel], overrides: Sequence[str], budget: int, launch: bool) -> bool:
+    """Print the commands for one round of at most `budget` runs, or start them. Says whether nothing failed."""
+    statuses, steps, _ = Narrowing(FACTOR, by_runs).next_steps(panels, math.inf)
+    if (whole := _runs(steps)) > budget:
+        statuses, steps, _ = Narrowing(FACTOR, by_runs).next_steps(panels, budget)
+    for status in statuses:
+        hint = status.stop == "rows" and is_cut(status.panel.curves[0].example)
+        say(_line(status, final=status.stop != "budget") + " Raise test_size if the file has more." * hint)
+    rest = f" The whole round would need --budget {whole}." if whole > budget else ""
+    say(f"{count(_runs(steps), 'run')} within the budget of {budget:,}.{rest}")
+    if launch and steps:
+        _launch(command := Command(owns_process=True), steps, overrides)
+        return run_commands([], command)
+    for step in steps:
+        print(shlex.join(["icl-bench", "run", *step.arguments(), *overrides]))
+    return True
+
+
 def refine_until(read: Callable[[], list[Panel]], overrides: Sequence[str], factor: float, hours: float) -> bool:
     """`read` gives the stored runs, and `overrides` go to every command. Says whether nothing failed.
 
@@ -34,17 +65,16 @@ def refine_until(read: Callable[[], list[Panel]], overrides: Sequence[str], fact
     if not hours > 0:
         raise InputError(f"--hours must be above 0, and not {hours}.")
     command, end = Command(owns_process=True, quiet=True), time.monotonic() + 3600 * hours
-    narrowing, taken, foreseen = Narrowing(factor, partial(_rows_at_hand, command, overrides)), 0.0, 0.0
+    narrowing = Narrowing(factor, partial(by_seconds, partial(_rows_at_hand, command, overrides)))
+    taken = foreseen = 0.0
     for number in counting(1):
         pace, panels = taken / foreseen if foreseen else 1.0, read()
         statuses, steps, seconds = narrowing.next_steps(panels, max(0, end - time.monotonic()) / pace)
-        if not statuses:
-            raise InputError("There is nothing to refine: no two sides have runs on the same test rows.")
         for status in statuses:
             print(_line(status, final=not steps), flush=True)
         if not steps:
             break
-        say(f"Round {number}: {count(sum(step.runs for step in steps), 'run')}, about {pace * seconds:,.0f} s.")
+        say(f"Round {number}: {count(_runs(steps), 'run')}, about {pace * seconds:,.0f} s.")
         start = time.monotonic()
         _launch(command, steps, overrides)
         taken, foreseen = taken + time.monotonic() - start, foreseen + seconds
@@ -54,6 +84,10 @@ def refine_until(read: Callable[[], list[Panel]], overrides: Sequence[str], fact
     for line in (problems := by_cause(_states(command))):
         say(line)
     return not problems
+
+
+def _runs(steps: Sequence[Step]) -> int:
+    return sum(len(step.sizes) * len(step.seeds) for step in steps)
 
 
 def _line(status: Status, final: bool) -> str:

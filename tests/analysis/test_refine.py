@@ -3,6 +3,7 @@
 import csv
 import shlex
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,35 +12,74 @@ from benchmarks.fields import FIELDS, LEVEL, Contender, Field, behind, head_star
 from benchmarks.refining import CASES, Study, at_the_stop, cost_everywhere, refined
 from benchmarks.scenarios import smooth
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.refining.narrowing import Narrowing
+from icl_bench.analysis.refining.narrowing import Narrowing, by_seconds
 from icl_bench.analysis.refining.next_round import Market, next_round
-from icl_bench.analysis.refining.refine import limited_by_rows, proposals
 from icl_bench.analysis.statistics.sides import PAIRS
+from icl_bench.errors import InputError
+from icl_bench.sweep.refining import refine_once
 from tests.helpers import records
-from tests.made_up_runs import answered, prompted, tuned
+from tests.made_up_runs import answered, prompted, run, tuned
 
 
-def test_refine_halves_the_bracket_first_and_keeps_to_its_budget():
-    found = panels(tuned() + prompted(), "f1_macro")
-    assert [step.arguments() for step in proposals(found, 4)[0]] == [
-        ["-m", "method=finetune", "seed=0,1,2", "train_size=32"]
+def with_rows(runs, rows=200):
+    random = np.random.RandomState(0)
+    runs = [answered(item, random.rand(rows) < item.metrics["accuracy"]) for item in runs]
+    return [replace(item, metrics=item.metrics | {"test_rows": rows, "seconds": 1.0}) for item in runs]
+
+
+@pytest.fixture
+def once(capsys):
+    """Gives the arguments of each command that one round prints, their number of runs, and what it says."""
+
+    def call(runs, budget):
+        assert refine_once(panels(runs, "accuracy"), [], budget, launch=False)
+        out, err = capsys.readouterr()
+        commands = [line.removeprefix("icl-bench run -m ") for line in out.splitlines()]
+        return commands, sum(np.prod([own.count(",") + 1 for own in line.split()]) for line in commands), err
+
+    return call
+
+
+def test_one_round_halves_the_bracket_first_and_keeps_to_its_budget(once):
+    runs = with_rows(tuned() + prompted(), 5000)
+    assert once(runs, 4)[0] == once(runs, 99)[0] == ["method=finetune seed=0,1,2 train_size=32"]
+    _, number, said = once(runs, 2)
+    assert number <= 2 and "would need --budget 3" in said
+    with pytest.raises(InputError, match="nothing to refine"):
+        once(with_rows(tuned()), 99)
+
+
+def on_fixed_rows(rows, spread):
+    """A curve with no wide bracket, whose seeds lie `spread` apart, and a prompt. Both ran with a `test_size`."""
+    ours, theirs = np.random.RandomState(1).rand(2, rows)
+    about, sizes = {"study": "break-even", "role": "specialised"}, np.geomspace(2, 2000, 25).round().astype(int)
+    return [answered(item, theirs < 0.6) for item in prompted(test_size=500)] + [
+        answered(
+            run(0, about, method="finetune", train_size=size, seed=seed, test_size=500),
+            ours < 0.3 + 0.07 * np.log(size) + spread * (seed - 1),
+        )
+        for size in sizes
+        for seed in range(3)
     ]
-    assert proposals(found, 2) == ([], 3)
-    assert sum(step.runs for step in proposals(found, 99)[0]) == 3
-    noisy = panels(tuned((0.57, 0.61, 0.64)) + prompted(), "f1_macro")
-    assert [sum(step.runs for step in proposals(noisy, budget)[0]) for budget in (4, 11, 99)] == [4, 8, 12]
-    assert {step.seeds for step in proposals(noisy, 99)[0]} == {(3, 4, 5)}
-    assert proposals(panels(tuned((0.7, 0.8, 0.9), range(6)) + prompted(range(6)), "f1_macro"), 99) == ([], 0)
 
 
-def test_refine_says_when_only_more_rows_will_help():
-    random = np.random.RandomState(1)
-    ours, theirs = random.rand(100), random.rand(100)
-    runs = [
-        answered(item, ours < item.metrics["accuracy"] - 0.01 * (item.seed - 1)) for item in tuned((0.55, 0.65, 0.75))
-    ]
-    found = panels(runs + [answered(item, theirs < 0.6) for item in prompted()], "accuracy")
-    assert proposals(found, 99) == ([], 0) and "only more labelled rows" in limited_by_rows(found)[0]
+def test_one_round_adds_seeds_where_they_are_the_limit_and_nothing_to_a_narrow_interval(once):
+    runs = on_fixed_rows(20_000, 0.03)
+    rounds = {budget: once(runs, budget) for budget in (4, 11, 99)}
+    assert 0 < rounds[4][1] <= 4 < rounds[11][1] <= 11 < rounds[99][1] <= 99
+    assert all(" seed=3,4" in command for command in rounds[99][0])
+    commands, _, said = once(on_fixed_rows(20_000, 0.001), 99)
+    assert not commands and "as narrow as was asked" in said
+
+
+def test_one_round_goes_beyond_the_sizes_at_one_run_each(once):
+    runs = with_rows(tuned((0.3, 0.4, 0.5)) + prompted())
+    assert once(runs, 3)[0] == ["method=finetune seed=0,1,2 train_size=full"]
+
+
+def test_one_round_says_when_only_more_rows_will_help(once):
+    commands, _, said = once(on_fixed_rows(100, 0.01), 99)
+    assert not commands and "too few test rows" in said and "Raise test_size" in said
 
 
 def test_refines_commands_extend_the_same_curves(cli, out, tiny):
@@ -113,16 +153,10 @@ def test_a_round_keeps_to_its_time(seconds):
     assert (bought.stop == "budget") == (cost == 0) and cost <= seconds and (cost > 0 or seconds < 20)
 
 
-def with_rows(runs, rows=200):
-    random = np.random.RandomState(0)
-    runs = [answered(item, random.rand(rows) < item.metrics["accuracy"]) for item in runs]
-    return [replace(item, metrics=item.metrics | {"test_rows": rows, "seconds": 1.0}) for item in runs]
-
-
 def test_an_interrupted_move_to_more_test_rows_is_finished_first():
     before = with_rows(tuned(test_size=200) + tuned((0.2, 0.2, 0.2), test_size=200, lr=9) + prompted(test_size=200))
     found = panels(before + with_rows(tuned(test_size=800)[:6], 800), "accuracy")
-    [status], steps, _ = Narrowing(2, lambda _: 800).next_steps(found, 3600)
+    [status], steps, _ = Narrowing(2, partial(by_seconds, lambda _: 800)).next_steps(found, 3600)
     assert status.panel.test_rows == 200 and sorted(step.arguments()[1:] for step in steps) == [
         ["method=finetune", "seed=0,1,2", "train_size=1000", "test_size=800"],
         ["method=prompting", "seed=0,1,2", "test_size=800"],
@@ -131,12 +165,16 @@ def test_an_interrupted_move_to_more_test_rows_is_finished_first():
 
 def test_a_stray_run_on_more_test_rows_does_not_move_the_study_there():
     runs = with_rows(tuned(test_size=200) + prompted(test_size=200)) + with_rows(tuned()[:1], 800)
-    [status], steps, _ = Narrowing(2, lambda _: 200).next_steps(panels(runs, "accuracy"), 3600)
+    [status], steps, _ = Narrowing(2, partial(by_seconds, lambda _: 200)).next_steps(panels(runs, "accuracy"), 3600)
     assert status.panel.test_rows == 200 and {step.test_size for step in steps} == {None}
 
 
 def test_runs_that_never_arrive_are_given_up():
-    found, narrowing, asked = panels(with_rows(tuned() + prompted()), "accuracy"), Narrowing(1.2, lambda _: 200), []
+    found, narrowing, asked = (
+        panels(with_rows(tuned() + prompted()), "accuracy"),
+        Narrowing(1.2, partial(by_seconds, lambda _: 200)),
+        [],
+    )
     for _ in range(20):
         [status], steps, _ = narrowing.next_steps(found, 3600)
         asked += [(step.curve.name, size, seed) for step in steps for size in step.sizes for seed in step.seeds]

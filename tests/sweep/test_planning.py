@@ -169,6 +169,6 @@ def test_help_and_planning_import_no_torch_and_the_engine_no_hydra(tiny, tmp_pat
             "transformers",
             "mlflow",
         }
-    assert "torch" not in loaded("import icl_bench.analysis.report, icl_bench.analysis.refining.refine")
+    assert "torch" not in loaded("import icl_bench.analysis.report, icl_bench.analysis.refining.narrowing")
     engine = "import benchmarks.cuda, icl_bench.engine.scoring.scorer, icl_bench.engine.training.instruction_tuning"
     assert not loaded(engine) & {"hydra", "omegaconf", "mlflow", "datasets"}

@@ -1,4 +1,4 @@
-"""`refine --until`: from the stored runs alone to the next round's commands, so that it resumes at any point."""
+"""From the stored runs alone to the next round's commands, so that `refine` resumes at any point."""
 
 import math
 from collections import Counter
@@ -10,18 +10,52 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_bench.analysis.best_against_best import SIDES, Study, study_of
-from icl_bench.analysis.cells import Settings, grouped, settings
+from icl_bench.analysis.cells import Settings, grouped
 from icl_bench.analysis.curves import TEST_ROWS, Curve, Panel
 from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
-from icl_bench.analysis.refining.refine import Point, Step, steps_for
+from icl_bench.analysis.refining.steps import Point, Step, steps_for
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
+from icl_bench.errors import InputError
 from icl_bench.tracking.runs import NONE, Run
 
 OVERHEAD = 0.05
 """Seconds that a run takes beyond those in its record."""
 Key = tuple[Settings, int]
 """A curve and a size, from one round to the next."""
+
+
+def by_runs(panel: Panel, study: Study) -> Market:
+    """Each run counts as one, and the test rows stay as they are."""
+    ids, rows = [run.rows.ids for run in study.cells[0][1].values() if run.rows], study.cells[0][0].example.rows
+    assert rows
+    return Market(
+        np.ones(len(study.cells)),
+        np.zeros(len(study.cells)),
+        smallest=max(2, int(rows.labels.max()) + 1),
+        largest=panel.train_rows,
+        same_rows=all(np.array_equal(np.sort(own), np.sort(ids[0])) for own in ids),
+        by_labels=False,
+    )
+
+
+def by_seconds(rows_at_hand: Callable[[Run], int], panel: Panel, study: Study) -> Market:
+    """A cell's price is its median run's, which leaves out loading the model and filling the caches.
+
+    `rows_at_hand` gives the test rows that a run would have with no `test_size`.
+    """
+    return replace(
+        by_runs(panel, study),
+        price=_medians(study, "seconds") + OVERHEAD,
+        row_price=_medians(study, "seconds_per_prediction") * panel.test_rows,
+        more_rows=max(1, rows_at_hand(run) / panel.test_rows) if is_cut(run := study.cells[0][0].example) else 1,
+        by_labels=True,
+    )
+
+
+def is_cut(run: Run) -> bool:
+    """Whether `test_size` is what limits its test rows."""
+    return run.params.get("test_size") == str(int(run.metrics["test_rows"]))
 
 
 class Status(NamedTuple):
@@ -37,16 +71,16 @@ class Status(NamedTuple):
 
 @dataclass
 class Narrowing:
-    """`rows_at_hand` gives the test rows that a run would have with no `test_size`."""
+    """`market` prices the runs, and so gives the budget its unit: `by_runs`, or `by_seconds`."""
 
     factor: float
-    rows_at_hand: Callable[[Run], int]
+    market: Callable[[Panel, Study], Market]
     asked: dict[Key, set[int]] = field(default_factory=dict)  # the seeds that were launched, which may have failed
 
-    def next_steps(self, panels: Sequence[Panel], seconds: float) -> tuple[list[Status], list[Step], float]:
-        """Each crossing's state, and a round of runs with the seconds that they should take.
+    def next_steps(self, panels: Sequence[Panel], budget: float) -> tuple[list[Status], list[Step], float]:
+        """Each crossing's state, and a round of runs with its cost.
 
-        Tuning against prompting comes first, and the combined side's crossings get the time that is left.
+        Tuning against prompting comes first, and the combined side's crossings get what is left.
         """
         families = [family for own in grouped(panels, _rows_but_for_size).values() for family in _families(own)]
         steps: list[Step] = []
@@ -59,47 +93,33 @@ class Narrowing:
                     continue
                 stop = None
                 if not waiting:
-                    own, cost, stop = self._round(family, pair, seconds - spent)
+                    own, cost, stop = self._round(family, pair, budget - spent)
                     steps, spent = steps + own, spent + cost
                 statuses.append(Status(known[-1][0], pair, crossing_of(known[-1][1]), stop))
+        if not statuses:
+            raise InputError("There is nothing to refine: no two sides have runs on the same test rows.")
         for step in steps:
             for size in step.sizes:
                 self.asked.setdefault(_key(step.curve, size, step.test_size), set()).update(step.seeds)
         return statuses, steps, spent
 
     def _round(
-        self, family: Sequence[tuple[Panel, Study]], pair: Pair, seconds: float
+        self, family: Sequence[tuple[Panel, Study]], pair: Pair, budget: float
     ) -> tuple[list[Step], float, Stop | None]:
         panel, study = family[-1]
         if len(family) > 1 and (left := self._left_behind(*family[-2], panel))[0]:
-            return (*left, None) if left[1] <= seconds else ([], 0, "budget")
+            return (*left, None) if left[1] <= budget else ([], 0, "budget")
         if not len(study.sides.sizes(*pair)):
             return [], 0, "refused"
-        market = self._market(panel, study)
-        while not (bought := next_round(study.sides, pair, market, self.factor, seconds)).stop:
+        market = self.market(panel, study)
+        while not (bought := next_round(study.sides, pair, market, self.factor, budget)).stop:
             if steps := self._steps(panel, study, bought):
-                return steps, bought.seconds, None
+                return steps, bought.cost, None
             if bought.rows == 1 and bought.seeds.keys() <= market.refused:
                 return [], 0, "refused"
             refused = market.refused | (bought.seeds.keys() if bought.rows == 1 else set())
             market = replace(market, refused=frozenset(refused), more_rows=market.more_rows if bought.rows == 1 else 1)
         return [], 0, bought.stop
-
-    def _market(self, panel: Panel, study: Study) -> Market:
-        """A cell's price is its median run's, which leaves out loading the model and filling the caches."""
-        example, ids = study.cells[0][0].example, [run.rows.ids for run in study.cells[0][1].values() if run.rows]
-        seconds = [_median(runs.values(), "seconds") + OVERHEAD for _, runs in study.cells]
-        of_rows = [_median(runs.values(), "seconds_per_prediction") * panel.test_rows for _, runs in study.cells]
-        limited = example.params.get("test_size") == str(int(example.metrics["test_rows"]))
-        assert example.rows
-        return Market(
-            np.array(seconds),
-            np.array(of_rows),
-            smallest=max(2, int(example.rows.labels.max()) + 1),
-            largest=panel.train_rows,
-            more_rows=max(1, self.rows_at_hand(example) / panel.test_rows) if limited else 1,
-            same_rows=all(np.array_equal(np.sort(own), np.sort(ids[0])) for own in ids),
-        )
 
     def _steps(self, panel: Panel, study: Study, bought: Round) -> list[Step]:
         curves, test_size = list(dict.fromkeys(curve for curve, _ in study.cells)), None
@@ -127,9 +147,9 @@ class Narrowing:
 
     def _left_behind(self, panel: Panel, study: Study, larger: Panel) -> tuple[list[Step], float]:
         """What matters on fewer test rows and is missing on more, as when a move there was interrupted."""
-        test_size, market = larger.curves[0].example.params.get("test_size", "null"), self._market(panel, study)
+        test_size, market = larger.curves[0].example.params.get("test_size", "null"), self.market(panel, study)
         there = {_key(curve, size): runs for curve in larger.curves for size, runs in curve.runs.items()}
-        prices, cost = market.seconds + (larger.test_rows / panel.test_rows - 1) * market.row_seconds, 0.0
+        prices, cost = market.price + (larger.test_rows / panel.test_rows - 1) * market.row_price, 0.0
         points: list[Point] = []
         for cell, (curve, size) in _kept(study).items():
             own = self._points(study, curve, size, there.get(_key(curve, size, test_size), ()), ENOUGH_SEEDS, test_size)
@@ -161,12 +181,9 @@ def _kept(study: Study) -> dict[int, tuple[Curve, int]]:
 
 
 def _key(curve: Curve, size: int, test_size: str | None = None) -> Key:
-    """A curve's `sampling` is that of its first size that has one, as runs on all rows or on none have no such key."""
-    examples = [next(iter(runs.values())) for runs in curve.runs.values()]
-    run = next((run for run in examples if "sampling" in run.params), examples[0])
-    rows = ("test_size", run.params.get("test_size", "null") if test_size is None else test_size)
-    return (*settings(run, ("seed", "train_size", "test_size")), rows), size
+    own = {"test_size": "null"} | curve.settings | ({} if test_size is None else {"test_size": test_size})
+    return tuple(sorted(own.items())), size
 
 
-def _median(runs: Iterable[Run], metric: str) -> float:
-    return float(np.median([run.metrics.get(metric, 0.0) for run in runs]))
+def _medians(study: Study, metric: str) -> np.ndarray:
+    return np.array([np.median([run.metrics.get(metric, 0.0) for run in runs.values()]) for _, runs in study.cells])

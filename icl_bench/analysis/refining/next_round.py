@@ -30,21 +30,22 @@ Stop = Literal["reached", "budget", "rows", "parallel", "labels", "refused"]
 
 @dataclass(frozen=True)
 class Market:
-    """What can be bought, and at what price."""
+    """What can be bought, and at what price. Prices, costs and the budget are all in seconds, or all in runs."""
 
-    seconds: np.ndarray  # [cell]: for one run
-    row_seconds: np.ndarray  # [cell]: what as many test rows again would add
+    price: np.ndarray  # [cell]: for one run
+    row_price: np.ndarray  # [cell]: what as many test rows again would add
     smallest: int
     largest: int  # all training rows
     more_rows: float = 1.0  # the test rows that could be had, over those in use
     same_rows: bool = False  # whether all seeds test on the same rows
+    by_labels: bool = True  # whether a run beyond the measured sizes costs as many times more as it has labels
     refused: frozenset[Cell] = frozenset()  # these can't be run
 
 
 @dataclass(frozen=True)
 class Round:
     seeds: dict[Cell, int] = field(default_factory=dict)  # how many each is to have
-    seconds: float = 0.0
+    cost: float = 0.0
     rows: float = 1.0  # above 1, these cells are all run anew, on so many times the test rows
     stop: Stop | None = None
 
@@ -54,13 +55,13 @@ class _Option(NamedTuple):
 
     outlook: Outlook
     seeds: np.ndarray  # [cell], after `first`
-    seconds: np.ndarray  # [cell]
+    price: np.ndarray  # [cell]
     groups: np.ndarray  # [group, cell]: those that get more seeds together
     first: Round
 
 
-def next_round(sides: Sides, pair: Pair, market: Market, factor: float, seconds: float = math.inf) -> Round:
-    """Toward an interval whose ends are within `factor`, for no more than `seconds`."""
+def next_round(sides: Sides, pair: Pair, market: Market, factor: float, budget: float = math.inf) -> Round:
+    """Toward an interval whose ends are within `factor`, for no more than `budget`."""
     band, table = sides.band(pair), sides.table
     assert band
     result, paired = crossing_of(band), np.isin(sides.roles, pair)
@@ -69,7 +70,7 @@ def next_round(sides: Sides, pair: Pair, market: Market, factor: float, seconds:
     few = usable & (table.seeds < ENOUGH_SEEDS) & (matter.any(axis=0) | (paired & (table.seeds == 1)))
     if few.any():
         wanted = dict.fromkeys(_cells(table.contender[few], table.labels[few]), ENOUGH_SEEDS)
-        return _within(Round(wanted, float(few * (ENOUGH_SEEDS - table.seeds) @ market.seconds)), seconds)
+        return _within(Round(wanted, float(few * (ENOUGH_SEEDS - table.seeds) @ market.price)), budget)
     if result.too_few_seeds:
         return Round(stop="refused")
     (low, high), size = result.interval, result.on_average
@@ -77,21 +78,21 @@ def next_round(sides: Sides, pair: Pair, market: Market, factor: float, seconds:
     if math.isfinite(high) and high <= factor * low and (result.closed or not below.seeds):
         return Round(stop="reached")
     edge = above if size * factor**0.5 > result.sizes[-1] else below if size < result.sizes[0] * factor**0.5 else None
-    if edge and edge.seeds and not result.closed and edge.seconds <= seconds:
+    if edge and edge.seeds and not result.closed and edge.cost <= budget:
         return edge
     near = (band.places * 1.2 >= min(low, result.sizes[-1])) & (band.places <= high * 1.2)
     options = list(_options(sides, band, result, market, near, usable & matter[near].any(axis=0), factor))
     if stop := _hopeless(options[0], market, factor):
         beyond = above if math.isinf(high) and above.seeds else below if not result.at_least else Round()
-        return _within(beyond, seconds) if beyond.seeds else Round(stop=stop)
-    paths = [_path(option, factor, seconds) for option in options if option.first.seconds <= seconds]
+        return _within(beyond, budget) if beyond.seeds else Round(stop=stop)
+    paths = [_path(option, factor, budget) for option in options if option.first.cost <= budget]
     if arriving := [path for path in paths if path.arrives]:
-        return min(arriving, key=lambda path: path.seconds).round
+        return min(arriving, key=lambda path: path.cost).round
     least = min(path.doubt for path in paths)
-    chosen = min((path for path in paths if path.doubt <= 1.05 * least), key=lambda path: path.seconds).round
+    chosen = min((path for path in paths if path.doubt <= 1.05 * least), key=lambda path: path.cost).round
     if chosen.seeds:
         return chosen
-    return Round(stop="budget" if seconds < math.inf and next_round(sides, pair, market, factor).seeds else "refused")
+    return Round(stop="budget" if budget < math.inf and next_round(sides, pair, market, factor).seeds else "refused")
 
 
 def contending(sides: Sides, places: np.ndarray) -> np.ndarray:
@@ -122,8 +123,8 @@ def _cells(contender: np.ndarray, labels: np.ndarray) -> list[Cell]:
     return list(zip(contender.tolist(), labels.astype(int).tolist(), strict=True))
 
 
-def _within(wanted: Round, seconds: float) -> Round:
-    return wanted if wanted.seconds <= seconds else Round(stop="budget")
+def _within(wanted: Round, budget: float) -> Round:
+    return wanted if wanted.cost <= budget else Round(stop="budget")
 
 
 def _beyond(sides: Sides, pair: Pair, market: Market, upward: bool) -> Round:
@@ -138,7 +139,7 @@ def _beyond(sides: Sides, pair: Pair, market: Market, upward: bool) -> Round:
             further = edge <= table.labels[end] < size / 1.1 if upward else size < table.labels[end] <= edge
             if further and (contender, size) not in market.refused:
                 seeds[contender, size] = ENOUGH_SEEDS
-                cost += ENOUGH_SEEDS * market.seconds[end] * max(1, size / table.labels[end])
+                cost += ENOUGH_SEEDS * market.price[end] * max(1, market.by_labels * size / table.labels[end])
     return Round(seeds, cost)
 
 
@@ -153,7 +154,7 @@ def _options(
         return np.array([matter & (roles == role) & (labels == size) for role, size in keys]).reshape(-1, len(roles))
 
     alike = groups(sides.roles, table.labels, matter)
-    yield _Option(outlook, table.seeds, market.seconds, alike, Round())
+    yield _Option(outlook, table.seeds, market.price, alike, Round())
 
     around = (result.on_average * factor ** np.array([-0.5, 0, 0.5])).clip(band.places[0], band.places[-1] / 1.001)
     wide = brackets(table.contender, table.labels, around)[0].any(axis=0) & (sides.roles != "general")
@@ -163,16 +164,16 @@ def _options(
     wide &= [cell not in market.refused for cell in _cells(table.contender, middles)]
     if len(cells := np.flatnonzero(wide)):
         finer, seeds = outlook.with_sizes(cells, middles[cells]), np.minimum(table.seeds, np.roll(table.seeds, -1))
-        seeds, each = seeds[cells].clip(ENOUGH_SEEDS), np.sqrt(market.seconds[cells] * market.seconds[cells + 1])
+        seeds, each = seeds[cells].clip(ENOUGH_SEEDS), np.sqrt(market.price[cells] * market.price[cells + 1])
         new = Round(
             dict(zip(_cells(table.contender[cells], middles[cells]), seeds.tolist(), strict=True)), seeds @ each
         )
         roles, bought = np.insert(sides.roles, cells + 1, sides.roles[cells]), np.insert(matter, cells + 1, True)
-        counts, prices = np.insert(table.seeds, cells + 1, seeds), np.insert(market.seconds, cells + 1, each)
+        counts, prices = np.insert(table.seeds, cells + 1, seeds), np.insert(market.price, cells + 1, each)
         yield _Option(finer, counts, prices, groups(roles, finer.labels, bought), new)
 
     for rows in sorted({min(rows, market.more_rows) for rows in (2, 4, 8)}) if market.more_rows >= 1.25 else ():
-        kept, prices = worth_keeping(sides), market.seconds + (rows - 1) * market.row_seconds
+        kept, prices = worth_keeping(sides), market.price + (rows - 1) * market.row_price
         again = dict.fromkeys(_cells(table.contender[kept], table.labels[kept]), ENOUGH_SEEDS)
         first = Round(again, float(ENOUGH_SEEDS * prices[kept].sum()), rows)
         yield _Option(outlook.with_rows(rows, market.same_rows), np.full(len(kept), ENOUGH_SEEDS), prices, alike, first)
@@ -223,17 +224,17 @@ def _levels(weights: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 
 class _Path(NamedTuple):
     round: Round  # its first stretch
-    seconds: float  # to its end
+    cost: float  # to its end
     arrives: bool
     doubt: float
 
 
-def _path(option: _Option, factor: float, seconds: float) -> _Path:
+def _path(option: _Option, factor: float, budget: float) -> _Path:
     """Buy the seeds that gain most for their price, one purchase after another, until the interval is narrow enough.
 
     The round ends before any cell's seeds more than double, as the means will have moved by then.
     """
-    outlook, seeds, spent, chosen = option.outlook, option.seeds, option.first.seconds, option.first
+    outlook, seeds, spent, chosen = option.outlook, option.seeds, option.first.cost, option.first
     doubt, least, arrives = outlook.doubt(seeds), outlook.doubt(_most(option)), False
     levels = partial(_levels, option.groups * (outlook.weights[:, outlook.near] ** 2).sum(axis=1).clip(1e-9))
     doubled = (option.groups * (2 * levels(seeds) + 1)).sum(axis=0).clip(seeds)
@@ -241,13 +242,13 @@ def _path(option: _Option, factor: float, seconds: float) -> _Path:
         if spent and (arrives := _arrives(outlook, seeds, factor**0.95)):
             break
         offers = np.maximum(seeds, option.groups * np.ceil(levels(seeds) * GROWTH).clip(max=MOST_SEEDS)).astype(int)
-        prices, doubts = (offers - seeds) @ option.seconds, outlook.doubt(offers)
-        worth = np.where(prices <= seconds - spent, (doubt - doubts) / (prices + 1e-9), 0)
+        prices, doubts = (offers - seeds) @ option.price, outlook.doubt(offers)
+        worth = np.where(prices <= budget - spent, (doubt - doubts) / (prices + 1e-9), 0)
         if worth[best := worth.argmax()] <= 0 or doubts[best] > doubt * 0.99999 or (spent and doubt <= 1.05 * least):
             break
         seeds, spent, doubt = offers[best], spent + prices[best], doubts[best]
         if not option.first.seeds and (seeds <= doubled).all():
             more = seeds > option.seeds
             wanted = zip(_cells(outlook.contender[more], outlook.labels[more]), seeds[more].tolist(), strict=True)
-            chosen = replace(chosen, seeds=dict(wanted), seconds=float(spent))
+            chosen = replace(chosen, seeds=dict(wanted), cost=float(spent))
     return _Path(chosen, float(spent), arrives, float(doubt))
