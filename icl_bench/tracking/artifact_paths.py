@@ -1,12 +1,11 @@
 """Where the default store keeps its artifacts. MLflow holds absolute paths, and has no call that changes them."""
 
 import os
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from icl_bench.tracking.artifacts import PREDICTIONS
 from icl_bench.tracking.runs import TAG
+from icl_bench.tracking.schema import connected
 
 ALWAYS_WRITTEN = {"config.yaml", "environment.yaml"}
 
@@ -15,7 +14,7 @@ def follow_move(database: Path, artifacts: Path, prefix: str) -> None:
     """Point the experiments whose names begin with `prefix`, and their runs, at `artifacts`."""
     moved = "SELECT experiment_id FROM experiments WHERE instr(name, :prefix) = 1 AND artifact_location != :root"
     values = {"prefix": prefix, "root": artifacts.as_uri()}
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+    with connected(database) as connection:
         if connection.execute(moved, values).fetchone():
             runs = "UPDATE runs SET artifact_uri = :root || '/' || run_uuid || '/artifacts'"
             connection.execute(f"{runs} WHERE experiment_id IN ({moved})", values)
@@ -30,7 +29,7 @@ def lost_artifacts(database: Path, artifacts: Path) -> dict[str, Path]:
         "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) "
         "WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
     )
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         runs = connection.execute(query, [TAG + "run_id"]).fetchall()
     return {run_id: artifacts / uuid / "artifacts" for run_id, uuid in runs if _lost(f"{artifacts}/{uuid}/artifacts")}
 

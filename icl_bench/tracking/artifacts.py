@@ -1,10 +1,10 @@
 """The files that go to MLflow with a run."""
 
 import gzip
-from collections.abc import Iterator
-from functools import partial
+import io
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import yaml
@@ -18,27 +18,31 @@ PREDICTIONS = ("predictions.csv", "predictions.csv.gz")
 """A run has the second, with probabilities to four decimals, if its record is packed."""
 
 
-def write_artifacts(record: Record, folder: Path) -> None:
-    details = record["details"]
+def artifact_files(record: Record) -> dict[str, bytes]:
+    """By name."""
+    details, trials = record["details"], record["details"].get("trials")
     texts = {
         "config.yaml": yaml.dump(record["config"], Dumper=DUMPER, sort_keys=False, allow_unicode=True),
         "environment.yaml": yaml.dump(record["environment"], Dumper=DUMPER, sort_keys=False),
         "prompt.txt": details.get("prompt"),
         "traceback.txt": record["error"]["traceback"] if "error" in record else None,
+        PREDICTIONS[is_large(details)]: _csv(_predictions(details)) if details.get("test") else None,
+        "candidates.csv": _csv(_candidates(details)) if details.get("candidates") else None,
+        "trials.csv": _csv([[*trials[0]], *([*own.values()] for own in trials)]) if trials else None,
     }
-    for name, text in texts.items():
-        if text:
-            (folder / name).write_text(text, encoding="utf-8")
-    tables = {PREDICTIONS[is_large(details)]: ("test", _predictions), "candidates.csv": ("candidates", _candidates)}
-    for name, (key, rows) in (tables | {"trials.csv": ("trials", _trials)}).items():
-        if details.get(key):
-            with open_table(folder / name, "w") as file:
-                write_csv(file, rows(details))
+    files = {name: text.encode() for name, text in texts.items() if text}
+    return {name: gzip.compress(own, 6) if name.endswith(".gz") else own for name, own in files.items()}
 
 
-def open_table(path: Path, mode: str) -> TextIO:
-    opener: Any = partial(gzip.open, compresslevel=6) if path.suffix == ".gz" else open
-    return opener(path, f"{mode}t", encoding="utf-8", newline="")
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def _csv(rows: Iterable[list[Any]]) -> str:
+    write_csv(text := io.StringIO(), rows)
+    return text.getvalue()
 
 
 def _predictions(details: Details) -> Iterator[list[Any]]:
@@ -47,21 +51,11 @@ def _predictions(details: Details) -> Iterator[list[Any]]:
     yield ["rank", "row", "label", "predicted", *(f"p({name})" for name in (classes if probs else ()))]
     for rank, predicted in enumerate(details["predicted"]):
         for place, (row, label, answer) in enumerate(zip(details["test"], details["labels"], predicted, strict=True)):
-            yield [
-                rank,
-                row,
-                classes[label],
-                classes[answer] if answer >= 0 else "",
-                *(probs[rank][place] if probs else ()),
-            ]
+            said = classes[answer] if answer >= 0 else ""
+            yield [rank, row, classes[label], said, *(probs[rank][place] if probs else ())]
 
 
 def _candidates(details: Details) -> Iterator[list[Any]]:
     yield ["candidate", "criterion", "rank", "accuracy", "examples"]
     for number, entry in enumerate(details["candidates"]):
         yield [number, entry["criterion"], entry["rank"], entry["accuracy"], " ".join(entry["examples"])]
-
-
-def _trials(details: Details) -> Iterator[list[Any]]:
-    yield list(details["trials"][0])
-    yield from (list(trial.values()) for trial in details["trials"])

@@ -1,6 +1,7 @@
 """What a run answered for each test row: from its record where that is at hand, or else from its MLflow artifact."""
 
 import csv
+import gzip
 import hashlib
 import io
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 from icl_bench.errors import InputError
 from icl_bench.processes import process_pool
 from icl_bench.terminal import progress
-from icl_bench.tracking.artifacts import PREDICTIONS, open_table
+from icl_bench.tracking.artifacts import PREDICTIONS
 from icl_bench.tracking.record_types import Details
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, RowResults, Run
@@ -42,22 +43,21 @@ def with_rows(runs: Sequence[Run], store: Store, known: Mapping[str, RowResults]
     with progress("Reading predictions", len(wanted)) as advance:
         for run_id in wanted:
             if record := records.read(run_id, details=True):
-                found[run_id] = rows_of(record["details"])
+                found[run_id] = _rows_of(record["details"])
                 advance(1)
         if remote := set(wanted) - found.keys():
             with store.opened(), TemporaryDirectory() as folder:
                 for held in store.search(store.experiments()):
                     if (run_id := held.data.tags[TAG + "run_id"]) in remote and run_id not in found:
-                        for name in {file.path for file in store.client.list_artifacts(held.info.run_id)} & {
-                            *PREDICTIONS
-                        }:
+                        names = {file.path for file in store.client.list_artifacts(held.info.run_id)}
+                        for name in names.intersection(PREDICTIONS):
                             path = store.client.download_artifacts(held.info.run_id, name, folder)
                             found[run_id] = _from_artifact(Path(path))
                         advance(1)
     return [replace(run, rows=found.get(run.id)) for run in runs]
 
 
-def rows_of(details: Details) -> RowResults:
+def _rows_of(details: Details) -> RowResults:
     return _results(details["test"], np.array(details["labels"]), np.array(details["predicted"]))
 
 
@@ -67,12 +67,12 @@ def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults
     for run_id in ids:
         with suppress(InputError), redirect_stderr(io.StringIO()):
             if (record := records.read(run_id, details=True)) and record["status"] == "finished":
-                found[run_id] = rows_of(record["details"])
+                found[run_id] = _rows_of(record["details"])
     return found
 
 
 def _from_artifact(path: Path) -> RowResults:
-    with open_table(path, "r") as file:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
         ranks, ids, labels, predicted = np.array([cells[:4] for cells in csv.reader(file)][1:]).T
     rows = int((ranks == "0").sum())
     return _results(ids[:rows].tolist(), labels[:rows], predicted.reshape(-1, rows))

@@ -77,9 +77,8 @@ class Run:
     def warnings(self) -> list[str]:
         """Why the score may not be what it seems, each with its remedy."""
         found = [text for name, (limit, text) in SUSPECT.items() if self.metrics.get(name, 0) > limit]
-        return found[:1] + [
-            text for text in found[1:] if text != SUSPECT["unparsed_share"][1]
-        ]  # which a cause explains
+        explained = SUSPECT["unparsed_share"][1]  # by any cause before it
+        return found[:1] + [text for text in found[1:] if text != explained]
 
     def tags(self) -> dict[str, str]:
         """What is too long for a tag stays in the record and the artifacts."""

@@ -2,7 +2,8 @@
 
 import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -14,8 +15,15 @@ def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
+@contextmanager
+def connected(database: Path) -> Iterator[sqlite3.Connection]:
+    """What is written inside is one transaction."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        yield connection
+
+
 def revision(database: Path) -> str:
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         return connection.execute("SELECT version_num FROM alembic_version").fetchone()[0]
 
 
@@ -57,5 +65,5 @@ def upgrade(database: Path) -> None:
 def _copy(source: Path, target: Path) -> None:
     """In one transaction, so that a kill changes nothing, and MLflow's UI can stay open on either file."""
     target.touch(source.stat().st_mode)
-    with closing(sqlite3.connect(source, timeout=60)) as old, closing(sqlite3.connect(target)) as new:
+    with connected(source) as old, connected(target) as new:
         old.backup(new)

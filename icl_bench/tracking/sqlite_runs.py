@@ -7,27 +7,18 @@ import math
 import sqlite3
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
+from icl_bench.tracking.artifacts import write_files
+from icl_bench.tracking.new_runs import NewRun
 from icl_bench.tracking.runs import TAG, Run
+from icl_bench.tracking.schema import connected
 
 WRITABLE = {"f4a9b2c7d1e6", "a8f7c2d654e9"}
 """The revisions of the tables, in MLflow 3.18 and 3.19, on which that test has passed. The client writes any other."""
-
-
-class NewRun(NamedTuple):
-    experiment_id: str
-    run: Run
-    started: int  # in milliseconds
-    ended: int
-    tags: dict[str, str]
-    metrics: Sequence[tuple[str, float, int]]  # name, value and step
-    dataset: tuple[str, str, str, str]  # name, digest, kind of source, and source
-    write_artifacts: Callable[[Path], None]
 
 
 class StoredRun(NamedTuple):
@@ -48,50 +39,48 @@ class StoredExperiment(NamedTuple):
 def stored_experiments(database: Path, prefix: str) -> list[StoredExperiment]:
     """Those whose names begin so, deleted ones too."""
     query = "SELECT CAST(experiment_id AS TEXT), name, lifecycle_stage, creation_time FROM experiments"
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         return [StoredExperiment(*row) for row in connection.execute(query) if row[1].startswith(prefix)]
 
 
 def held_ids(database: Path) -> set[str]:
     """Of every run that was ever begun in the store."""
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         return {value for (value,) in connection.execute("SELECT value FROM tags WHERE key = ?", [TAG + "run_id"])}
 
 
-def insert_runs(database: Path, artifacts: Path, runs: Iterable[NewRun]) -> None:
-    """All or none, in one transaction."""
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+def insert_runs(database: Path, artifacts: Path, runs: Iterable[NewRun]) -> int:
+    """All or none, in one transaction. Returns their number."""
+    with connected(database) as connection:
+        return len([_insert_run(connection, artifacts, new) for new in runs])
 
-        def insert(table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
-            marks = ", ".join("?" * len(columns.split(",")))
-            connection.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
 
-        for new in runs:
-            own, run = uuid.uuid4().hex, new.run
-            (folder := artifacts / own / "artifacts").mkdir(parents=True)
-            new.write_artifacts(folder)
-            values = {
-                "run_uuid": own,
-                "name": run.name,
-                "experiment_id": new.experiment_id,
-                "status": run.status.upper(),
-            }
-            values |= {"source_type": "UNKNOWN", "source_name": "", "entry_point_name": "", "source_version": ""}
-            values |= {"user_id": new.tags.get("mlflow.user", "unknown"), "lifecycle_stage": "active"}
-            columns = ", ".join([*values, "artifact_uri", "start_time", "end_time"])
-            insert("runs", columns, [[*values.values(), folder.as_uri(), new.started, new.ended]])
-            for table, pairs in (("params", run.params), ("tags", new.tags | {"mlflow.runName": run.name})):
-                insert(table, "key, value, run_uuid", ((key, value, own) for key, value in pairs.items()))
-            points = [(*point, new.ended, False, own) for point in sorted(set(new.metrics), key=lambda point: point[2])]
-            columns = "key, value, step, timestamp, is_nan, run_uuid"
-            insert("metrics", columns, points)
-            insert("latest_metrics", columns, {point[0]: point for point in points}.values())
-            query = "SELECT dataset_uuid FROM datasets WHERE experiment_id = ? AND name = ? AND digest = ?"
-            if not (dataset := connection.execute(query, [new.experiment_id, *new.dataset[:2]]).fetchone()):
-                columns = "dataset_uuid, experiment_id, name, digest, dataset_source_type, dataset_source"
-                insert("datasets", columns, [dataset := (uuid.uuid4().hex, new.experiment_id, *new.dataset)])
-            columns = "input_uuid, source_type, source_id, destination_type, destination_id, step"
-            insert("inputs", columns, [(uuid.uuid4().hex, "DATASET", dataset[0], "RUN", own, 0)])
+def _insert_run(connection: sqlite3.Connection, artifacts: Path, new: NewRun) -> str:
+    def insert(table: str, columns: str, rows: Iterable[Any]) -> None:
+        marks = ", ".join("?" * len(columns.split(",")))
+        connection.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
+
+    own = uuid.uuid4().hex
+    write_files(folder := artifacts / own / "artifacts", new.files())
+    values = {"run_uuid": own, "name": new.name, "experiment_id": new.experiment_id, "status": new.status}
+    values |= {"source_type": "UNKNOWN", "source_name": "", "entry_point_name": "", "source_version": ""}
+    values |= {"user_id": new.tags.get("mlflow.user", "unknown"), "lifecycle_stage": "active"}
+    columns = ", ".join([*values, "artifact_uri", "start_time", "end_time"])
+    insert("runs", columns, [[*values.values(), folder.as_uri(), new.started, new.ended]])
+    for table, pairs in (("params", new.params), ("tags", {**new.tags, "mlflow.runName": new.name})):
+        insert(table, "key, value, run_uuid", ((key, value, own) for key, value in pairs.items()))
+    points = [(*point, new.ended, False, own) for point in sorted(set(new.metrics), key=lambda point: point[2])]
+    columns = "key, value, step, timestamp, is_nan, run_uuid"
+    insert("metrics", columns, points)
+    insert("latest_metrics", columns, {point[0]: point for point in points}.values())
+    for dataset in new.datasets:
+        query = "SELECT dataset_uuid FROM datasets WHERE experiment_id = ? AND name = ? AND digest = ?"
+        if not (row := connection.execute(query, [new.experiment_id, *dataset[:2]]).fetchone()):
+            columns = "dataset_uuid, experiment_id, name, digest, dataset_source_type, dataset_source"
+            insert("datasets", columns, [row := (uuid.uuid4().hex, new.experiment_id, *dataset)])
+        columns = "input_uuid, source_type, source_id, destination_type, destination_id, step"
+        insert("inputs", columns, [(uuid.uuid4().hex, "DATASET", row[0], "RUN", own, 0)])
+    return own
 
 
 def ended_runs(database: Path, experiment_ids: Iterable[str]) -> list[StoredRun]:
@@ -103,7 +92,7 @@ def ended_runs(database: Path, experiment_ids: Iterable[str]) -> list[StoredRun]
         "tags": f"SELECT run_uuid, key, value FROM tags WHERE instr(key, '{TAG}') = 1",
     }
     found: dict[str, dict[str, dict[str, Any]]] = {name: defaultdict(dict) for name in queries}
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         for name, query in queries.items():
             table = found[name]
             for own, key, value in connection.execute(query):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import icl_bench
 from icl_bench.api import runs_to_analyse
 from icl_bench.errors import ServiceError
+from icl_bench.tracking import sqlite_runs
 from icl_bench.tracking import sync as sync_module
 from icl_bench.tracking.packed_details import pack, unpack
 from icl_bench.tracking.records import Records
@@ -87,9 +88,9 @@ def test_runs_that_go_straight_into_sqlite_are_those_that_the_client_logs(
         monkeypatch.setattr(sync_module, "BULK_FROM", least)
         if folder == direct:
             with monkeypatch.context() as patch, pytest.raises(ServiceError):
-                patch.setattr(sync_module, "write_artifacts", lambda record, _: 1 / ("error" not in record))
+                patch.setattr(sqlite_runs, "write_files", lambda _, files: 1 / ("traceback.txt" not in files))
                 sync_module.sync(Store(folder))
-            monkeypatch.setattr(sync_module, "_log", None)
+            monkeypatch.setattr(sync_module, "log_run", None)
         assert (sync_module.sync(Store(folder)), sync_module.sync(Store(folder))) == (4, 0)
     assert contents(direct) == contents(by_client)
     runs = Store(direct).runs()
@@ -129,7 +130,7 @@ def test_an_older_store_is_backed_up_and_upgraded_and_a_failed_upgrade_changes_n
         patch.setattr(mlflow.db.upgrade, "callback", lambda uri: (upgrade(uri), 1 / 0))
         assert "division by zero" in cli("run -m method=majority seed=2", folder=older).err
     assert dump(older / "mlflow.db") == before
-    monkeypatch.setattr(sync_module, "_log", None)
+    monkeypatch.setattr(sync_module, "log_run", None)
     said = cli("run -m method=majority seed=range(22)", folder=older).err
     [backup] = older.glob("*mlflow.db.*")
     assert backup.name in said and dump(backup) == before

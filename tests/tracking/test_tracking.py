@@ -24,6 +24,7 @@ from helpers import (
 )
 
 from icl_bench.api import runs_to_analyse
+from icl_bench.tracking import new_runs
 from icl_bench.tracking import store as store_module
 from icl_bench.tracking import sync as sync_module
 from icl_bench.tracking.store import Store
@@ -59,7 +60,7 @@ def test_a_sync_that_dies_half_way_is_completed_in_place(cli, out, probe, monkey
     monkeypatch.setattr(sync_module, "FEW", few)
     monkeypatch.setattr(store_module, "PAGE", 2)
     with monkeypatch.context() as patch:
-        patch.setattr(sync_module, "write_artifacts", lambda *args: 1 / 0)
+        patch.setattr(new_runs, "write_files", lambda *args: 1 / 0)
         cli(probe.line("seed=range(5)"))
     assert [run.info.status for run in tracked(out)] == ["RUNNING"]
     assert sync_module.sync(Store(out)) == 5
