@@ -68,9 +68,7 @@ def flattery(seeds: int, trials: int, pool: int | None) -> tuple[float, float]:
 def _test(ids: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> Tested:
     """Of two methods' answers, [seed, row]."""
     shared = shared_variance(list(zip(ids, ours - theirs, strict=True)))
-    tested = paired_test(dict(enumerate(ours.mean(axis=1))), dict(enumerate(theirs.mean(axis=1))), shared=shared)
-    assert tested
-    return tested
+    return paired_test(ours.mean(axis=1) - theirs.mean(axis=1), shared)
 
 
 def false_gains(rows: int, seeds: int, trials: int) -> float:

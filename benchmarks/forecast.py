@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import parser, planned
-from icl_bench.analysis.forecast import LAW, PowerLaw, extrapolate
 from icl_bench.analysis.statistics.differences import squared_margins
+from icl_bench.analysis.statistics.forecast import LAW, PowerLaw, extrapolate
 from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.runs import RowResults

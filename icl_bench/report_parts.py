@@ -8,7 +8,7 @@ import matplotlib.figure
 import pandas as pd
 
 from icl_bench.analysis.costs import Prices
-from icl_bench.analysis.report import report_sections
+from icl_bench.analysis.report import Report
 from icl_bench.analysis.report.blocks import Block, Figure, Table
 from icl_bench.analysis.report.drawing import draw
 from icl_bench.analysis.report.frames import table_frame
@@ -49,8 +49,7 @@ def tables(
 
 
 def _blocks(output_dir: Path | str, metric: str, prices: Prices | None, where: dict[str, Any]) -> list[Block]:
-    sections = report_sections(runs_to_analyse(Path(output_dir), metric, where), metric, prices=prices)
-    return [block for blocks in sections.values() for block in blocks]
+    return Report(runs_to_analyse(Path(output_dir), metric, where), metric, prices).blocks()
 
 
 class _Figures(Mapping[str, matplotlib.figure.Figure]):

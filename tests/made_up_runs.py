@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from icl_bench.analysis.report import report_sections
+from icl_bench.analysis.report import Report
 from icl_bench.tracking.runs import AXES, NONE, RowResults, Run
 
 
@@ -90,6 +90,6 @@ def three_sides(dataset="d", prompt=0.72, ceiling=0.93, seeds=range(5), sizes=(4
 
 def blocks(runs, **options):
     """The report's figures and its tables, each by name, and its sentences. Nothing is drawn."""
-    found = [block for own in report_sections(runs, **options).values() for block in own]
+    found = Report(runs, **options).blocks()
     figures, tables = ({block.name: block for block in found if block.kind == kind} for kind in ("figure", "table"))
     return figures, tables, [line for block in found if block.kind == "text" for line in block.lines]

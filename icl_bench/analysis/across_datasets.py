@@ -10,10 +10,9 @@ from scipy import special
 
 from icl_bench.analysis.cells import CHOICES, Settings, distinct_names, grouped, telling_keys
 from icl_bench.analysis.curves import Curve, Panel
-from icl_bench.analysis.display_names import METHODS, MODELS
+from icl_bench.analysis.display_names import method_title
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.differences import ALPHA
-from icl_bench.tracking.runs import NONE
 
 
 class MedianCrossing(NamedTuple):
@@ -54,21 +53,17 @@ def contender_titles(panels: Sequence[Panel]) -> dict[Curve, str]:
     A setting that differs only between datasets is taken for theirs, unless it is one of CHOICES, or
     belongs to one.
     """
-
-    def stem(row: Mapping[str, str]) -> str:
-        model, method = MODELS.get(row["model"], row["model"]), METHODS.get(row["method"], row["method"])
-        return f"{model} {method}".removeprefix(f"{NONE} ")
-
     rows = {curve: curve.settings for panel in panels for curve in panel.curves}
     choices = {key for row in rows.values() for key in row if key.startswith(CHOICES)}
     telling: dict[str, set[str]] = defaultdict(lambda: {"model", "method", *choices})
     for panel in panels:
-        for name, own in grouped(map(rows.__getitem__, panel.curves), stem).items():
+        for name, own in grouped(map(rows.__getitem__, panel.curves), method_title).items():
             telling[name].update(telling_keys(own))
     keys: dict[Curve, Settings] = {
-        curve: tuple(item for item in row.items() if item[0] in telling[stem(row)]) for curve, row in rows.items()
+        curve: tuple(item for item in row.items() if item[0] in telling[method_title(row)])
+        for curve, row in rows.items()
     }
-    names = distinct_names(keys.values(), stem)
+    names = distinct_names(keys.values(), method_title)
     return {curve: names[key] for curve, key in keys.items()}
 
 

@@ -1,21 +1,21 @@
 """Each side's best method at each size, chosen on other seeds and other test rows than those that score it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from icl_bench import metrics
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel
+from icl_bench.analysis.paired_runs import row_gaps
 from icl_bench.analysis.statistics.choice import choose
 from icl_bench.analysis.statistics.crossing import crossing_of
-from icl_bench.analysis.statistics.row_variance import contributions, row_gaps
+from icl_bench.analysis.statistics.row_variance import contributions
 from icl_bench.analysis.statistics.score_table import ScoreTable, interpolation
 from icl_bench.analysis.statistics.sides import PAIRS, Pair, Saving, Sides
 from icl_bench.tracking.runs import RowResults, Run
 
-TITLES = {"specialised": "the best tuned method", "general": "the best prompt"}
-SIDES = TITLES | {"combined": "the best combined method"}
+SIDES = {"specialised": "the best tuned method", "general": "the best prompt", "combined": "the best combined method"}
 NAMED = 0.2
 """A contender with this share of the largest weight is named among the winners."""
 
@@ -25,28 +25,8 @@ class Study:
     """Curves as the arrays that crossings are computed from, with the way back from those."""
 
     sides: Sides
-    cells: list[tuple[Curve, Mapping[int, Run]]]
+    cells: list[tuple[Curve, dict[int, Run]]]
     seeds: list[int]
-
-    @classmethod
-    def of(cls, entries: Mapping[Curve, Mapping[int, Mapping[int, Run]]]) -> "Study | None":
-        """From each curve's runs by labels and seed. None unless a seed's runs are known to have the same rows."""
-        cells = [(curve, runs) for curve, own in entries.items() for runs in own.values()]
-        ids = {seed: run.rows.ids for _, runs in cells for seed, run in runs.items() if run.rows}
-        for seed, run in (item for _, runs in cells for item in runs.items()):
-            if run.rows is None or not (run.rows.ids is ids[seed] or np.array_equal(run.rows.ids, ids[seed])):
-                return None
-        if not (seeds := sorted(ids)):
-            return None
-        scores = np.full((len(cells), len(seeds)), np.nan)
-        rows = [(ids[seed], np.zeros((len(cells), len(ids[seed])), dtype=np.float32)) for seed in seeds]
-        for cell, (curve, runs) in enumerate(cells):
-            for at, seed in enumerate(seeds):
-                if seed in runs:
-                    scores[cell, at], rows[at][1][cell] = _scored(runs[seed], curve.metric)
-        contender, labels = np.array([(at, read) for at, own in enumerate(entries.values()) for read in own]).T
-        table = ScoreTable.of(contender, labels, scores, rows)
-        return cls(Sides(table, np.array([curve.role for curve, _ in cells])), cells, seeds)
 
     def best(self, cells: np.ndarray, sizes: np.ndarray) -> dict[int, tuple[dict[int, Run], list[Curve]]]:
         """By size: a run for each seed that stands for the best of `cells`, a mask, and the winners."""
@@ -71,30 +51,43 @@ class Study:
 
 
 def study_of(curves: Sequence[Curve]) -> Study | None:
-    """Each contender counts at the labels that it read."""
-    contenders = (curve for curve in curves if curve.role in SIDES)
-    return Study.of({own: {read: own.runs[size] for read, size in own.labels_read.items()} for own in contenders})
+    """Each contender counts at the labels that it read. None unless a seed's runs are known to have the same rows."""
+    contenders = [curve for curve in curves if curve.role in SIDES]
+    cells = [(curve, curve.runs[size]) for curve in contenders for size in curve.labels_read.values()]
+    ids = {seed: run.rows.ids for _, runs in cells for seed, run in runs.items() if run.rows}
+    for seed, run in (item for _, runs in cells for item in runs.items()):
+        if run.rows is None or not (run.rows.ids is ids[seed] or np.array_equal(run.rows.ids, ids[seed])):
+            return None
+    if not (seeds := sorted(ids)):
+        return None
+    scores = np.full((len(cells), len(seeds)), np.nan)
+    rows = [(ids[seed], np.zeros((len(cells), len(ids[seed])), dtype=np.float32)) for seed in seeds]
+    for cell, (curve, runs) in enumerate(cells):
+        for at, seed in enumerate(seeds):
+            if seed in runs:
+                scores[cell, at], rows[at][1][cell] = _scored(runs[seed], curve.metric)
+    contender, labels = np.array([(at, read) for at, own in enumerate(contenders) for read in own.labels_read]).T
+    table = ScoreTable.of(contender, labels, scores, rows)
+    return Study(Sides(table, np.array([curve.role for curve, _ in cells])), cells, seeds)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BestAgainstBest:
     panel: Panel
     comparison: Comparison  # the first of `comparisons`: tuning against prompting, if both ran
     winners: dict[str, dict[int, list[Curve]]]  # by side and size: one, or several that can't be told apart
-    curves: dict[str, Curve] = field(default_factory=dict)  # by side
-    comparisons: dict[Pair, Comparison] = field(default_factory=dict)  # by those of PAIRS that ran
-    savings: list[Saving] = field(default_factory=list)  # for each size of the combined side
-    study: Study | None = field(default=None, compare=False, repr=False)
+    curves: dict[str, Curve]  # by side
+    comparisons: dict[Pair, Comparison]  # by those of PAIRS that ran
+    savings: list[Saving]  # for each size of the combined side
+    study: Study
 
     def combined_scores(self, labels: int) -> list[float]:
         """By seed, with the labels of one of `savings`. Those may be none, where a curve in log size has no point."""
-        assert self.study
         [(runs, _)] = self.study.best(self.study.sides.roles == "combined", np.array([labels or 0.5])).values()
         return [run.metrics[self.comparison.specialised.metric] for run in runs.values()]
 
     def against(self, prompt: Curve) -> Comparison:
         """The best tuned method against one of the panel's prompts."""
-        assert self.study
         table, roles = self.study.sides
         other = np.array([curve is not prompt and curve.role == "general" for curve, _ in self.study.cells])
         return _compared(Sides(table, np.where(other, "", roles)), PAIRS[0], self.curves["specialised"], prompt)
@@ -103,7 +96,7 @@ class BestAgainstBest:
 def best_against_best(panel: Panel) -> BestAgainstBest | None:
     """None unless two sides ran, their rows are known, and they are more than one tuned method and one prompt."""
     roles = [curve.role for curve in panel.curves if curve.role in SIDES]
-    if len({*roles}) < 2 or sorted(roles) == sorted(TITLES) or not (study := study_of(panel.curves)):
+    if len({*roles}) < 2 or sorted(roles) == sorted(PAIRS[0]) or not (study := study_of(panel.curves)):
         return None
     sides, curves, winners = study.sides, {}, {}
     for side in SIDES:
@@ -120,17 +113,10 @@ def best_against_best(panel: Panel) -> BestAgainstBest | None:
     return BestAgainstBest(panel, comparisons[pairs[0]], winners, curves, comparisons, sides.savings(), study)
 
 
-def cross_fitted(entries: Mapping[Curve, Mapping[int, Run]]) -> tuple[dict[int, Run], list[Curve]] | None:
-    """Runs by seed that stand for the best of the entries, and the winners."""
-    study = Study.of({curve: {1: runs} for curve, runs in entries.items() if runs})
-    return study.best(np.ones(len(study.cells), dtype=bool), np.ones(1))[1] if study else None
-
-
 def _compared(sides: Sides, pair: Pair, ours: Curve, theirs: Curve) -> Comparison:
     """Every run counts, with or without a partner of its seed."""
-    own, other = ({seed for runs in curve.runs.values() for seed in runs} for curve in (ours, theirs))
     band = sides.band(pair)
-    return Comparison(ours, theirs, crossing_of(band) if band else None, sorted(own & other), 0)
+    return Comparison(ours, theirs, crossing_of(band) if band else None, 0)
 
 
 def _rows(run: Run) -> RowResults:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from os.path import commonprefix
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +12,8 @@ from icl_bench.tracking.runs import AXES, NONE, Run
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Settings = tuple[tuple[str, str], ...]
+TEST_ROWS = ("dataset", "dataset.digest", "split", "test_size", "seeds.split")
+"""Runs with the same seed and the same values of these have the same test rows."""
 LONGEST_VALUE = 24
 DERIVED = ("prompt.", "model.chat", "method.max_tokens", "method.templates", "method.pooling", "dev_size")
 """Settings that mostly follow from others, as a template follows from its wording's name."""
@@ -33,6 +35,10 @@ def settings(run: Run, without: Collection[str] = ("seed",)) -> Settings:
     for key in without:
         kept.pop(key, None)
     return tuple(sorted(kept.items()))
+
+
+def rows_settings(run: Run) -> Settings:
+    return tuple((key, run.params.get(key, NONE)) for key in TEST_ROWS)
 
 
 def natural(values: Iterable[str]) -> list[tuple[int, float, str]]:
@@ -99,16 +105,12 @@ def telling_keys(rows: Sequence[dict[str, str]]) -> list[str]:
 def _excerpts(values: set[str]) -> dict[str, str]:
     """Long values, such as two instructions, are shown from the word in which they first differ."""
     long = sorted(value for value in values if len(value) > LONGEST_VALUE)
-    start = sum(len(word) + 1 for word in _common_words(long)) if len(long) > 1 else 0
+    common = commonprefix([value.split(" ") for value in long])  # noqa: RUF071, as these are words and no paths
+    start = sum(len(word) + 1 for word in common) if len(long) > 1 else 0
     shown = {value: value for value in values} | {value: "…" * (start > 0) + short(value[start:]) for value in long}
     if len(set(shown.values())) < len(shown):
         shown |= {value: f"{shown[value]} {number}" for number, value in enumerate(long, start=1)}
     return shown
-
-
-def _common_words(values: Sequence[str]) -> list[str]:
-    columns = zip(*(value.split(" ") for value in values), strict=False)
-    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]
 
 
 def short(value: str) -> str:

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from icl_bench.analysis.cells import Settings, distinct_names, grouped, settings
-from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, display
+from icl_bench.analysis.cells import Settings, distinct_names, grouped, rows_settings, settings
+from icl_bench.analysis.display_names import DATASETS, display, method_title
+from icl_bench.analysis.paired_runs import mean_difference, row_gaps
 from icl_bench.analysis.statistics.crossing import BreakEven, Rows, break_even
-from icl_bench.analysis.statistics.differences import Tested, compare_runs
-from icl_bench.analysis.statistics.row_variance import row_gaps
+from icl_bench.analysis.statistics.differences import Tested, squared_margins
+from icl_bench.analysis.statistics.forecast import FACTORS, Forecast, extrapolate
+from icl_bench.analysis.statistics.row_variance import shared_variance
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.tracking.runs import NONE, Run
 
 METRICS = {"f1_macro": "macro-F1", "accuracy": "accuracy"}
-TEST_ROWS = ("dataset", "dataset.digest", "split", "test_size", "seeds.split")
-"""Runs with the same seed and the same values of these have the same test rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +41,12 @@ class Curve:
     @property
     def title(self) -> str:
         """`name`, with the papers' names for the model and the method."""
-        model, method = (self.example.params[axis] for axis in ("model", "method"))
-        if not self.name.startswith(stem := _stem(self.example.params)):
-            return self.name
-        shown = {"model": MODELS.get(model, model), "method": METHODS.get(method, method)}
-        return _stem(shown) + self.name.removeprefix(stem)
+        stem = _stem(self.example.params)
+        return (
+            method_title(self.example.params) + self.name.removeprefix(stem)
+            if self.name.startswith(stem)
+            else self.name
+        )
 
     @property
     def sizes(self) -> list[int]:
@@ -89,13 +90,23 @@ class Curve:
         """Zero for a cost that the method doesn't have."""
         return float(np.mean(list(self.scores(size, metric).values()) or 0))
 
+    @cached_property
+    def forecasts(self) -> list[Forecast]:
+        """For two and four times the labels of a tuned method's largest size."""
+        last = list(self.scores(self.sizes[-1]).values())
+        if self.role != "specialised" or len(last) < 2:
+            return []
+        own, factor = squared_margins(np.var(last, ddof=1) / len(last), len(last))
+        rows = (row_gaps(run, None, self.metric) for _, run in sorted(self.at(self.sizes[-1]).items()))
+        margin, means = float(own + factor * shared_variance([*filter(None, rows)])), [*map(self.mean, self.sizes)]
+        return list(filter(None, (extrapolate(self.sizes, means, margin, times) for times in FACTORS)))
+
 
 @dataclass(frozen=True)
 class Comparison:
     specialised: Curve
     general: Curve
     result: BreakEven | None  # None if no seed and size is in both
-    seeds: list[int]  # in both, at some size
     unpaired: int  # runs of the specialised curve that were left out for want of a partner
 
     @cached_property
@@ -104,7 +115,7 @@ class Comparison:
         if self.result is None:
             return None
         size = int(self.result.sizes[-1])
-        return compare_runs(self.specialised.at(size), self.general.at(size), self.specialised.metric)
+        return mean_difference([(self.specialised.at(size), self.general.at(size))], self.specialised.metric)
 
 
 @dataclass(frozen=True)
@@ -130,7 +141,7 @@ def panels(runs: Iterable[Run], metric: str) -> list[Panel]:
     usable = (
         run for run in without_varied_sources(list(runs)) if run.status == "finished" and run.about["role"] != "none"
     )
-    groups = grouped(usable, lambda run: tuple((key, run.params.get(key, NONE)) for key in TEST_ROWS))
+    groups = grouped(usable, rows_settings)
     groups = {key: group for key, group in groups.items() if any(run.about["study"] != "ordering" for run in group)}
     found = []
     for key, name in distinct_names(groups, lambda row: row["dataset"]).items():
@@ -177,15 +188,12 @@ def _curves(runs: Sequence[Run], full: int, metric: str) -> list[Curve]:
 def compare(ours: Curve, theirs: Curve) -> Comparison:
     seeds = sorted({seed for size in ours.sizes for seed in ours.at(size).keys() & theirs.at(size).keys()})
     unpaired = sum(len(ours.at(size).keys() - theirs.at(size).keys()) for size in ours.sizes)
-    tables = (
+    tables = [
         np.array([[scores.get(seed, np.nan) for seed in seeds] for scores in map(curve.scores, ours.sizes)]).T
         for curve in (ours, theirs)
-    )
-    if not seeds:
-        return Comparison(ours, theirs, None, seeds, unpaired)
-    return Comparison(
-        ours, theirs, break_even(ours.sizes, next(tables), next(tables), _rows(ours, theirs, seeds)), seeds, unpaired
-    )
+    ]
+    result = break_even(ours.sizes, tables[0], tables[1], _rows(ours, theirs, seeds)) if seeds else None
+    return Comparison(ours, theirs, result, unpaired)
 
 
 def _rows(ours: Curve, theirs: Curve, seeds: Sequence[int]) -> Rows | None:

@@ -1,5 +1,7 @@
 """The names that the papers give to models, datasets and methods. Any other name is shown as it is."""
 
+from collections.abc import Mapping
+
 METHODS = {
     "best_prompt": "best prompt",
     "cond_acc": "CondAcc",
@@ -97,3 +99,8 @@ def display(name: str, names: dict[str, str]) -> str:
     """Of a name that may be followed by settings, as in `pdo_up (top=1)`."""
     stem = name.split(" ")[0].removesuffix(",")
     return names.get(stem, stem) + name[len(stem) :]
+
+
+def method_title(row: Mapping[str, str]) -> str:
+    """The model, if there is one, and the method, from a run's settings."""
+    return f"{MODELS.get(row['model'], row['model'])} {METHODS.get(row['method'], row['method'])}".removeprefix("none ")

@@ -8,7 +8,8 @@ from operator import itemgetter
 
 from icl_bench.analysis.cells import Settings, distinct_names, grouped, natural, settings
 from icl_bench.analysis.display_names import DATASETS, MODELS, RULES, display
-from icl_bench.analysis.statistics.differences import Difference, Tested, compare_runs
+from icl_bench.analysis.paired_runs import mean_difference
+from icl_bench.analysis.statistics.differences import Tested
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.tracking.runs import Run
 
@@ -63,10 +64,7 @@ class OrderingComparison:
         """Each method's gain in accuracy over random_order, unless it keeps every candidate too."""
         base = self.methods.get(self.baseline or "", {})
         others = (name for name in self.methods if name != self.baseline and name not in self.unselective)
-        return {name: test for name in others if (test := compare_runs(self.methods[name], base, "accuracy"))}
-
-    def differences(self) -> dict[str, Difference]:
-        return {name: test.difference for name, test in self.tests.items()}
+        return {name: test for name in others if (test := mean_difference([(self.methods[name], base)], "accuracy"))}
 
     @cached_property
     def unselective(self) -> list[str]:

@@ -1,23 +1,20 @@
 """Two sets of runs against each other: their paired difference, or where one overtakes the other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from icl_bench.analysis.best_against_best import best_against_best, study_of
-from icl_bench.analysis.cells import grouped, settings
-from icl_bench.analysis.curves import TEST_ROWS, Panel, compare, panels
+from icl_bench.analysis.cells import TEST_ROWS, grouped, settings
+from icl_bench.analysis.curves import Panel, compare, panels
+from icl_bench.analysis.paired_runs import common_seeds, mean_difference, row_gaps
 from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
-from icl_bench.analysis.statistics.differences import Tested, paired_test
-from icl_bench.analysis.statistics.row_variance import row_gaps, shared_variance
 from icl_bench.analysis.statistics.sides import PAIRS, Sides
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import AXES, Run
 
 Condition = tuple[str | None, ...]
-Paired = tuple[Mapping[int, Run], Mapping[int, Run]]
-"""Two methods' runs under one condition, by seed."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ def difference_of(ours: Sequence[Run], theirs: Sequence[Run], metric: str) -> Pa
     keys = [key for key in (*AXES[:-1], "prompt") if key in _varied(ours) and key in _varied(theirs)]
     first, second = _by_condition(ours, keys, "first"), _by_condition(theirs, keys, "second")
     pairs = [(first[condition], second[condition]) for condition in first if condition in second]
-    if not (seeds := _common_seeds(pairs)):
+    if not (seeds := common_seeds(pairs)):
         raise InputError(f"The two sets have no seed in common{f' for every {keys[0]}' if keys else ''}.")
     for own, other in pairs:
         for seed in seeds:
@@ -47,31 +44,6 @@ def difference_of(ours: Sequence[Run], theirs: Sequence[Run], metric: str) -> Pa
     return PairedDifference(
         mean, (low, high), tested.p, len(seeds), len(ours) + len(theirs) - 2 * len(pairs) * len(seeds)
     )
-
-
-def mean_difference(pairs: Sequence[Paired], metric: str) -> Tested | None:
-    """`compare_runs` of the mean over several conditions, such as datasets, on the seeds that all of them have."""
-    if not (seeds := _common_seeds(pairs)):
-        return None
-    gaps = {
-        seed: float(np.mean([own[seed].metrics[metric] - other[seed].metrics[metric] for own, other in pairs]))
-        for seed in seeds
-    }
-    shared = 0.0
-    for group in grouped(pairs, lambda pair: _test_rows(pair[0][seeds[0]])).values():
-        by_seed = (
-            [*filter(None, (row_gaps(own[seed], other[seed], metric) for own, other in group))] for seed in seeds
-        )
-        shared += shared_variance(
-            [(rows[0][0], np.sum([own for _, own in rows], axis=0) / len(pairs)) for rows in by_seed if rows]
-        )
-    return paired_test(gaps, dict.fromkeys(seeds, 0.0), shared=shared)
-
-
-def mean_scores(conditions: Sequence[Mapping[int, Run]], metric: str) -> list[float]:
-    """For each seed that all conditions have, its mean over them."""
-    seeds = _common_seeds([(own, own) for own in conditions])
-    return [float(np.mean([own[seed].metrics[metric] for own in conditions])) for seed in seeds]
 
 
 def headline_of(runs: Sequence[Run], metric: str) -> BreakEven:
@@ -128,14 +100,6 @@ def _by_condition(runs: Sequence[Run], keys: Sequence[str], name: str) -> dict[C
                 "that. Choose one value."
             )
     return {condition: {run.seed: run for run in group} for condition, group in groups.items()}
-
-
-def _test_rows(run: Run) -> Condition:
-    return tuple(run.params.get(key) for key in TEST_ROWS)
-
-
-def _common_seeds(pairs: Sequence[Paired]) -> list[int]:
-    return sorted(set.intersection(*(own.keys() & other.keys() for own, other in pairs))) if pairs else []
 
 
 def _require_same_rows(ours: Run, theirs: Run, metric: str) -> None:

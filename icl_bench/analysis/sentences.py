@@ -117,6 +117,9 @@ def _evidence(result: BreakEven) -> str:
     return count(result.seeds, "seed") + (f"; 95% interval: {interval_text(result)}" if result.seeds > 1 else "")
 
 
-def remedy(result: BreakEven) -> str:
-    """What would narrow the interval, if it has any width."""
-    return REMEDIES[result.dominant] if result.dominant and result.interval[0] < result.interval[1] else ""
+def sentence_with_remedy(comparison: Comparison) -> str:
+    """With what would narrow the interval, if it has any width."""
+    text, result = sentence(comparison), comparison.result
+    if result and result.dominant and result.interval[0] < result.interval[1]:
+        return f"{text} {REMEDIES[result.dominant]}"
+    return text

@@ -16,9 +16,9 @@ from benchmarks.coverage import coverage, false_gains, false_winners
 from benchmarks.fields import FIELDS, NEW_FIELDS
 from benchmarks.scenarios import POWERS_OF_2, SCENARIOS, answers
 from icl_bench import break_even
-from icl_bench.analysis.forecast import PowerLaw, extrapolate
 from icl_bench.analysis.statistics.band import t_squared
 from icl_bench.analysis.statistics.differences import holm, paired_difference, paired_test
+from icl_bench.analysis.statistics.forecast import PowerLaw, extrapolate
 from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
 from icl_bench.analysis.statistics.score_table import ScoreTable
 from icl_bench.errors import InputError
@@ -155,15 +155,13 @@ def test_useless_criteria_and_tied_methods_seldom_give_a_finding():
 
 def test_one_row_in_two_hundred_is_no_difference():
     rows = [(np.arange(200), np.eye(200)[0])] * 5
-    gap, p = paired_test(dict.fromkeys(range(5), 0.805), dict.fromkeys(range(5), 0.8), shared=shared_variance(rows))
+    gap, p = paired_test([0.005] * 5, shared_variance(rows))
     assert (gap.low, gap.high, p) == approx((-0.0048, 0.0148, 0.316), abs=1e-3)
 
 
 def test_without_shared_rows_the_test_is_students():
     gaps = [0.1, 0.3, 0.15, 0.02]
-    assert paired_test(dict(enumerate(gaps)), dict.fromkeys(range(4), 0)).p == approx(
-        ttest_1samp(gaps, 0).pvalue, rel=1e-4
-    )
+    assert paired_test(gaps).p == approx(ttest_1samp(gaps, 0).pvalue, rel=1e-4)
     assert holm([0.01, np.nan, 0.04, 0.03]) == approx([0.03, np.nan, 0.06, 0.06], nan_ok=True)
 
 

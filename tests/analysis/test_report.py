@@ -15,14 +15,19 @@ from helpers import lacking
 from made_up_runs import answered, blocks, ordered, prompted, run, three_sides, tuned
 
 from icl_bench import processes
+from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.report import drawing, report_files
+from icl_bench.analysis.report import Report, drawing
 from icl_bench.analysis.report.blocks import Facet, Figure, Table
 from icl_bench.analysis.report.break_even import break_even_sections
 from icl_bench.analysis.report.formats import latex_table
 from icl_bench.analysis.sentences import sentence
 
 NASTY = "<script>50% & $x_1$ #{|}\\ ~^ é好"
+
+
+def report_files(runs, metric="f1_macro"):
+    return Report(runs, metric).files()
 
 
 def table(files, name):
@@ -158,7 +163,7 @@ def test_several_processes_draw_the_same_files_as_one(monkeypatch, threads):
     assert report_files(runs) == alone
     monkeypatch.undo()
     for name, block in blocks(runs)[0].items():  # and each picture has gone to its own name
-        assert drawing.render_all([block])[0]["png"] == alone[f"figures/{name}.png"]
+        assert drawing._render(block)["png"] == alone[f"figures/{name}.png"]
 
 
 def test_an_empty_store_gets_a_message(cli, tmp_path):
@@ -213,10 +218,10 @@ def test_of_many_rivals_the_strongest_are_drawn():
         for at in range(16)
         for seed in range(3)
     ]
-    section = break_even_sections(tuned() + rivals, "f1_macro")["Break-even on d"]
+    section = break_even_sections(tuned() + rivals, "f1_macro", Prices())["Break-even on d"]
     overview, zones = (block for block in section if isinstance(block, Figure) and block.facets)
     assert [facet.title for facet in zones.facets] == [f"against m{at} prompting" for at in range(10, 16)]
-    assert "6 strongest of 16" in zones.about and "the 14 best of 16" in overview.about
+    assert "6 strongest of 16" in zones.caption and "the 14 best of 16" in overview.caption
 
 
 def test_icl_gets_a_shots_curve():

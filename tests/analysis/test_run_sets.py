@@ -9,8 +9,8 @@ from pytest import approx
 import icl_bench
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
+from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.run_sets import crossing_between, difference_of, headline_of
-from icl_bench.analysis.statistics.differences import compare_runs
 from icl_bench.comparisons import break_even, compare
 from icl_bench.errors import InputError
 from tests.made_up_runs import answered, prompted, tuned
@@ -28,7 +28,7 @@ PROMPT = with_rows(prompted(), 2)
 
 def test_a_difference_is_the_reports():
     found = difference_of(TUNED[3:6], PROMPT[:2], "accuracy")
-    gap, p = compare_runs(*({run.seed: run for run in own} for own in (TUNED[3:6], PROMPT[:2])), "accuracy")
+    gap, p = mean_difference([[{run.seed: run for run in own} for own in (TUNED[3:6], PROMPT[:2])]], "accuracy")
     assert (found.difference, *found.interval, found.p, found.seeds, found.unpaired) == approx((*gap[:3], p, 2, 1))
 
 

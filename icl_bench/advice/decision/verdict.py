@@ -11,8 +11,8 @@ from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import Curve
-from icl_bench.analysis.forecast import extrapolate
 from icl_bench.analysis.statistics.differences import Difference
+from icl_bench.analysis.statistics.forecast import extrapolate
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
 from icl_bench.tracking.runs import Run

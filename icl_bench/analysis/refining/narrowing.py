@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_bench.analysis.best_against_best import SIDES, Study, study_of
-from icl_bench.analysis.cells import Settings, grouped
-from icl_bench.analysis.curves import TEST_ROWS, Curve, Panel
+from icl_bench.analysis.cells import Settings, grouped, rows_settings
+from icl_bench.analysis.curves import Curve, Panel
 from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
 from icl_bench.analysis.refining.steps import Point, Step, steps_for
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
 from icl_bench.errors import InputError
-from icl_bench.tracking.runs import NONE, Run
+from icl_bench.tracking.runs import Run
 
 OVERHEAD = 0.05
 """Seconds that a run takes beyond those in its record."""
@@ -158,7 +158,7 @@ class Narrowing:
 
 
 def _rows_but_for_size(panel: Panel) -> Settings:
-    return tuple((key, panel.curves[0].example.params.get(key, NONE)) for key in TEST_ROWS if key != "test_size")
+    return tuple(item for item in rows_settings(panel.curves[0].example) if item[0] != "test_size")
 
 
 def _families(panels: Sequence[Panel]) -> list[list[tuple[Panel, Study]]]:

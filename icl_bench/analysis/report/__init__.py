@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
 
@@ -31,46 +31,59 @@ from icl_bench.tracking.sync import log_report
 PAGE, CONTENTS = "index.html", ".contents"
 
 
-def report_sections(
-    runs: Sequence[Run],
-    metric: str = "f1_macro",
-    verdict: Sequence[str] = (),
-    review: Sequence[Block] = (),
-    prices: Prices | None = None,
-) -> dict[str, list[Block]]:
-    """By title. Each figure and table has the name of its files, which no other of its kind has."""
-    return _named(list(_backward(without_superseded(runs), metric, verdict, review, prices)))
+@dataclass(frozen=True)
+class Report:
+    runs: Sequence[Run]
+    metric: str = "f1_macro"
+    prices: Prices | None = None
+    verdict: Sequence[str] = ()
+    review: Sequence[Block] = ()
 
+    def blocks(self) -> list[Block]:
+        """Each figure and table has the name of its files, which no other of its kind has."""
+        sections = _named(list(self._backward(without_superseded(self.runs))))
+        return [block for own in sections.values() for block in own]
 
-def report_files(
-    runs: Sequence[Run],
-    metric: str = "f1_macro",
-    verdict: Sequence[str] = (),
-    review: Sequence[Block] = (),
-    prices: Prices | None = None,
-    meanwhile: Callable[[], object] = lambda: None,
-) -> dict[str, bytes]:
-    """By path within the report's folder. `meanwhile` is called while other processes may still be drawing."""
-    given, runs = len(runs), without_superseded(runs)
-    ahead, behind = tee(_backward(runs, metric, verdict, review, prices))
-    with rendering(block for _, own in ahead for block in reversed(own) if isinstance(block, Figure)) as pictures:
-        sections = _named(list(behind))
-        blocks = [block for own in sections.values() for block in own]
-        contents = {
-            _stem(block): {ending: write(block).encode() for ending, write in FORMATS.items()}
-            for block in blocks
-            if isinstance(block, Table)
-        }
-        meanwhile()
-        contents |= zip((_stem(block) for block in blocks[::-1] if isinstance(block, Figure)), pictures, strict=True)
-    files = {f"{stem}.{ending}": content for stem, own in contents.items() for ending, content in own.items()}
-    shown = {title: [_shown(block, contents) for block in own] for title, own in sections.items()}
-    failed = sum(run.status == "failed" for run in runs)
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
-    summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
-    if given > len(runs):
-        summary += f" Left out: {count(given - len(runs), 'run')} from before a correction that changed the results."
-    return files | {PAGE: template.render(summary=summary, sections=shown, layout=layout).encode()}
+    def files(self, meanwhile: Callable[[], object] = lambda: None) -> dict[str, bytes]:
+        """By path within the report's folder. `meanwhile` is called while other processes may still be drawing."""
+        given, runs = len(self.runs), without_superseded(self.runs)
+        ahead, behind = tee(self._backward(runs))
+        with rendering(block for _, own in ahead for block in reversed(own) if isinstance(block, Figure)) as pictures:
+            sections = _named(list(behind))
+            blocks = [block for own in sections.values() for block in own]
+            contents = {
+                _stem(block): {ending: write(block).encode() for ending, write in FORMATS.items()}
+                for block in blocks
+                if isinstance(block, Table)
+            }
+            meanwhile()
+            contents |= zip(
+                (_stem(block) for block in blocks[::-1] if isinstance(block, Figure)), pictures, strict=True
+            )
+        files = {f"{stem}.{ending}": content for stem, own in contents.items() for ending, content in own.items()}
+        shown = {title: [_shown(block, contents) for block in own] for title, own in sections.items()}
+        failed = sum(run.status == "failed" for run in runs)
+        template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
+        summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
+        if given > len(runs):
+            summary += (
+                f" Left out: {count(given - len(runs), 'run')} from before a correction that changed the results."
+            )
+        return files | {PAGE: template.render(summary=summary, sections=shown, layout=layout).encode()}
+
+    def _backward(self, runs: Sequence[Run]) -> Iterator[tuple[str, list[Block]]]:
+        """The sections from the last to the first, so that figures can be drawn while the slow crossings are found."""
+        runs, metric, prices = sorted(runs, key=lambda run: run.id), self.metric, self.prices or Prices()
+        makers: list[Callable[[], Mapping[str, Sequence[Block]]]] = [
+            lambda: {"Verdict": [Text(self.verdict)], "Warnings": [Text(warning_lines(runs))], "Review": self.review},
+            lambda: break_even_sections(runs, metric, prices),
+            lambda: variance_sections(runs, metric),
+            lambda: baseline_sections(runs, metric),
+            lambda: ordering_sections(runs),
+            lambda: {"The runs": inventory_blocks(runs, prices)},
+        ]
+        for make in reversed(makers):
+            yield from ((title, _paged(kept)) for title, own in reversed([*make().items()]) if (kept := filled(own)))
 
 
 def publish_report(
@@ -89,7 +102,7 @@ def publish_report(
         with suppress(ServiceError), store.opened():  # a failure will recur when the report is logged
             _ = store.client
 
-    files = report_files(runs, metric, verdict, review, prices, connect)
+    files = Report(runs, metric, prices, verdict, review).files(connect)
     folder = out or store.output_dir / "report"
     earlier = (folder / CONTENTS).read_text().split() if (folder / CONTENTS).exists() else []
     if out and not earlier and any((folder / name).exists() for name in files):
@@ -104,23 +117,6 @@ def publish_report(
     except ServiceError as error:
         say(f"Warning: the report is written, but not logged. {error}")
     return folder / PAGE
-
-
-def _backward(
-    runs: Sequence[Run], metric: str, verdict: Sequence[str], review: Sequence[Block], prices: Prices | None
-) -> Iterator[tuple[str, list[Block]]]:
-    """The sections from the last to the first, so that figures can be drawn while the slow crossings are found."""
-    runs = sorted(runs, key=lambda run: run.id)
-    makers: list[Callable[[], Mapping[str, Sequence[Block]]]] = [
-        lambda: {"Verdict": [Text(verdict)], "Warnings": [Text(warning_lines(runs))], "Review": review},
-        lambda: break_even_sections(runs, metric, prices),
-        lambda: variance_sections(runs, metric),
-        lambda: baseline_sections(runs, metric),
-        lambda: ordering_sections(runs),
-        lambda: {"The runs": inventory_blocks(runs, prices)},
-    ]
-    for make in reversed(makers):
-        yield from ((title, _paged(kept)) for title, own in reversed([*make().items()]) if (kept := filled(own)))
 
 
 def _named(backward: Sequence[tuple[str, list[Block]]]) -> dict[str, list[Block]]:

@@ -19,8 +19,7 @@ from icl_bench.analysis.best_against_best import SIDES, BestAgainstBest
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, draw_interval, size_axis
-from icl_bench.analysis.report.curve_styles import Style
-from icl_bench.analysis.report.drawing import GREY
+from icl_bench.analysis.report.drawing import GREY, Style
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.terminal import count
 

@@ -1,7 +1,7 @@
 """The report's first section: where each side's best methods cross, and how far a wording moves that."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 
 from icl_bench.analysis.best_against_best import SIDES, BestAgainstBest
 from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
-from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel
-from icl_bench.analysis.display_names import METHODS, MODELS, RULES
+from icl_bench.analysis.curves import METRICS, Curve, Panel
+from icl_bench.analysis.display_names import RULES, method_title
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
-from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, Styles, draw_crossing, draw_curves
-from icl_bench.analysis.report.curve_styles import Style, curve_styles, side_style
-from icl_bench.analysis.sentences import bound_text, interval_text, remedy, saving_sentence, sentence, size_text
+from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, draw_crossing, draw_curves
+from icl_bench.analysis.report.curve_styles import side_style
+from icl_bench.analysis.report.drawing import Style, Styles
+from icl_bench.analysis.sentences import bound_text, interval_text, saving_sentence, sentence_with_remedy, size_text
+from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
 
 WORDING = ("prompt", "prompt.instruction", "prompt.template", "prompt.words", "prompt.system", "model.chat")
@@ -22,14 +24,10 @@ SCORING = ("scoring", "method.max_tokens")
 HEADINGS = {"specialised": "Best tuned method", "general": "Best prompt", "combined": "Best combined method"}
 
 
-def best_blocks(
-    found: Sequence[BestAgainstBest], metric: str, styles: Mapping[Curve, Style] | None = None
-) -> list[Block]:
-    """`styles` are the whole report's."""
+def best_blocks(found: Sequence[BestAgainstBest], metric: str, styles: Mapping[Curve, Style]) -> list[Block]:
     found = [best for best in found if any(item.result for item in best.comparisons.values())]
-    styles = styles or curve_styles([best.panel for best in found])
     facets = [
-        Facet(_title(best), partial(_draw, *_drawn(best, styles)), best.panel.name)
+        Facet(_title(best), _drawing(best, styles), best.panel.name)
         for best in found
         if any(len(curve.sizes) > 1 for curve in best.curves.values())
     ]
@@ -64,12 +62,7 @@ def wording_table(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> T
     for panel in (panel for panel in panels if panel.name in tuned):
         curves = [curve for group in wording_variants(panel) for curve in group]
         keys = {curve: settings(curve.example, ("seed", "train_size", *SCORING)) for curve in curves}
-        names = distinct_names(
-            keys.values(),
-            lambda row: (
-                f"{MODELS.get(row['model'], row['model'])} {METHODS.get(row['method'], row['method'])}\0{row['prompt']}"
-            ),
-        )
+        names = distinct_names(keys.values(), lambda row: f"{method_title(row)}\0{row['prompt']}")
         for curve in curves:
             if result := tuned[panel.name].against(curve).result:
                 method, wording = names[keys[curve]].split("\0")
@@ -88,7 +81,7 @@ def wording_table(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> T
 
 def _lines(best: BestAgainstBest) -> list[str]:
     """Each crossing, and the labels saved at one size: the largest that tuning alone is seen to catch up with."""
-    lines = [f"{sentence(item)} {remedy(item.result)}".strip() for item in best.comparisons.values() if item.result]
+    lines = [sentence_with_remedy(item) for item in best.comparisons.values() if item.result]
     if best.savings:
         bounded = [saving for saving in best.savings if math.isfinite(saving.needs.interval[1])]
         lines.append(saving_sentence((bounded or best.savings[:1])[-1]))
@@ -103,24 +96,21 @@ def _title(best: BestAgainstBest) -> str:
     return f"{best.panel.title}\n" + (bound if bound.startswith("gap") else f"break-even: {bound}")
 
 
-def _drawn(best: BestAgainstBest, styles: Mapping[Curve, Style]) -> tuple[list[Curve], Styles, dict[Pair, Comparison]]:
+def _drawing(best: BestAgainstBest, styles: Mapping[Curve, Style]) -> Callable[[Axes], None]:
     """No more of a panel than its picture takes, as that may be sent to another process."""
     style = {curve.name: side_style(side, curve.name) for side, curve in best.curves.items()}
     papers = [curve for curve in best.panel.curves if curve.flat and is_papers_protocol(curve)]
     papers = [curve for curve in papers if curve.example.params["method"] == "prompting"][:1]
     for curve in papers:
         style[curve.name] = styles[curve] | {"label": f" {curve.title.partition(' (')[0]}, the paper's protocol"}
-    return (
-        [*best.curves.values(), *papers],
-        style,
-        {pair: item for pair, item in best.comparisons.items() if item.result},
-    )
+    crossings = {pair: item.result for pair, item in best.comparisons.items() if item.result}
+    return partial(_draw, [*best.curves.values(), *papers], style, crossings)
 
 
-def _draw(curves: list[Curve], style: Styles, comparisons: dict[Pair, Comparison], axes: Axes) -> None:
+def _draw(curves: list[Curve], style: Styles, crossings: dict[Pair, BreakEven], axes: Axes) -> None:
     draw_curves(curves, style, axes, ahead=curves[:1])
-    for row, (pair, comparison) in enumerate(reversed(comparisons.items())):
-        draw_crossing(comparison, axes, row, **CROSSINGS[pair])
+    for row, (pair, result) in enumerate(reversed(crossings.items())):
+        draw_crossing(result, axes, row, **CROSSINGS[pair])
 
 
 def _winners(found: Sequence[BestAgainstBest], metric: str) -> Table:

@@ -44,35 +44,30 @@ class Figure:
 
     kind: ClassVar[str] = "figure"
     name: str
-    about: str
+    caption: str
     facets: Sequence[Facet]
     size: tuple[float, float] = (2.3, 2.2)  # of a facet, in inches
     share_x: bool = True
     share_y: bool = True
 
-    @property
-    def caption(self) -> str:
-        return self.about
-
     def pages(self) -> list["Figure"]:
         """Whole series until a figure is full, and beyond that any that has a dataset not yet shown."""
         shown: list[Facet] = []
         for own in grouped(self.facets, lambda facet: facet.series).values():
-            if len(shown) + len(own) <= MOST_FACETS or {facet.dataset for facet in own} - {
-                facet.dataset for facet in shown
-            }:
+            new = {facet.dataset for facet in own} - {facet.dataset for facet in shown}
+            if new or len(shown) + len(own) <= MOST_FACETS:
                 shown += own
-        about = self.about
+        caption = self.caption
         if rest := len(self.facets) - len(shown):
-            about += f" {count(rest, 'panel')} of other models or settings can be drawn with --where."
+            caption += f" {count(rest, 'panel')} of other models or settings can be drawn with --where."
         parts = [shown[start : start + MOST_FACETS] for start in range(0, len(shown), MOST_FACETS)]
         if len(parts) == 1:
-            return [replace(self, about=about, facets=shown)]
+            return [replace(self, caption=caption, facets=shown)]
         return [
             replace(
                 self,
                 name=f"{self.name}-{at}" if at > 1 else self.name,
-                about=f"{about} Part {at} of {len(parts)}.",
+                caption=f"{caption} Part {at} of {len(parts)}.",
                 facets=part,
             )
             for at, part in enumerate(parts, start=1)

@@ -1,6 +1,7 @@
 """The report's section on break-even points."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,16 +10,16 @@ from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel, panels
-from icl_bench.analysis.display_names import METHODS, MODELS, display
-from icl_bench.analysis.forecast import forecasts
+from icl_bench.analysis.display_names import method_title
 from icl_bench.analysis.report.across_datasets import across_blocks, bounds_text
 from icl_bench.analysis.report.best_against_best import best_blocks, is_papers_protocol, wording_table, wording_variants
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.costs import cost_blocks, cost_text
-from icl_bench.analysis.report.curve_plots import OPEN_ENDS, Styles, draw_comparison, draw_curves, draw_shots
+from icl_bench.analysis.report.curve_plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves
 from icl_bench.analysis.report.curve_styles import curve_styles
+from icl_bench.analysis.report.drawing import Styles, draw_by_shots
 from icl_bench.analysis.report.variants import schedule_blocks, similar_shots_blocks
-from icl_bench.analysis.sentences import interval_text, p_text, remedy, sentence, size_text
+from icl_bench.analysis.sentences import interval_text, p_text, sentence_with_remedy, size_text
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.differences import holm
 from icl_bench.tracking.runs import NONE, Run
@@ -27,9 +28,8 @@ MOST_SENTENCES, MOST_CURVES, MOST_RIVALS = 8, 7, 6
 PARTS = {"specialised": "Tuned methods", "general": "Prompts", "combined": "Combined methods"}
 
 
-def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices | None = None) -> dict[str, list[Block]]:
-    found, prices = panels(runs, metric), prices or Prices()
-    styles = curve_styles(found)
+def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices) -> dict[str, list[Block]]:
+    styles = curve_styles(found := panels(runs, metric))
     best = list(filter(None, map(best_against_best, found)))
     main = {panel.name: _main_curves(panel) for panel in found}
     pairs = {panel.name: [item for item in panel.comparisons if item.general in main[panel.name]] for panel in found}
@@ -57,7 +57,7 @@ def _main_curves(panel: Panel) -> list[Curve]:
 
 def _blocks(panel: Panel, curves: list[Curve], pairs: list[Comparison], metric: str, style: Styles) -> list[Block]:
     compared = [comparison for comparison in pairs if comparison.result]
-    lines = [f"{sentence(item)} {remedy(item.result) if item.result else ''}".strip() for item in pairs]
+    lines = list(map(sentence_with_remedy, pairs))
     if not pairs:
         lines = [
             "There is no break-even point to find: that takes a tuned method and a prompting method with the same "
@@ -115,14 +115,21 @@ def _shots(panel: Panel, style: Styles, metric: str) -> Figure:
     prompted = (curve for curve in panel.curves if curve.role == "general" and curve.example.params["shots"] != NONE)
     groups = grouped(prompted, lambda curve: settings(curve.example, ("seed", "train_size", "shots")))
     groups = {key: own for key, own in groups.items() if len(own) > 1}
-    names = distinct_names(groups, lambda row: f"{display(row['model'], MODELS)} {display(row['method'], METHODS)}")
-    series = {
-        names[key]: sorted(own, key=lambda curve: int(curve.example.params["shots"])) for key, own in groups.items()
+    names, scores = distinct_names(groups, method_title), defaultdict[int, dict[str, list[float]]](dict)
+    lines = {
+        names[key]: style[min(own, key=_shots_of).name] | {"label": f" {names[key]}"} for key, own in groups.items()
     }
-    style = {name: style[own[0].name] | {"label": f" {name}"} for name, own in series.items()}
-    facets = [Facet(panel.title, partial(draw_shots, series, style), panel.name)] if series else []
+    for key, own in groups.items():
+        for curve in own:
+            scores[_shots_of(curve)][names[key]] = list(curve.scores(curve.sizes[-1]).values())
+    draw = partial(draw_by_shots, dict(sorted(scores.items())), lines, axis_title(panel.curves[0]))
+    facets = [Facet(panel.title, draw, panel.name)] if scores else []
     about = f"Mean {METRICS[metric]} on {panel.title} by the number of shots, ± one standard deviation over seeds."
     return Figure(f"shots-{panel.name}", about, facets)
+
+
+def _shots_of(curve: Curve) -> int:
+    return int(curve.example.params["shots"])
 
 
 def _points(found: Sequence[Panel], pairs: dict[str, list[Comparison]]) -> Table:
@@ -203,7 +210,7 @@ def _forecasts(panel: Panel, metric: str) -> Table:
         [
             [curve.title, f"{size:,}", f"{100 * score:.1f}", f"{100 * low:.1f} to {100 * high:.1f}"]
             for curve in panel.curves
-            for size, score, low, high in forecasts(curve)
+            for size, score, low, high in curve.forecasts
         ],
     )
 

@@ -11,11 +11,10 @@ from matplotlib.ticker import FuncFormatter
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.costs import Priced, Prices, best_within, front, priced
 from icl_bench.analysis.curves import METRICS, Curve, Panel
+from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
 from icl_bench.analysis.report.curve_plots import axis_title
-from icl_bench.analysis.report.curve_styles import Style
-from icl_bench.analysis.report.drawing import GREY
-from icl_bench.analysis.statistics.differences import compare_runs
+from icl_bench.analysis.report.drawing import GREY, Style
 from icl_bench.terminal import count
 
 MOST_NAMED, NUMBER_ROOM = 8, 0.07
@@ -89,7 +88,7 @@ def _sentence(panel: Panel, points: Sequence[Priced]) -> str:
     if cheap is None:
         return text + " Nothing that ran costs a tenth of that." * bool(best.cost.total)
     text += f" For a tenth of that or less, it is that of {named(cheap)}"
-    lead = compare_runs(best.curve.at(best.size), cheap.curve.at(cheap.size), best.curve.metric)
+    lead = mean_difference([(best.curve.at(best.size), cheap.curve.at(cheap.size))], best.curve.metric)
     if lead and (gap := lead.difference).seeds > 1:
         text += f", which is {100 * gap.mean:z.1f} points behind (95% interval: {100 * gap.low:z.1f} to "
         text += f"{100 * gap.high:z.1f})"

@@ -1,4 +1,4 @@
-"""Learning curves (Figures 2 and 5-7 of Pecher et al. 2024), and curves over the number of shots."""
+"""Learning curves (Figures 2 and 5-7 of Pecher et al. 2024)."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,22 +8,19 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from icl_bench.analysis.curves import METRICS, Comparison, Curve
-from icl_bench.analysis.forecast import forecasts
 from icl_bench.analysis.report.curve_styles import SIDE_COLOURS
-from icl_bench.analysis.report.drawing import GREY, draw_deviations, mean_and_deviation
+from icl_bench.analysis.report.drawing import DODGE, GREY, Styles, draw_deviations, mean_and_deviation
 from icl_bench.analysis.statistics.crossing import BreakEven
 
-Styles = dict[str, dict[str, Any]]
 ZONES = {
     "worse": ("#FFFFFF", None),
     "on_average": ("#F2F2F2", "ahead on average"),
     "always": ("#DFDFDF", "ahead beyond the deviation"),
 }
-TICK_ROOM, DODGE = 0.07, 0.012
-"""The inches that a digit of a labelled size takes, and the share of the axis between two curves' error bars."""
+TICK_ROOM = 0.07
+"""The inches that a digit of a labelled size takes."""
 MARGIN, ROW = 0.07, 0.055
 """As shares of the axes: the room beyond the sizes, and the height of a crossing's row."""
-BARS: dict[str, Any] = {"elinewidth": 0.7, "capsize": 0}
 CROSSINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("specialised", "general"): {"color": "black", "label": "tuned overtakes prompt (95%)"},
     ("combined", "general"): {"color": SIDE_COLOURS["combined"][0], "label": "combined overtakes prompt (95%)"},
@@ -56,7 +53,7 @@ def size_axis(sizes: Iterable[int], axes: Axes) -> dict[int, float]:
 
 def draw_curves(curves: Sequence[Curve], styles: Styles, axes: Axes, ahead: Sequence[Curve] = ()) -> None:
     """Those in `ahead` get their forecast."""
-    expected = {curve: found for curve in ahead if (found := forecasts(curve))}
+    expected = {curve: curve.forecasts for curve in ahead if curve.forecasts}
     level = [curve for curve in curves if curve.flat or curve.sizes == [0]]
     sizes = {size for curve in curves if curve not in level for size in curve.sizes}
     places = size_axis(sizes | {point.size for points in expected.values() for point in points}, axes)
@@ -84,16 +81,15 @@ def draw_comparison(comparison: Comparison, styles: Styles, axes: Axes) -> None:
     draw_curves([comparison.specialised, comparison.general], styles, axes)
     for zone, (low, high) in comparison.result.zones.items():
         axes.axvspan(low, high, facecolor=ZONES[zone][0], label=ZONES[zone][1], zorder=0)
-    draw_crossing(comparison, axes)
+    draw_crossing(comparison.result, axes)
 
 
-def draw_crossing(comparison: Comparison, axes: Axes, row: int = 0, **style: Any) -> None:
+def draw_crossing(result: BreakEven, axes: Axes, row: int = 0, **style: Any) -> None:
     """Along the bottom, where rows count upward, in room that it makes below the curves."""
-    assert comparison.result
     low, high = axes.dataLim.intervaly
     axes.update_datalim([(1, low - 1.2 * ROW * (high - low))], updatex=False)
     axes.autoscale(axis="y")
-    draw_interval(comparison.result, ROW * (row + 0.8), axes, transform=axes.get_xaxis_transform(), **style)
+    draw_interval(result, ROW * (row + 0.8), axes, transform=axes.get_xaxis_transform(), **style)
 
 
 def draw_interval(
@@ -110,18 +106,6 @@ def draw_interval(
             axes.plot(end, height, marker, color=color, markersize=6 if marker == "|" else 4, **options)
     if math.isfinite(result.on_average) and not result.at_most:
         axes.plot(result.on_average, height, "ko", markerfacecolor="white", label="break-even point", **options)
-
-
-def draw_shots(series: dict[str, list[Curve]], styles: Styles, axes: Axes) -> None:
-    """Each series holds curves that differ only in their shots."""
-    ticks = sorted({int(curve.example.params["shots"]) for curves in series.values() for curve in curves})
-    for place, (name, curves) in enumerate(series.items()):
-        shots = np.array([int(curve.example.params["shots"]) for curve in curves])
-        mean, deviation = mean_and_deviation(list(curve.scores(curve.sizes[-1]).values()) for curve in curves)
-        shift = DODGE * (ticks[-1] - ticks[0]) * (place - (len(series) - 1) / 2)
-        axes.plot(shots + shift, mean, **styles[name])
-        draw_deviations(shots + shift, mean, deviation, styles[name]["color"], axes)
-        axes.set(xlabel="Shots", ylabel=axis_title(curves[0]), xticks=ticks)
 
 
 def axis_title(curve: Curve) -> str:

@@ -1,16 +1,14 @@
 """How each method is drawn, which is the same in all of a report's figures."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from icl_bench.analysis.across_datasets import contender_titles
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.curves import Curve, Panel
-from icl_bench.analysis.report.drawing import DASHES, MARKERS
+from icl_bench.analysis.report.drawing import DASHES, MARKERS, Style
 
-Style = dict[str, Any]
 SIDE_COLOURS = {
     "specialised": ("#0072B2", "#56B4E9", "#332288", "#000000"),
     "general": ("#D55E00", "#E69F00", "#CC79A7", "#882255"),

@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -24,6 +24,9 @@ from numpy.typing import ArrayLike
 from icl_bench.analysis.report.blocks import Figure
 from icl_bench.processes import process_pool
 
+Style = dict[str, Any]
+Styles = dict[str, Style]
+"""By the name of a curve or a method."""
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette for colour-blind readers. Markers and dashes tell the lines apart as well."""
 MARKERS, DASHES = "osD^vPX*", ("-", ":", "-.")  # "--" is kept for forecasts
@@ -49,20 +52,10 @@ TEXT_WIDTH = 6.9
 TEXT_HEIGHT = 8.0
 """Likewise. Facets are made lower to fit it, but only while they can be read."""
 GREY = "#666666"
+DODGE = 0.012
+"""The share of an axis between two curves' error bars."""
 FACETS_PER_PROCESS, MOST_PROCESSES = 24, 4
 """Fewer facets don't pay for a process's start, and a login node is shared."""
-
-
-def styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    return {
-        name: {
-            "color": COLOURS[number % len(COLOURS)],
-            "marker": MARKERS[number % len(MARKERS)],
-            "linestyle": DASHES[number // len(COLOURS) % len(DASHES)],
-            "label": f" {name}",  # matplotlib drops a label that begins with an underscore
-        }
-        for number, name in enumerate(dict.fromkeys(names))
-    }
 
 
 def mean_and_deviation(groups: Iterable[Sequence[float]]) -> tuple[np.ndarray, np.ndarray]:
@@ -77,15 +70,21 @@ def draw_deviations(places: ArrayLike, mean: np.ndarray, deviation: np.ndarray, 
     axes.vlines(places, (mean - deviation).clip(0), (mean + deviation).clip(max=100), color=color, linewidth=0.7)
 
 
-def render_all(blocks: Sequence[Figure]) -> list[dict[str, bytes]]:
-    """Each figure's files, by ending."""
-    with rendering(blocks) as files:
-        return list(files)
+def draw_by_shots(scores: Mapping[int, Mapping[str, Sequence[float]]], styles: Styles, title: str, axes: Axes) -> None:
+    """From each seed's score, by increasing shots and by method. `title` is that of the scores' axis."""
+    step = DODGE * (max(scores) - min(scores))
+    for place, (method, style) in enumerate(styles.items()):
+        if own := {shots: methods[method] for shots, methods in scores.items() if method in methods}:
+            mean, deviation = mean_and_deviation(own.values())
+            places = [shots + step * (place - (len(styles) - 1) / 2) for shots in own]
+            axes.plot(places, mean, **style)
+            draw_deviations(places, mean, deviation, style["color"], axes)
+    axes.set(xlabel="Shots", ylabel=title, xticks=list(scores))
 
 
 @contextmanager
 def rendering(blocks: Iterable[Figure]) -> Iterator[Iterator[dict[str, bytes]]]:
-    """Likewise. Many figures are drawn by other processes, each as soon as it comes, while this one goes on."""
+    """Each figure's files, by ending. Many are drawn by other processes, each as it comes, while this one goes on."""
     blocks, first, processes = iter(blocks), [], min(joblib.cpu_count(), MOST_PROCESSES)
     for block in blocks:
         first.append(block)

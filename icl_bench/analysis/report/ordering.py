@@ -21,15 +21,15 @@ TITLES = {"accuracy": "Accuracy", "ece": "Expected calibration error"}
 def ordering_sections(runs: Sequence[Run]) -> dict[str, list[Block]]:
     every = ordering_comparisons(runs)
     kinds = grouped(every, lambda comparison: comparison.example.params.get("method.candidates") == "sets")
-    sections = {}
+    sections, style = {}, method_styles(_methods(every))
     for sets, found in sorted(kinds.items()):
         name = "selection" if sets else "ordering"
         blocks: list[Block] = [Text(_unselective(found)), *(_averages(name, found, metric) for metric in TITLES)]
         tests = [(at, method, test.p) for at, item in enumerate(found) for method, test in item.tests.items()]
         adjusted = dict(zip(((at, method) for at, method, _ in tests), holm([p for *_, p in tests]), strict=True))
         shown = [{method for method in item.tests if adjusted[at, method] < ALPHA} for at, item in enumerate(found)]
-        blocks += [*ordering_figures(name, found, shown, _methods(every)), _differences(name, found, adjusted)]
-        blocks += mean_by_shots(name, found, method_styles(_methods(every)))
+        blocks += [*ordering_figures(name, found, shown, style), _differences(name, found, adjusted)]
+        blocks += mean_by_shots(name, found, style)
         blocks += [_by_dataset(name, found, metric) for metric in TITLES]
         sections["Choosing examples" if sets else "Choosing an order"] = blocks
     return sections

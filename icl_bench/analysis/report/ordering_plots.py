@@ -1,6 +1,6 @@
 """Figures 1-4 of Xu et al. 2024, paired differences, and reliability diagrams."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,27 +9,39 @@ from matplotlib.axes import Axes
 
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison, method_rank
+from icl_bench.analysis.ordering_comparisons import OrderingComparison
 from icl_bench.analysis.report.blocks import Facet, Figure
-from icl_bench.analysis.report.drawing import draw_deviations, mean_and_deviation, styles
+from icl_bench.analysis.report.drawing import (
+    COLOURS,
+    DASHES,
+    MARKERS,
+    Style,
+    Styles,
+    draw_by_shots,
+    draw_deviations,
+    mean_and_deviation,
+)
 
-Styles = dict[str, dict[str, Any]]
 ACCURACY = "Test accuracy (%)"
 PAPERS_CRITERIA = ("pdo_fewshot", "pdo_up")
 
 
 def method_styles(methods: Sequence[str]) -> Styles:
-    return {method: own | {"label": f" {display(method, METHODS)}"} for method, own in styles(methods).items()}
+    return {
+        method: {
+            "color": COLOURS[number % len(COLOURS)],
+            "marker": MARKERS[number % len(MARKERS)],
+            "linestyle": DASHES[number // len(COLOURS) % len(DASHES)],
+            "label": f" {display(method, METHODS)}",  # matplotlib drops a label that begins with an underscore
+        }
+        for number, method in enumerate(methods)
+    }
 
 
 def ordering_figures(
-    name: str, found: Sequence[OrderingComparison], shown: Sequence[Collection[str]] = (), methods: Sequence[str] = ()
+    name: str, found: Sequence[OrderingComparison], shown: Sequence[Collection[str]], style: Styles
 ) -> list[Figure]:
-    """`shown` has, for each comparison, the methods whose difference passes the correction.
-
-    `methods` are those of the whole report, in the order in which they get their styles.
-    """
-    style = method_styles([*methods, *sorted({method for item in found for method in item.methods}, key=method_rank)])
+    """`shown` has, for each comparison, the methods whose difference passes the correction."""
     tested = [method for method in style if any(method in item.tests for item in found)]
     by_model = grouped(found, lambda item: (item.dataset, item.setting))
     by_shots = grouped(found, lambda item: (item.model, item.dataset, item.protocol))
@@ -41,7 +53,7 @@ def ordering_figures(
             "markers pass Holm's correction.",
             [
                 _facet(item, partial(_differences, item, tested, passed, style))
-                for item, passed in zip(found, shown or [()] * len(found), strict=True)
+                for item, passed in zip(found, shown, strict=True)
                 if len(tested) * len(found) > 1 and item.tests
             ],
         ),
@@ -89,14 +101,14 @@ def _facet(item: OrderingComparison, draw: Callable[[Axes], None], series: str =
     return Facet(item.title, draw, item.dataset, f"{item.model} {item.setting} {series}")
 
 
-def _marks(style: dict[str, Any], **changes: Any) -> dict[str, Any]:
+def _marks(style: Style, **changes: Any) -> Style:
     return style | {"linestyle": "none"} | changes
 
 
 def _differences(
     comparison: OrderingComparison, methods: Sequence[str], passed: Collection[str], style: Styles, axes: Axes
 ) -> None:
-    for method, gap in comparison.differences().items():
+    for method, (gap, _) in comparison.tests.items():
         marks = _marks(style[method], label=None, markerfacecolor=None if method in passed else "white")
         axes.errorbar(100 * gap.mean, methods.index(method), xerr=100 * (gap.high - gap.mean), capsize=2, **marks)
     axes.axvline(0, color="grey", linewidth=0.8)
@@ -153,19 +165,7 @@ def _models(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> N
 
 def _shots(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> None:
     scores = {item.shots: {method: list(item.scores(method).values()) for method in item.methods} for item in group}
-    draw_by_shots(scores, style, axes)
-
-
-def draw_by_shots(scores: Mapping[int, Mapping[str, Sequence[float]]], style: Styles, axes: Axes) -> None:
-    """From each seed's score, by increasing shots and by method."""
-    step = 0.012 * (max(scores) - min(scores))
-    for place, method in enumerate(style):
-        if own := {shots: methods[method] for shots, methods in scores.items() if method in methods}:
-            mean, deviation = mean_and_deviation(own.values())
-            places = [shots + step * (place - (len(style) - 1) / 2) for shots in own]
-            axes.plot(places, mean, **style[method])
-            draw_deviations(places, mean, deviation, style[method]["color"], axes)
-    axes.set(xlabel="Shots", ylabel=ACCURACY, xticks=list(scores))
+    draw_by_shots(scores, style, ACCURACY, axes)
 
 
 def _reliability(comparison: OrderingComparison, style: Styles, axes: Axes) -> None:

@@ -6,9 +6,10 @@ from functools import partial
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
 from icl_bench.analysis.ordering_comparisons import OrderingComparison, by_form
+from icl_bench.analysis.paired_runs import mean_difference, mean_scores
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
-from icl_bench.analysis.report.ordering_plots import Styles, draw_by_shots
-from icl_bench.analysis.run_sets import mean_difference, mean_scores
+from icl_bench.analysis.report.drawing import Styles, draw_by_shots
+from icl_bench.analysis.report.ordering_plots import ACCURACY
 from icl_bench.analysis.sentences import gain_cells
 
 Grid = Mapping[int, Sequence[OrderingComparison]]
@@ -24,7 +25,7 @@ def mean_by_shots(name: str, found: Sequence[OrderingComparison], style: Styles)
             datasets = ", ".join(display(item.dataset, DATASETS) for item in grid[min(grid)])
             names = [display(model, MODELS), display(protocol, RULES) + form, datasets]
             title = f"{names[0]}, {names[1]}\n{datasets}"
-            facets.append(Facet(title, partial(draw_by_shots, scores, style), series=title))
+            facets.append(Facet(title, partial(draw_by_shots, scores, style, ACCURACY), series=title))
             rows += [
                 [
                     *names,

@@ -20,7 +20,7 @@ def ranges(seeds: Iterable[int]) -> str:
     return ", ".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
-def inventory_blocks(runs: Sequence[Run], prices: Prices | None = None) -> list[Block]:
+def inventory_blocks(runs: Sequence[Run], prices: Prices) -> list[Block]:
     def scope(run: Run) -> tuple[str, str]:
         return run.params["dataset"], run.about["study"]
 
@@ -34,7 +34,7 @@ def inventory_blocks(runs: Sequence[Run], prices: Prices | None = None) -> list[
     causes = Counter(run.cause[:300] for run in runs if run.status == "failed")
     values = Counter(item for run in runs for item in run.params.items() if item[0] not in AXES)
     return [
-        _energy(runs, prices or Prices()),
+        _energy(runs, prices),
         Table(
             "failures",
             "Why runs failed.",

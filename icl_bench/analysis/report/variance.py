@@ -9,11 +9,11 @@ from scipy import special
 
 from icl_bench.analysis.cells import distinct_names
 from icl_bench.analysis.curves import METRICS
-from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS
+from icl_bench.analysis.display_names import DATASETS, method_title
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, best_cells
 from icl_bench.analysis.report.drawing import COLOURS
 from icl_bench.analysis.variance_sources import SOURCES, VarianceStudy, variance_studies
-from icl_bench.tracking.runs import NONE, Run
+from icl_bench.tracking.runs import Run
 
 
 def variance_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]]:
@@ -45,8 +45,7 @@ def variance_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]
 
 
 def _title(row: dict[str, str]) -> str:
-    method = f"{MODELS.get(row['model'], row['model'])} {METHODS.get(row['method'], row['method'])}"
-    return f"{method.removeprefix(NONE + ' ')} on {DATASETS.get(row['dataset'], row['dataset'])}"
+    return f"{method_title(row)} on {DATASETS.get(row['dataset'], row['dataset'])}"
 
 
 def _draw(study: VarianceStudy, sources: Sequence[str], axes: Axes) -> None:

@@ -5,11 +5,11 @@ from functools import partial
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.curves import METRICS, Curve, Panel
+from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
 from icl_bench.analysis.report.curve_plots import draw_curves
-from icl_bench.analysis.report.curve_styles import Style
+from icl_bench.analysis.report.drawing import Style
 from icl_bench.analysis.sentences import gain_cells
-from icl_bench.analysis.statistics.differences import compare_runs
 
 Family = tuple[Panel, list[Curve]]
 """The plain form comes first."""
@@ -59,7 +59,7 @@ def _blocks(
                 curve.title,
                 f"{size:,}",
                 spread(list(curve.scores(size).values())),
-                *gain_cells(None if curve is first else compare_runs(runs, first.at(size), metric)),
+                *gain_cells(None if curve is first else mean_difference([(runs, first.at(size))], metric)),
                 str(len(runs)),
             ]
             for curve in curves

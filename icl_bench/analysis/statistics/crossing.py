@@ -88,18 +88,9 @@ def lasting_crossing(sizes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 def break_even(sizes: ArrayLike, specialised: ArrayLike, general: ArrayLike, rows: Rows | None = None) -> BreakEven:
-    """Where `specialised` overtakes `general` for good.
+    """Where `specialised` overtakes `general` for good: `icl_bench.break_even` of arrays, which describes them.
 
-    Args:
-        sizes: The training sizes.
-        specialised: Scores, [seed, size]. NaN marks a missing run, and its partner is then left out too.
-        general: Likewise, with the same seed in the same row.
-        rows: The ids of each seed's test rows, [seed, row], and each row's contribution to the difference of the
-            scores, [seed, size, row]: for accuracy, 1, 0 or -1. Without them the interval leaves out the error
-            that seeds have in common, and is too narrow if they share test rows.
-
-    Returns:
-        The crossing of the means, its 95% interval, and the paper's zones.
+    A missing run's partner is left out too.
 
     Example:
         >>> round(icl_bench.break_even([10, 100], [[0.5, 0.7], [0.5, 0.7]], [[0.6, 0.6], [0.6, 0.6]]).on_average)

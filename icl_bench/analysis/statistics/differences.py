@@ -8,9 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from icl_bench.analysis.statistics.row_variance import shared_by
-from icl_bench.tracking.runs import Run
-
 ALPHA = 0.05
 
 
@@ -32,42 +29,31 @@ def squared_margins(seed_variance: ArrayLike, seeds: ArrayLike, alpha: float = A
     return t**2 * np.asarray(seed_variance), special.ndtri(1 - alpha / 2) ** 2
 
 
-def paired_test(
-    ours: Mapping[int, float], theirs: Mapping[int, float], overlap: float = 0.0, shared: float = 0.0
-) -> Tested | None:
-    """Over the seeds that both have, or None if there are none. The margin is the root of t² s² / S + z² `shared`.
+def paired_test(gaps: ArrayLike, shared: float = 0.0) -> Tested:
+    """Of each seed's gap, where `shared` is the variance that the seeds' common test rows add.
 
-    `shared` is the variance that the seeds' common test rows add. Where the rows are not known, `overlap`, test rows
-    over training rows, stands in for it on a dataset that each seed splits again (Nadeau and Bengio 2003).
+    The margin is the root of t² s² / S + z² `shared`.
     """
-    gaps = np.array([ours[seed] - theirs[seed] for seed in sorted(ours.keys() & theirs.keys())])
-    if len(gaps) < 2:
-        return Tested(Difference(gaps[0], math.nan, math.nan, 1), math.nan) if len(gaps) else None
-    mean, variance = float(gaps.mean().round(12)), gaps.var(ddof=1) * (1 / len(gaps) + overlap)
+    gaps, seeds = np.asarray(gaps), np.size(gaps)
+    if seeds == 1:
+        return Tested(Difference(gaps[0], math.nan, math.nan, 1), math.nan)
+    mean, variance = float(gaps.mean().round(12)), gaps.var(ddof=1) / seeds
 
     def margin(alpha: float) -> float:
-        own, factor = squared_margins(variance, len(gaps), alpha)
+        own, factor = squared_margins(variance, seeds, alpha)
         return math.sqrt(own + factor * shared)
 
     least = 1e-12
     p = 1.0 if mean == 0 else least
     if mean != 0 and margin(least) > abs(mean):
         p = math.exp(optimize.brentq(lambda log: margin(math.exp(log)) - abs(mean), math.log(least), 0, xtol=1e-6))
-    return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), len(gaps)), p)
+    return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), seeds), p)
 
 
-def paired_difference(
-    ours: Mapping[int, float], theirs: Mapping[int, float], overlap: float = 0.0, shared: float = 0.0
-) -> Difference | None:
-    """The difference of `paired_test`."""
-    tested = paired_test(ours, theirs, overlap, shared)
-    return tested.difference if tested else None
-
-
-def compare_runs(ours: Mapping[int, Run], theirs: Mapping[int, Run], metric: str) -> Tested | None:
-    """`paired_test` of runs by seed, with the variance of their test rows."""
-    scores = ({seed: run.metrics[metric] for seed, run in side.items()} for side in (ours, theirs))
-    return paired_test(next(scores), next(scores), shared=shared_by(ours, theirs, metric)) if theirs else None
+def paired_difference(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Difference | None:
+    """Of scores by seed, over the seeds that both have."""
+    gaps = [ours[seed] - theirs[seed] for seed in sorted(ours.keys() & theirs.keys())]
+    return paired_test(gaps).difference if gaps else None
 
 
 def holm(p: Sequence[float]) -> np.ndarray:

@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from icl_bench.analysis.statistics.differences import Difference, paired_difference
+from icl_bench.analysis.statistics.differences import Difference, paired_test
 
 
 def pooled_difference(estimate: float, contributions: np.ndarray, rows: np.ndarray, folds: np.ndarray) -> Difference:
-    """`paired_difference` with the rows as pairs, as a few folds are too few to estimate an error from.
+    """`paired_test` with the rows as pairs, as a few folds are too few to estimate an error from.
 
     Each array has an entry for each row of each fold, and a row that several folds test counts once. A fold's rows
     share its trained model, so whatever variance the folds show beyond that of the rows is added as shared.
     """
     by_row, by_fold = _means(contributions, rows), _means(contributions, folds)
-    gaps = dict(enumerate(by_row - by_row.mean() + estimate))
     shared = max(0.0, _variance(by_fold) - _variance(by_row))
-    found = paired_difference(gaps, dict.fromkeys(gaps, 0.0), shared=shared)
-    assert found
-    return found._replace(seeds=len(by_fold))
+    return paired_test(by_row - by_row.mean() + estimate, shared).difference._replace(seeds=len(by_fold))
 
 
 def _means(values: np.ndarray, units: np.ndarray) -> np.ndarray:

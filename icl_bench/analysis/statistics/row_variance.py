@@ -1,11 +1,11 @@
 """The error that more seeds can't average away, because they test on the same rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from icl_bench.tracking.runs import RowResults, Run
+from icl_bench.tracking.runs import RowResults
 
 SeedRows = tuple[np.ndarray, np.ndarray]
 """One seed's row ids, and each row's contribution to a score or to a difference of scores."""
@@ -40,26 +40,3 @@ def shared_variance(seeds: Sequence[SeedRows]) -> float:
     shares = np.concatenate([(values - np.mean(values)) / len(values) for _, values in seeds])
     products = (np.bincount(codes, shares) ** 2).sum() - (shares**2).sum()
     return max(0.0, float(products)) / (len(seeds) * (len(seeds) - 1))
-
-
-def row_gaps(ours: Run, theirs: Run | None, metric: str) -> SeedRows | None:
-    """Of one run's score, or of its difference from another's on the same rows. None if the rows are not known."""
-    if ours.rows is None or (theirs and (theirs.rows is None or not np.array_equal(ours.rows.ids, theirs.rows.ids))):
-        return None
-    return ours.rows.ids, _remembered(ours, metric) - (_remembered(theirs, metric) if theirs else 0)
-
-
-def _remembered(run: Run, metric: str) -> np.ndarray:
-    """A run is compared with many others."""
-    assert run.rows is not None
-    if metric not in run.derived:
-        run.derived[metric] = contributions(run.rows, metric).astype(np.float32)
-    return run.derived[metric]
-
-
-def shared_by(ours: Mapping[int, Run], theirs: Mapping[int, Run] | None, metric: str) -> float:
-    """`shared_variance` of runs by seed."""
-    seeds: Iterable[int] = sorted(ours.keys() & (theirs or ours).keys())
-    return shared_variance(
-        list(filter(None, (row_gaps(ours[seed], theirs[seed] if theirs else None, metric) for seed in seeds)))
-    )

@@ -6,10 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_bench.analysis.curves import Curve
-from icl_bench.analysis.statistics.differences import squared_margins
-from icl_bench.analysis.statistics.row_variance import shared_by
-
 FACTORS = (2, 4)
 LOOK_BACK, LEAST_SPAN = 16, 4
 """The slope is fitted to sizes within LOOK_BACK times of the largest, which must span LEAST_SPAN times."""
@@ -47,14 +43,3 @@ def extrapolate(
     deviation = math.hypot(law.gain_error * (score - scores[-1]), law.floor * math.log(factor, 4))
     margin = math.sqrt(squared_margin + (1.96 * deviation) ** 2)
     return Forecast(factor * sizes[-1], score, max(0.0, score - margin), min(1.0, score + margin))
-
-
-def forecasts(curve: Curve) -> list[Forecast]:
-    """For two and four times the labels of a tuned method's largest size."""
-    last = list(curve.scores(curve.sizes[-1]).values())
-    if curve.role != "specialised" or len(last) < 2:
-        return []
-    own, factor = squared_margins(np.var(last, ddof=1) / len(last), len(last))
-    margin = float(own + factor * shared_by(curve.at(curve.sizes[-1]), None, curve.metric))
-    means = [curve.mean(size) for size in curve.sizes]
-    return list(filter(None, (extrapolate(curve.sizes, means, margin, times) for times in FACTORS)))

@@ -1,0 +1,56 @@
+"""Differences between runs, paired by seed and by test row."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from icl_bench.analysis.cells import grouped, rows_settings
+from icl_bench.analysis.statistics.differences import Tested, paired_test
+from icl_bench.analysis.statistics.row_variance import SeedRows, contributions, shared_variance
+from icl_bench.tracking.runs import Run
+
+Paired = tuple[Mapping[int, Run], Mapping[int, Run]]
+"""Two methods' runs under one condition, by seed."""
+
+
+def mean_difference(pairs: Sequence[Paired], metric: str) -> Tested | None:
+    """Of the mean over conditions, such as datasets, on the seeds that all have, with the variance of the test rows."""
+    if not (seeds := common_seeds(pairs)):
+        return None
+    gaps = [
+        np.mean([own[seed].metrics[metric] - other[seed].metrics[metric] for own, other in pairs]) for seed in seeds
+    ]
+    shared = 0.0
+    for group in grouped(pairs, lambda pair: rows_settings(pair[0][seeds[0]])).values():
+        by_seed = (
+            [*filter(None, (row_gaps(own[seed], other[seed], metric) for own, other in group))] for seed in seeds
+        )
+        shared += shared_variance(
+            [(rows[0][0], np.sum([own for _, own in rows], axis=0) / len(pairs)) for rows in by_seed if rows]
+        )
+    return paired_test(gaps, shared)
+
+
+def mean_scores(conditions: Sequence[Mapping[int, Run]], metric: str) -> list[float]:
+    """For each seed that all conditions have, its mean over them."""
+    seeds = common_seeds([(own, own) for own in conditions])
+    return [float(np.mean([own[seed].metrics[metric] for own in conditions])) for seed in seeds]
+
+
+def common_seeds(pairs: Sequence[Paired]) -> list[int]:
+    return sorted(set.intersection(*(own.keys() & other.keys() for own, other in pairs))) if pairs else []
+
+
+def row_gaps(ours: Run, theirs: Run | None, metric: str) -> SeedRows | None:
+    """Of one run's score, or of its difference from another's on the same rows. None if the rows are not known."""
+    if ours.rows is None or (theirs and (theirs.rows is None or not np.array_equal(ours.rows.ids, theirs.rows.ids))):
+        return None
+    return ours.rows.ids, _remembered(ours, metric) - (_remembered(theirs, metric) if theirs else 0)
+
+
+def _remembered(run: Run, metric: str) -> np.ndarray:
+    """A run is compared with many others."""
+    assert run.rows is not None
+    if metric not in run.derived:
+        run.derived[metric] = contributions(run.rows, metric).astype(np.float32)
+    return run.derived[metric]
