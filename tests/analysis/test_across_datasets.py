@@ -7,9 +7,10 @@ import pytest
 from made_up_runs import blocks, prompted, tuned
 from scipy import stats
 
-from icl_bench.analysis.across_datasets import contender_titles, median_crossing, standing
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.report.across_datasets import bounds_text
+from icl_bench.analysis.report.break_even.across_datasets import bounds_text
+from icl_bench.analysis.report.break_even.contenders import contender_titles
+from icl_bench.analysis.statistics.across_datasets import median_crossing, standing
 from icl_bench.analysis.statistics.crossing import BreakEven
 
 

@@ -19,7 +19,7 @@ from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report import Report, drawing
 from icl_bench.analysis.report.blocks import Facet, Figure, Table
-from icl_bench.analysis.report.break_even import break_even_sections
+from icl_bench.analysis.report.break_even.sections import break_even_sections
 from icl_bench.analysis.report.formats import latex_table
 from icl_bench.analysis.sentences import sentence
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from made_up_runs import answered, blocks, measured, ordered, run, tuned
 
-from icl_bench.analysis.across_datasets import contender_titles
 from icl_bench.analysis.cells import cells
 from icl_bench.analysis.curves import panels
+from icl_bench.analysis.report.break_even.contenders import contender_titles
 from icl_bench.analysis.report.drawing import draw
 from icl_bench.analysis.report.frames import table_frame
 from icl_bench.analysis.run_sets import difference_of

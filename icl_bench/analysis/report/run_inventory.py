@@ -8,7 +8,7 @@ from icl_bench.analysis.cells import cells, grouped
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.display_names import MODELS, display
 from icl_bench.analysis.report.blocks import Block, Table
-from icl_bench.analysis.report.costs import cost_text
+from icl_bench.analysis.report.break_even.costs import cost_text
 from icl_bench.tracking.runs import AXES, NONE, Run
 
 

@@ -5,21 +5,26 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from icl_bench.analysis.across_datasets import contender_titles, median_crossing, one_per_dataset
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel, panels
 from icl_bench.analysis.display_names import method_title
-from icl_bench.analysis.report.across_datasets import across_blocks, bounds_text
-from icl_bench.analysis.report.best_against_best import best_blocks, is_papers_protocol, wording_table, wording_variants
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
-from icl_bench.analysis.report.costs import cost_blocks, cost_text
-from icl_bench.analysis.report.curve_plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves
-from icl_bench.analysis.report.curve_styles import curve_styles
+from icl_bench.analysis.report.break_even.across_datasets import across_blocks, bounds_text, one_per_dataset
+from icl_bench.analysis.report.break_even.best_against_best import (
+    best_blocks,
+    is_papers_protocol,
+    wording_table,
+    wording_variants,
+)
+from icl_bench.analysis.report.break_even.contenders import contender_titles, curve_styles
+from icl_bench.analysis.report.break_even.costs import cost_blocks, cost_text
+from icl_bench.analysis.report.break_even.plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves
+from icl_bench.analysis.report.break_even.variants import schedule_blocks, similar_shots_blocks
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
-from icl_bench.analysis.report.variants import schedule_blocks, similar_shots_blocks
 from icl_bench.analysis.sentences import interval_text, p_text, sentence_with_remedy, size_text
+from icl_bench.analysis.statistics.across_datasets import median_crossing
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.differences import holm
 from icl_bench.tracking.runs import NONE, Run

@@ -5,11 +5,11 @@ from functools import partial
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison, by_form
 from icl_bench.analysis.paired_runs import mean_difference, mean_scores
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
-from icl_bench.analysis.report.ordering_plots import ACCURACY
+from icl_bench.analysis.report.ordering.comparisons import OrderingComparison, by_form
+from icl_bench.analysis.report.ordering.plots import ACCURACY
 from icl_bench.analysis.sentences import gain_cells
 
 Grid = Mapping[int, Sequence[OrderingComparison]]

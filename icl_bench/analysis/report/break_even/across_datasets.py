@@ -7,19 +7,14 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from icl_bench.analysis.across_datasets import (
-    MedianCrossing,
-    Standing,
-    contender_titles,
-    median_crossing,
-    one_per_dataset,
-    standings,
-)
 from icl_bench.analysis.best_against_best import SIDES, BestAgainstBest
+from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
-from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, draw_interval, size_axis
+from icl_bench.analysis.report.break_even.contenders import contender_titles
+from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_interval, size_axis
 from icl_bench.analysis.report.drawing import GREY, Style
+from icl_bench.analysis.statistics.across_datasets import MedianCrossing, Standing, median_crossing, standing
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.terminal import count
 
@@ -38,7 +33,7 @@ def across_blocks(
         return []
     crossings = _crossings(panels, best)
     by_title = {titles[curve]: styles[curve] for panel in panels for curve in panel.curves}
-    found = standings([{titles[curve]: curve for curve in panel.curves} for panel in panels])
+    found = _standings([{titles[curve]: curve for curve in panel.curves} for panel in panels])
     ranks = {title: [own.ranks[title] for own in found.values() if title in own.ranks] for title in by_title}
     order = sorted(filter(ranks.__getitem__, ranks), key=lambda title: float(np.mean(ranks[title])))
     facets, about = [], ""
@@ -58,11 +53,41 @@ def across_blocks(
     ]
 
 
+def one_per_dataset(panels: Sequence[Panel]) -> list[Panel]:
+    """A dataset that ran on several sets of test rows counts once, by the set with the most runs."""
+    groups = grouped(panels, lambda panel: panel.curves[0].example.params["dataset"]).values()
+    return [
+        max(own, key=lambda panel: sum(len(runs) for curve in panel.curves for runs in curve.runs.values()))
+        for own in groups
+    ]
+
+
 def bounds_text(bounds: tuple[float, float]) -> str:
     low, high = (f"{end:,.0f}" for end in bounds)
     if math.isinf(bounds[1]):
         return f"more than {low}" if bounds[0] else "unknown"
     return " to ".join(dict.fromkeys([low, high])) if bounds[0] else f"at most {high}"
+
+
+def _standings(datasets: Sequence[Mapping[str, Curve]]) -> dict[int, Standing]:
+    """From each dataset's curves by title. By the numbers of labels at which a method that learns ran on them all."""
+    titles = [title for title in datasets[0] if all(title in curves for curves in datasets)]
+    measured = (
+        {size for title in titles if curves[title].role != "general" for size in curves[title].labels_read}
+        for curves in datasets
+    )
+    found = {}
+    for labels in sorted(set.intersection(*measured) - {0}):
+        scores = {
+            title: [
+                {seed: run.metrics[curves[title].metric] for seed, run in curves[title].within(labels).items()}
+                for curves in datasets
+            ]
+            for title in titles
+        }
+        if len(scores := {title: own for title, own in scores.items() if all(own)}) > 1:
+            found[labels] = standing(scores)
+    return found
 
 
 def _crossings(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> Crossings:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison
 from icl_bench.analysis.report.blocks import Facet, Figure
 from icl_bench.analysis.report.drawing import (
     COLOURS,
@@ -21,6 +20,7 @@ from icl_bench.analysis.report.drawing import (
     draw_deviations,
     mean_and_deviation,
 )
+from icl_bench.analysis.report.ordering.comparisons import OrderingComparison
 
 ACCURACY = "Test accuracy (%)"
 PAPERS_CRITERIA = ("pdo_fewshot", "pdo_up")

@@ -8,8 +8,8 @@ from operator import itemgetter
 import numpy as np
 
 from icl_bench.analysis.display_names import METHODS
-from icl_bench.analysis.ordering_comparisons import BASELINE, OrderingComparison, by_setting, comparisons_of
 from icl_bench.analysis.paired_runs import mean_difference, mean_scores
+from icl_bench.analysis.report.ordering.comparisons import BASELINE, OrderingComparison, by_setting, comparisons_of
 from icl_bench.analysis.statistics.differences import Tested
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.tracking.runs import Run

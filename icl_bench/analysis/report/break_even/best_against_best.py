@@ -12,8 +12,8 @@ from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.display_names import RULES, method_title
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
-from icl_bench.analysis.report.curve_plots import CROSSINGS, OPEN_ENDS, draw_crossing, draw_curves
-from icl_bench.analysis.report.curve_styles import side_style
+from icl_bench.analysis.report.break_even.contenders import side_style
+from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_crossing, draw_curves
 from icl_bench.analysis.report.drawing import Style, Styles
 from icl_bench.analysis.sentences import bound_text, interval_text, saving_sentence, sentence_with_remedy, size_text
 from icl_bench.analysis.statistics.crossing import BreakEven

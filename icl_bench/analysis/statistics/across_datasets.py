@@ -1,16 +1,12 @@
 """Summing up several datasets: the median crossing, mean ranks, and the chance that one method beats another."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from icl_bench.analysis.cells import CHOICES, Settings, distinct_names, grouped, telling_keys
-from icl_bench.analysis.curves import Curve, Panel
-from icl_bench.analysis.display_names import method_title
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.differences import ALPHA
 
@@ -45,56 +41,6 @@ def median_crossing(results: Sequence[BreakEven]) -> MedianCrossing:
     outside = int((special.bdtr(np.arange(number), number, 0.5) <= ALPHA / 2).sum())
     interval = (lows[outside - 1], highs[-outside]) if outside else (0.0, math.inf)
     return MedianCrossing((low, high), interval, number, lows.count(0), highs.count(math.inf))
-
-
-def contender_titles(panels: Sequence[Panel]) -> dict[Curve, str]:
-    """One title for a method on all datasets.
-
-    A setting that differs only between datasets is taken for theirs, unless it is one of CHOICES, or
-    belongs to one.
-    """
-    rows = {curve: curve.settings for panel in panels for curve in panel.curves}
-    choices = {key for row in rows.values() for key in row if key.startswith(CHOICES)}
-    telling: dict[str, set[str]] = defaultdict(lambda: {"model", "method", *choices})
-    for panel in panels:
-        for name, own in grouped(map(rows.__getitem__, panel.curves), method_title).items():
-            telling[name].update(telling_keys(own))
-    keys: dict[Curve, Settings] = {
-        curve: tuple(item for item in row.items() if item[0] in telling[method_title(row)])
-        for curve, row in rows.items()
-    }
-    names = distinct_names(keys.values(), method_title)
-    return {curve: names[key] for curve, key in keys.items()}
-
-
-def one_per_dataset(panels: Sequence[Panel]) -> list[Panel]:
-    """A dataset that ran on several sets of test rows counts once, by the set with the most runs."""
-    groups = grouped(panels, lambda panel: panel.curves[0].example.params["dataset"]).values()
-    return [
-        max(own, key=lambda panel: sum(len(runs) for curve in panel.curves for runs in curve.runs.values()))
-        for own in groups
-    ]
-
-
-def standings(datasets: Sequence[Mapping[str, Curve]]) -> dict[int, Standing]:
-    """From each dataset's curves by title. By the numbers of labels at which a method that learns ran on them all."""
-    titles = [title for title in datasets[0] if all(title in curves for curves in datasets)]
-    measured = (
-        {size for title in titles if curves[title].role != "general" for size in curves[title].labels_read}
-        for curves in datasets
-    )
-    found = {}
-    for labels in sorted(set.intersection(*measured) - {0}):
-        scores = {
-            title: [
-                {seed: run.metrics[curves[title].metric] for seed, run in curves[title].within(labels).items()}
-                for curves in datasets
-            ]
-            for title in titles
-        }
-        if len(scores := {title: own for title, own in scores.items() if all(own)}) > 1:
-            found[labels] = standing(scores)
-    return found
 
 
 def standing(scores: Mapping[str, Sequence[Mapping[int, float]]]) -> Standing:

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.cells import spread
 from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
 from icl_bench.analysis.report.drawing import COLOURS, TEXT_WIDTH
-from icl_bench.analysis.selection_baselines import BaselineStudy, baseline_studies
+from icl_bench.analysis.report.ordering.baseline_studies import BaselineStudy, baseline_studies
+from icl_bench.analysis.report.ordering.comparisons import OrderingComparison
 from icl_bench.analysis.sentences import gain_cells, p_text
 from icl_bench.analysis.statistics.differences import ALPHA, Tested, holm
 from icl_bench.tracking.runs import Run

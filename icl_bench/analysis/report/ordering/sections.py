@@ -6,10 +6,15 @@ import numpy as np
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison, by_setting, method_rank, ordering_comparisons
 from icl_bench.analysis.report.blocks import Block, Table, Text, best_cells
-from icl_bench.analysis.report.ordering_plots import method_styles, ordering_figures
-from icl_bench.analysis.report.ordering_shots import mean_by_shots
+from icl_bench.analysis.report.ordering.comparisons import (
+    OrderingComparison,
+    by_setting,
+    method_rank,
+    ordering_comparisons,
+)
+from icl_bench.analysis.report.ordering.plots import method_styles, ordering_figures
+from icl_bench.analysis.report.ordering.shots import mean_by_shots
 from icl_bench.analysis.sentences import p_text
 from icl_bench.analysis.statistics.differences import ALPHA, holm
 from icl_bench.terminal import count

@@ -1,12 +1,13 @@
-"""How each method is drawn, which is the same in all of a report's figures."""
+"""A method's title and style, which are the same on all datasets and in all of a report's figures."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from icl_bench.analysis.across_datasets import contender_titles
-from icl_bench.analysis.cells import grouped
+from icl_bench.analysis.cells import CHOICES, Settings, distinct_names, grouped, telling_keys
 from icl_bench.analysis.curves import Curve, Panel
+from icl_bench.analysis.display_names import method_title
 from icl_bench.analysis.report.drawing import DASHES, MARKERS, Style
 
 SIDE_COLOURS = {
@@ -17,6 +18,26 @@ SIDE_COLOURS = {
 }
 """Blues for tuning, reds for prompts and greens for both, mostly from Okabe and Ito's and from Tol's palettes."""
 LINES = (*DASHES, (0, (5, 1, 1, 1, 1, 1)))
+
+
+def contender_titles(panels: Sequence[Panel]) -> dict[Curve, str]:
+    """One title for a method on all datasets.
+
+    A setting that differs only between datasets is taken for theirs, unless it is one of CHOICES, or
+    belongs to one.
+    """
+    rows = {curve: curve.settings for panel in panels for curve in panel.curves}
+    choices = {key for row in rows.values() for key in row if key.startswith(CHOICES)}
+    telling: dict[str, set[str]] = defaultdict(lambda: {"model", "method", *choices})
+    for panel in panels:
+        for name, own in grouped(map(rows.__getitem__, panel.curves), method_title).items():
+            telling[name].update(telling_keys(own))
+    keys: dict[Curve, Settings] = {
+        curve: tuple(item for item in row.items() if item[0] in telling[method_title(row)])
+        for curve, row in rows.items()
+    }
+    names = distinct_names(keys.values(), method_title)
+    return {curve: names[key] for curve, key in keys.items()}
 
 
 def side_style(side: str, title: str, place: int = 0) -> Style:

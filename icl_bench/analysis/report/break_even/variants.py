@@ -7,7 +7,7 @@ from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
-from icl_bench.analysis.report.curve_plots import draw_curves
+from icl_bench.analysis.report.break_even.plots import draw_curves
 from icl_bench.analysis.report.drawing import Style
 from icl_bench.analysis.sentences import gain_cells
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from icl_bench.analysis.curves import METRICS, Comparison, Curve
-from icl_bench.analysis.report.curve_styles import SIDE_COLOURS
+from icl_bench.analysis.report.break_even.contenders import SIDE_COLOURS
 from icl_bench.analysis.report.drawing import DODGE, GREY, Styles, draw_deviations, mean_and_deviation
 from icl_bench.analysis.statistics.crossing import BreakEven
 

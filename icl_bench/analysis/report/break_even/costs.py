@@ -13,7 +13,7 @@ from icl_bench.analysis.costs import Priced, Prices, best_within, front, priced
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
-from icl_bench.analysis.report.curve_plots import axis_title
+from icl_bench.analysis.report.break_even.plots import axis_title
 from icl_bench.analysis.report.drawing import GREY, Style
 from icl_bench.terminal import count
 
