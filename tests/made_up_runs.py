@@ -1,10 +1,11 @@
 """Runs with known scores, for tests of analysis."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
-from icl_bench.analysis.report import Report
+from icl_bench.analysis.report import Report, drawing
 from icl_bench.tracking.runs import AXES, NONE, RowResults, Run
 
 
@@ -93,3 +94,8 @@ def blocks(runs, **options):
     found = Report(runs, **options).blocks()
     figures, tables = ({block.name: block for block in found if block.kind == kind} for kind in ("figure", "table"))
     return figures, tables, [line for block in found if block.kind == "text" for line in block.lines]
+
+
+def no_pictures():
+    """Where a test reads only a report's text, as drawing takes most of its time."""
+    return patch.object(drawing, "_render", lambda _: {"png": b"", "pdf": b""})

@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import count as counting
 
 from icl_bench.analysis.curves import Panel
@@ -17,7 +17,6 @@ from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.states import State, by_cause, run_states
 from icl_bench.sweep.summary import run_commands
 from icl_bench.terminal import count, say
-from icl_bench.tracking.runs import Run
 
 FACTOR = 2.0
 STOPS = {
@@ -65,7 +64,8 @@ def refine_until(read: Callable[[], list[Panel]], overrides: Sequence[str], fact
     if not hours > 0:
         raise InputError(f"--hours must be above 0, and not {hours}.")
     command, end = Command(owns_process=True, quiet=True), time.monotonic() + 3600 * hours
-    narrowing = Narrowing(factor, partial(by_seconds, partial(_rows_at_hand, command, overrides)))
+    rows = cache(partial(_rows_at_hand, command))
+    narrowing = Narrowing(factor, partial(by_seconds, lambda run: rows(*arguments_of(run), *overrides)))
     taken = foreseen = 0.0
     for number in counting(1):
         pace, panels = taken / foreseen if foreseen else 1.0, read()
@@ -123,7 +123,7 @@ def _states(command: Command) -> dict[str, State]:
     return {run_id: state for run_id, state in states.items() if run_id in command.runs}
 
 
-def _rows_at_hand(command: Command, overrides: Sequence[str], run: Run) -> int:
+def _rows_at_hand(command: Command, *arguments: str) -> int:
     preview = Command(preview=lambda *_: None, corpora=command.corpora)
-    preview.execute(["-m", *arguments_of(run), *overrides])
+    preview.execute(["-m", *arguments])
     return min(len(spec.task(command.corpora).split.test) for spec in preview.runs.values())

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -17,7 +18,7 @@ def sqlite_uri(path: Path) -> str:
 
 @contextmanager
 def connected(database: Path) -> Iterator[sqlite3.Connection]:
-    """What is written inside is one transaction."""
+    """It commits at the end, unless something was raised."""
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
         yield connection
 
@@ -37,7 +38,15 @@ def has_other_schema(uri: str) -> bool:
     if uri.startswith("sqlite") and not Path(unquote(sqlalchemy.make_url(uri).database or "")).is_file():
         return False
     found = utils._get_schema_version(sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool))
-    return found not in (None, utils._get_latest_schema_revision())
+    return found not in (None, _latest_revision())
+
+
+@cache
+def _latest_revision() -> str:
+    """MLflow loads all its migrations each time that it is asked."""
+    from mlflow.store.db import utils
+
+    return utils._get_latest_schema_revision()
 
 
 def upgrade(database: Path) -> None:

@@ -1,4 +1,4 @@
-"""Many runs at once, in and out of the default SQLite store. MLflow's client takes several transactions for each.
+"""Runs in and out of the default SQLite store. MLflow's client takes several transactions for each.
 
 This knows MLflow's tables, so `tests/tracking/test_store.py` compares it with the client, row by row.
 """
@@ -7,7 +7,7 @@ import math
 import sqlite3
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
@@ -49,24 +49,30 @@ def held_ids(database: Path) -> set[str]:
         return {value for (value,) in connection.execute("SELECT value FROM tags WHERE key = ?", [TAG + "run_id"])}
 
 
-def insert_runs(database: Path, artifacts: Path, runs: Iterable[NewRun]) -> int:
-    """All or none, in one transaction. Returns their number."""
+def insert_runs(database: Path, artifacts: Path, runs: Sequence[NewRun]) -> int:
+    """As with the client, the status is set last, so that `log_run` completes what is interrupted."""
+    ids = [uuid.uuid4().hex for _ in runs]
     with connected(database) as connection:
-        return len([_insert_run(connection, artifacts, new) for new in runs])
+        for own, new in zip(ids, runs, strict=True):
+            _insert_run(connection, own, artifacts / own / "artifacts", new)
+        connection.commit()
+        for own, new in zip(ids, runs, strict=True):
+            write_files(artifacts / own / "artifacts", new.files())
+        ends = [(new.status, new.ended, own) for own, new in zip(ids, runs, strict=True)]
+        connection.executemany("UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", ends)
+    return len(runs)
 
 
-def _insert_run(connection: sqlite3.Connection, artifacts: Path, new: NewRun) -> str:
+def _insert_run(connection: sqlite3.Connection, own: str, folder: Path, new: NewRun) -> None:
     def insert(table: str, columns: str, rows: Iterable[Any]) -> None:
         marks = ", ".join("?" * len(columns.split(",")))
         connection.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
 
-    own = uuid.uuid4().hex
-    write_files(folder := artifacts / own / "artifacts", new.files())
-    values = {"run_uuid": own, "name": new.name, "experiment_id": new.experiment_id, "status": new.status}
+    values = {"run_uuid": own, "name": new.name, "experiment_id": new.experiment_id, "status": "RUNNING"}
     values |= {"source_type": "UNKNOWN", "source_name": "", "entry_point_name": "", "source_version": ""}
     values |= {"user_id": new.tags.get("mlflow.user", "unknown"), "lifecycle_stage": "active"}
-    columns = ", ".join([*values, "artifact_uri", "start_time", "end_time"])
-    insert("runs", columns, [[*values.values(), folder.as_uri(), new.started, new.ended]])
+    columns = ", ".join([*values, "artifact_uri", "start_time"])
+    insert("runs", columns, [[*values.values(), folder.as_uri(), new.started]])
     for table, pairs in (("params", new.params), ("tags", {**new.tags, "mlflow.runName": new.name})):
         insert(table, "key, value, run_uuid", ((key, value, own) for key, value in pairs.items()))
     points = [(*point, new.ended, False, own) for point in sorted(set(new.metrics), key=lambda point: point[2])]
@@ -80,7 +86,6 @@ def _insert_run(connection: sqlite3.Connection, artifacts: Path, new: NewRun) ->
             insert("datasets", columns, [row := (uuid.uuid4().hex, new.experiment_id, *dataset)])
         columns = "input_uuid, source_type, source_id, destination_type, destination_id, step"
         insert("inputs", columns, [(uuid.uuid4().hex, "DATASET", row[0], "RUN", own, 0)])
-    return own
 
 
 def ended_runs(database: Path, experiment_ids: Iterable[str]) -> list[StoredRun]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -19,12 +19,12 @@ from icl_bench.tracking.store import Store, experiment_name
 
 FEW = 100
 """Up to this many runs are looked up one by one; for more, the whole store is listed."""
-BULK_FROM, BULK = 20, 250
-"""From so many new runs on, the default store takes them directly, BULK in a transaction."""
+BULK = 100
+"""New runs that the default store takes at once."""
 UNRECORDED = "unrecorded"
 WITHDRAWN = TAG + "deleted"
 
-Writer = Callable[[Iterable[NewRun]], int]
+Writer = Callable[[Sequence[NewRun]], int]
 """Returns the number of runs that it wrote."""
 
 
@@ -50,7 +50,7 @@ def sync(store: Store, seconds: float = math.inf) -> int:
                     break
                 found = filter(None, (records.read(run_id, details=True) for run_id in ids))
                 batch = [(experiment(experiment_name(record)), record) for record in found]
-                logged += write(NewRun.of(home.experiment_id, record) for home, record in batch)
+                logged += write([NewRun.of(home.experiment_id, record) for home, record in batch])
                 for home, record in batch:
                     ledger.add(home, entries[record["id"]])
                 advance(len(ids))
@@ -63,8 +63,8 @@ def sync(store: Store, seconds: float = math.inf) -> int:
 def _batches(
     store: Store, experiments: Sequence[Any], due: list[str], few: float
 ) -> Iterator[tuple[list[str], Writer]]:
-    """Run ids, and what writes them: SQL for many new runs in the default store, and the client for each other."""
-    if store.database and due and len(new := sorted(set(due) - held_ids(store.database))) >= BULK_FROM:
+    """Run ids, and what writes them: SQL for those that are new to the default store, and else the client."""
+    if store.database and due and (new := sorted(set(due) - held_ids(store.database))):
         _ = store.client  # which upgrades the tables
         if revision(store.database) in WRITABLE:
             for start in range(0, len(new), BULK):

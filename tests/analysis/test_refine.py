@@ -18,7 +18,7 @@ from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.errors import InputError
 from icl_bench.sweep.refining import refine_once
 from tests.helpers import records
-from tests.made_up_runs import answered, prompted, run, tuned
+from tests.made_up_runs import answered, no_pictures, prompted, run, tuned
 
 
 def with_rows(runs, rows=200):
@@ -82,17 +82,18 @@ def test_one_round_says_when_only_more_rows_will_help(once):
     assert not commands and "too few test rows" in said and "Raise test_size" in said
 
 
+@no_pictures()
 def test_refines_commands_extend_the_same_curves(cli, out, tiny):
     cli(
         f"run -m experiment=small_break_even dataset=sample model=gpt2 model.name={tiny('gpt2')} "
         f"method=prompting,tfidf train_size=10,full scoring=direct test_size=20 seed=0"
     )
-    printed = cli("refine --budget 4").out.splitlines()
+    printed = cli("refine --budget 6").out.splitlines()
     assert printed and len(records(out)) == 3
     for line in printed:
         cli("run", *shlex.split(line)[2:])
-    cli("refine --budget 4 --launch")
-    assert 7 < len(records(out)) <= 11
+    cli("refine --budget 6 --launch")
+    assert 9 < len(records(out)) <= 15
     page = cli("report").out.strip()
     assert page == str(out / "report/index.html") and len(list(out.glob("report/figures/zones-*.png"))) == 1
     assert len(list(csv.reader((out / "report/tables/variance-sample.csv").open()))) == 2

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from helpers import lacking
-from made_up_runs import answered, blocks, ordered, prompted, run, three_sides, tuned
+from made_up_runs import answered, blocks, no_pictures, ordered, prompted, run, three_sides, tuned
 
 from icl_bench import processes
 from icl_bench.analysis.costs import Prices
@@ -52,8 +52,8 @@ def compiled(tables, folder):
     return done.stdout
 
 
-def test_break_even_tables_and_figures():
-    files = report_files(tuned() + prompted())
+def test_break_even_tables_and_figures(drawn_alone):
+    files = drawn_alone[1]
     assert table(files, "break-even") == [["d", "BERT fine-tuning", "32"]]
     [row] = table(files, "variance-d")
     assert row[:3] == ["BERT fine-tuning", "t5 prompting", "32"] and re.fullmatch(r"\d+ to \d+", row[3])
@@ -88,6 +88,7 @@ def test_awkward_curves_get_a_true_sentence_and_a_page(runs, words):
     )
 
 
+@no_pictures()
 def test_runs_that_differ_in_any_setting_are_never_averaged():
     runs = tuned(**{"method.lr": 1}) + tuned((0.1, 0.1, 0.1), **{"method.lr": 2}) + prompted() + prompted(test_size=5)
     first, second = sentences(runs)
@@ -150,20 +151,28 @@ def test_no_latex_table_is_taller_than_its_page(tmp_path):
     assert "Float too large" not in compiled([unshrunk, giant], tmp_path)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_several_processes_draw_the_same_files_as_one(monkeypatch, threads):
-    """Forked, or started anew where a fork would not be safe."""
+@pytest.fixture(scope="module")
+def drawn_alone():
     runs = tuned() + prompted() + ordered("pdo_u", [0.5], dataset="e")
-    alone, own, plain = report_files(runs), os.getpid(), drawing.figure.Figure
+    return runs, report_files(runs)
+
+
+def test_each_picture_goes_to_its_own_name(drawn_alone):
+    runs, files = drawn_alone
+    for name, block in blocks(runs)[0].items():
+        assert drawing._render(block)["png"] == files[f"figures/{name}.png"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_several_processes_draw_the_same_files_as_one(monkeypatch, drawn_alone, threads):
+    """Forked, or started anew where a fork would not be safe."""
+    (runs, alone), own, plain = drawn_alone, os.getpid(), drawing.figure.Figure
     monkeypatch.setattr(drawing, "FACETS_PER_PROCESS", 1)
     monkeypatch.setattr(drawing.joblib, "cpu_count", lambda: 2)
     monkeypatch.setattr(processes, "threading", SimpleNamespace(active_count=lambda: threads))
     elsewhere = SimpleNamespace(Figure=lambda size: None if os.getpid() == own else plain(size))
     monkeypatch.setattr(drawing, "figure", elsewhere)  # so this process can't be the one that draws
     assert report_files(runs) == alone
-    monkeypatch.undo()
-    for name, block in blocks(runs)[0].items():  # and each picture has gone to its own name
-        assert drawing._render(block)["png"] == alone[f"figures/{name}.png"]
 
 
 def test_an_empty_store_gets_a_message(cli, tmp_path):
@@ -171,6 +180,7 @@ def test_an_empty_store_gets_a_message(cli, tmp_path):
     assert cli("export", folder=tmp_path / "none").rows == [] and not (tmp_path / "none").exists()
 
 
+@no_pictures()
 def test_a_dataset_that_ran_in_two_wordings_has_a_headline_row_for_each():
     runs = ordered("pdo_u", [0.2], **{"prompt.template": "A"}) + ordered("pdo_u", [0.8], **{"prompt.template": "B"})
     rows = table(report_files(runs + ordered("pdo_u", [0.4], dataset="e")), "ordering-accuracy")
@@ -229,6 +239,7 @@ def test_icl_gets_a_shots_curve():
     assert [name for name in files if name.endswith(".png")] == ["figures/shots-d.png"]
 
 
+@no_pictures()
 def test_a_selection_that_keeps_every_ordering_says_so():
     keys = {"shots": 2, "method.orderings": 24}
     files = report_files(

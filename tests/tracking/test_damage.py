@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -78,11 +79,18 @@ def test_a_server_that_never_answers_holds_up_no_worker_and_is_tried_again(cli, 
                 assert b"experiments/search" in second.recv(1000)
 
 
-def test_two_overlapping_sweeps_compute_each_run_once(out, probe):
+def test_two_overlapping_sweeps_compute_each_run_once(cli, out, probe):
+    def release():
+        try:
+            wait_for(lambda: len(records(out)) == 2)
+        finally:
+            probe.release()
+
     first = probe.start("seed=range(3) method.hold=[0]")
     probe.holder(0)
-    second = probe.start("seed=range(1,5) method.hold=[0]")
-    wait_for(lambda: len(records(out)) == 2)
-    assert second.poll() is None and "Leaving 2 runs to another sweep" in (probe.folder / "command.log").read_text()
-    probe.release()
-    assert [first.wait(120), second.wait(120)] == [0, 0] and sorted(seed for seed, _ in probe.starts()) == [*range(5)]
+    with ThreadPoolExecutor() as pool:
+        released = pool.submit(release)
+        said = cli(probe.line("seed=range(1,5) method.hold=[0]")).err
+        assert {1, 2, 3, 4} <= {record["settings"]["seed"] for record in records(out)}  # so it waited for the first
+    assert released.exception() is None and "Leaving 2 runs to another sweep" in said
+    assert first.wait(120) == 0 and sorted(seed for seed, _ in probe.starts()) == [*range(5)]

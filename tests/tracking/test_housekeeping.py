@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from helpers import TESTS, records, tracked
+from made_up_runs import no_pictures
 
 import icl_bench
 from icl_bench.errors import InputError
@@ -21,6 +22,7 @@ from icl_bench.tracking.store import Store
 SWEEP = "run -m method=tfidf,majority train_size=10,20 seed=range(3)"
 
 
+@no_pictures()
 def counts(cli):
     """Of finished runs, by `status`, `export` and `report`."""
     page = Path(cli("report").out.strip()).read_text()
@@ -78,6 +80,7 @@ def test_a_moved_folder_keeps_its_artifacts_in_it_and_lost_ones_come_back(cli, o
         assert "predictions.csv" in {file.path for file in Store(moved).client.list_artifacts(run.info.run_id)}
 
 
+@no_pictures()
 def test_a_filtered_report_keeps_contenders_with_no_model_and_the_full_report(cli, out, tiny, tmp_path):
     cli(f"run -m model.name={tiny('gpt2')},{tiny('llama')} method=prompting,tfidf scoring=direct test_size=4")
     whole = (page := Path(cli("report").out.strip())).read_text()
@@ -101,11 +104,11 @@ def test_a_failed_repeat_that_was_to_save_weights_is_not_hidden(cli, out, tiny):
     assert "ZeroDivisionError" not in cli("status").out and len(list(out.glob("weights/*"))) == 1
 
 
-@pytest.mark.parametrize("value", [None, [None], ("gpt2", None)])
-def test_an_unset_variable_deletes_nothing(out, value):
+def test_an_unset_variable_deletes_nothing(out):
     icl_bench.run("method=majority", output_dir=out)
-    with pytest.raises(InputError, match="model is None"):
-        icl_bench.delete(out, model=value)
+    for value in (None, [None], ("gpt2", None)):
+        with pytest.raises(InputError, match="model is None"):
+            icl_bench.delete(out, model=value)
     assert len(records(out)) == 1 == len(icl_bench.delete(out, model="none"))
 
 

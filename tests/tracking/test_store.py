@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_each_once, records
+from helpers import assert_each_once, records, tracked
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,18 +81,19 @@ def test_runs_that_go_straight_into_sqlite_are_those_that_the_client_logs(
 ):
     cli(probe.line("seed=range(3) method.fail=[1]"), status=1)
     cli(f"run model.name={tiny('bert')} method=finetune train_size=12 test_size=4 method.validation_from=10")
-    by_client, direct = tmp_path / "client", tmp_path / "direct"
-    for folder, least in ((by_client, 99), (direct, 1)):
+    by_client, direct, interrupted = (tmp_path / name for name in ("client", "direct", "interrupted"))
+    for folder, name, value in ((by_client, "WRITABLE", ()), (direct, "log_run", None), (interrupted, "BULK", 3)):
         shutil.copytree(out, folder, ignore=shutil.ignore_patterns("mlflow.*", "artifacts"))
         shutil.copy(empty_store, folder)
-        monkeypatch.setattr(sync_module, "BULK_FROM", least)
-        if folder == direct:
-            with monkeypatch.context() as patch, pytest.raises(ServiceError):
-                patch.setattr(sqlite_runs, "write_files", lambda _, files: 1 / ("traceback.txt" not in files))
-                sync_module.sync(Store(folder))
-            monkeypatch.setattr(sync_module, "log_run", None)
-        assert (sync_module.sync(Store(folder)), sync_module.sync(Store(folder))) == (4, 0)
-    assert contents(direct) == contents(by_client)
+        with monkeypatch.context() as patch:
+            patch.setattr(sync_module, name, value)
+            if folder == interrupted:
+                with monkeypatch.context() as broken, pytest.raises(ServiceError):
+                    broken.setattr(sqlite_runs, "write_files", None)
+                    sync_module.sync(Store(folder))
+                assert [run.info.status for run in tracked(folder)] == ["RUNNING"] * 3
+            assert (sync_module.sync(Store(folder)), sync_module.sync(Store(folder))) == (4, 0)
+    assert contents(direct) == contents(by_client) == contents(interrupted)
     runs = Store(direct).runs()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", Store(by_client).uri)
     assert len(runs) == 4 and runs == Store(by_client).runs()
@@ -131,10 +132,10 @@ def test_an_older_store_is_backed_up_and_upgraded_and_a_failed_upgrade_changes_n
         assert "division by zero" in cli("run -m method=majority seed=2", folder=older).err
     assert dump(older / "mlflow.db") == before
     monkeypatch.setattr(sync_module, "log_run", None)
-    said = cli("run -m method=majority seed=range(22)", folder=older).err
+    said = cli("run -m method=majority seed=range(4)", folder=older).err
     [backup] = older.glob("*mlflow.db.*")
     assert backup.name in said and dump(backup) == before
-    assert_each_once(older, range(22))
+    assert_each_once(older, range(4))
 
 
 def test_a_store_that_is_newer_or_not_ours_is_left_alone_with_the_step_to_take(older, monkeypatch):
@@ -149,7 +150,7 @@ def test_a_store_that_is_newer_or_not_ours_is_left_alone_with_the_step_to_take(o
 
 
 def test_tables_that_the_sql_writer_has_not_met_are_left_to_the_client(cli, out, monkeypatch):
-    for name, value in {"WRITABLE": set(), "BULK_FROM": 1, "insert_runs": None}.items():
+    for name, value in {"WRITABLE": set(), "insert_runs": None}.items():
         monkeypatch.setattr(sync_module, name, value)
     cli("run -m method=majority seed=0,1")
     assert_each_once(out, range(2))

@@ -2,11 +2,15 @@
 
 import getpass
 import os
+import select
 import shlex
 import shutil
+import socket
+import socketserver
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -30,24 +34,51 @@ from icl_bench.tracking import sync as sync_module
 from icl_bench.tracking.store import Store
 
 
+@contextmanager
+def relayed(port, to):
+    """Only meanwhile does `port` lead to the server at `to`, which is slow to start again."""
+    ends = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", to)) as far, suppress(OSError):
+                ends.append(near := self.request)
+                while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
+                    (far if source is near else near).sendall(data)
+
+    class Server(socketserver.ThreadingTCPServer):
+        allow_reuse_address = True
+
+    with Server(("127.0.0.1", port), Relay) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+            for end in ends:
+                with suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+
+
 def test_a_server_that_goes_down_loses_nothing_and_alone_gives_the_same_report(
     cli, out, probe, tmp_path, empty_store, monkeypatch
 ):
     (home := tmp_path / "server").mkdir()
     shutil.copy(empty_store, home)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{(port := free_port())}")
-    line = "seed=range(4) train_size=10,20 method.hold=[2] hydra/launcher=local hydra.launcher.workers=1"
-    with mlflow_server(home, port):
-        command = probe.start(line.replace("10,20", "10"))
-        probe.holder(2)
-        assert len(cli("export").rows) == 2
-    probe.release()
-    assert command.wait(120) == 0 and "The results are safe" in (tmp_path / "command.log").read_text()
-    with mlflow_server(home, port):
-        cli(probe.line(line.replace("10,20", "10")))
-        assert_each_once(out, range(4))
-        cli("report")
-        cli("report", folder=tmp_path / "colleague")
+    line = "seed=range(4) train_size=10 method.hold=[2] hydra/launcher=local hydra.launcher.workers=1"
+    with mlflow_server(home, own := free_port()):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{(port := free_port())}")
+        with relayed(port, own):
+            command = probe.start(line)
+            probe.holder(2)
+            assert len(cli("export").rows) == 2
+        probe.release()
+        assert command.wait(120) == 0 and "The results are safe" in (tmp_path / "command.log").read_text()
+        with relayed(port, own):
+            cli(probe.line(line))
+            assert_each_once(out, range(4))
+            cli("report")
+            cli("report", folder=tmp_path / "colleague")
     assert len(probe.starts()) == 4 and len(list(home.glob("served/**/predictions.csv"))) == 4
     assert len(list(home.glob("served/**/index.html"))) == 1
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
@@ -59,6 +90,7 @@ def test_a_server_that_goes_down_loses_nothing_and_alone_gives_the_same_report(
 def test_a_sync_that_dies_half_way_is_completed_in_place(cli, out, probe, monkeypatch, few):
     monkeypatch.setattr(sync_module, "FEW", few)
     monkeypatch.setattr(store_module, "PAGE", 2)
+    monkeypatch.setattr(sync_module, "WRITABLE", ())
     with monkeypatch.context() as patch:
         patch.setattr(new_runs, "write_files", lambda *args: 1 / 0)
         cli(probe.line("seed=range(5)"))
