@@ -188,7 +188,7 @@ hydra:
     params: {dataset: sample, split: stratified, test_size: 20}
     grids:
       prompt: {model: gpt2, model.name: %s, method: prompting, scoring: direct, seed: 0}
-      trained: {method: tfidf, method.c: 3, train_size: "8,32", seed: "0,1"}
+      trained: {method: tfidf, method.c: 3, train_size: "2,128", seed: "0,1"}
 """
 
 
