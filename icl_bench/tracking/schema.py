@@ -2,7 +2,9 @@
 
 import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -14,8 +16,15 @@ def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
+@contextmanager
+def connected(database: Path) -> Iterator[sqlite3.Connection]:
+    """It commits at the end, unless something was raised."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        yield connection
+
+
 def revision(database: Path) -> str:
-    with closing(sqlite3.connect(database, timeout=60)) as connection:
+    with connected(database) as connection:
         return connection.execute("SELECT version_num FROM alembic_version").fetchone()[0]
 
 
@@ -29,7 +38,15 @@ def has_other_schema(uri: str) -> bool:
     if uri.startswith("sqlite") and not Path(unquote(sqlalchemy.make_url(uri).database or "")).is_file():
         return False
     found = utils._get_schema_version(sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool))
-    return found not in (None, utils._get_latest_schema_revision())
+    return found not in (None, _latest_revision())
+
+
+@cache
+def _latest_revision() -> str:
+    """MLflow loads all its migrations each time that it is asked."""
+    from mlflow.store.db import utils
+
+    return utils._get_latest_schema_revision()
 
 
 def upgrade(database: Path) -> None:
@@ -57,5 +74,5 @@ def upgrade(database: Path) -> None:
 def _copy(source: Path, target: Path) -> None:
     """In one transaction, so that a kill changes nothing, and MLflow's UI can stay open on either file."""
     target.touch(source.stat().st_mode)
-    with closing(sqlite3.connect(source, timeout=60)) as old, closing(sqlite3.connect(target)) as new:
+    with connected(source) as old, connected(target) as new:
         old.backup(new)

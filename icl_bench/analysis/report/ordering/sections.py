@@ -6,10 +6,15 @@ import numpy as np
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.ordering_comparisons import OrderingComparison, by_setting, method_rank, ordering_comparisons
 from icl_bench.analysis.report.blocks import Block, Table, Text, best_cells
-from icl_bench.analysis.report.ordering_plots import method_styles, ordering_figures
-from icl_bench.analysis.report.ordering_shots import mean_by_shots
+from icl_bench.analysis.report.ordering.comparisons import (
+    OrderingComparison,
+    by_setting,
+    method_rank,
+    ordering_comparisons,
+)
+from icl_bench.analysis.report.ordering.plots import method_styles, ordering_figures
+from icl_bench.analysis.report.ordering.shots import mean_by_shots
 from icl_bench.analysis.sentences import p_text
 from icl_bench.analysis.statistics.differences import ALPHA, holm
 from icl_bench.terminal import count
@@ -21,15 +26,15 @@ TITLES = {"accuracy": "Accuracy", "ece": "Expected calibration error"}
 def ordering_sections(runs: Sequence[Run]) -> dict[str, list[Block]]:
     every = ordering_comparisons(runs)
     kinds = grouped(every, lambda comparison: comparison.example.params.get("method.candidates") == "sets")
-    sections = {}
+    sections, style = {}, method_styles(_methods(every))
     for sets, found in sorted(kinds.items()):
         name = "selection" if sets else "ordering"
         blocks: list[Block] = [Text(_unselective(found)), *(_averages(name, found, metric) for metric in TITLES)]
         tests = [(at, method, test.p) for at, item in enumerate(found) for method, test in item.tests.items()]
         adjusted = dict(zip(((at, method) for at, method, _ in tests), holm([p for *_, p in tests]), strict=True))
         shown = [{method for method in item.tests if adjusted[at, method] < ALPHA} for at, item in enumerate(found)]
-        blocks += [*ordering_figures(name, found, shown, _methods(every)), _differences(name, found, adjusted)]
-        blocks += mean_by_shots(name, found, method_styles(_methods(every)))
+        blocks += [*ordering_figures(name, found, shown, style), _differences(name, found, adjusted)]
+        blocks += mean_by_shots(name, found, style)
         blocks += [_by_dataset(name, found, metric) for metric in TITLES]
         sections["Choosing examples" if sets else "Choosing an order"] = blocks
     return sections
