@@ -20,7 +20,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.files import drafting
 from icl_bench.methods.estimators import PIPELINE, Estimator
-from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved, loaded
+from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved
 from icl_bench.methods.fitting import load_fitted
 from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.sweep.planning.corpora import Corpora
@@ -30,7 +30,7 @@ from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 
 CHECKED_ROWS, TOLERANCE = 32, 0.02
-"""A plugin that is fitted again must give its record's probabilities for so many test rows, to within that."""
+"""A plugin's run must, when it is loaded, give its record's probabilities for so many test rows, to within that."""
 
 
 def load(source: Path | str, output_dir: Path, keep_cache: bool = True) -> Classifier:
@@ -109,23 +109,27 @@ class SavedRun:
 
     @cached_property
     def _fitted(self) -> tuple[Fitted, Saved]:
-        spec, details, context = self._spec, self._record["details"], self._spec.context()
-        task = cache(lambda: spec.task(Corpora(), context.model_cache))
+        spec, context = self._spec, self._spec.context()
+        files = {WEIGHTS: self._weights.read_bytes()} if self._weights.exists() else {}
         saved = Saved(
-            details["state"], context, {WEIGHTS: self._weights.read_bytes()} if self._weights.exists() else {}, task
+            self._record["details"]["state"], context, files, partial(spec.task, Corpora(), context.model_cache)
         )
         fitted = _restored(spec, saved)
-        if is_plugin(spec.method) and task.cache_info().currsize and (probs := details["probs"]):
-            found, then = (
-                fitted.predict(task().texts(task().test[:CHECKED_ROWS])).probs,
-                np.array(probs[0][:CHECKED_ROWS]),
-            )
-            if found is None or found.shape != then.shape or not np.allclose(found, then, atol=TOLERANCE):
-                raise InputError(
-                    f"Fitted again, method={spec.names['method']} does not answer as run {self._record['id']} did. If "
-                    "its code has changed, repeat the run's command. If it draws at random, seed it from `task.random`."
-                )
+        if is_plugin(spec.method):
+            self._check(fitted, saved)
         return fitted, saved
+
+    def _check(self, fitted: Fitted, saved: Saved) -> None:
+        try:
+            task, then = saved.task(), np.array((self._record["details"]["probs"] or [[]])[0][:CHECKED_ROWS])
+        except InputError:  # its data has gone, and it needs none
+            return
+        found = fitted.predict(task.texts(task.test[:CHECKED_ROWS])).probs if len(then) else then
+        if found is None or found.shape != then.shape or not np.allclose(found, then, atol=TOLERANCE):
+            raise InputError(
+                f"Loaded again, the method does not answer as {self.about['method']} did. If its code has changed, "
+                "repeat the run's command. If it draws at random, seed it from `task.random`."
+            )
 
 
 def from_logits(logits: Callable[[Sequence[Text]], np.ndarray]) -> Apply:
@@ -141,10 +145,10 @@ def _restored(spec: RunSpec, saved: Saved) -> Fitted:
 
 def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
     """A generated answer has no probabilities, so it gets those of scoring its prompt, if the model can."""
-    (method, context), scoring = fitted.made_by, None
+    context, scoring = saved.context, None
     if context.setup.scoring == "generate" and context.model and Capability.SCORE in context.model.capabilities:
         direct = replace(context, setup=replace(context.setup, scoring="direct"))
-        scoring = cache(lambda: loaded(method, replace(saved, context=direct)))
+        scoring = cache(lambda: fitted.origin.load(replace(saved, context=direct)))
 
     def apply(texts: Sequence[Text]) -> Predictions:
         found = fitted.predict(texts)

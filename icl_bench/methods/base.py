@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,16 +14,31 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError
-from icl_bench.methods import pickling
 from icl_bench.methods.asked_wordings import Asked
-from icl_bench.methods.estimators import PIPELINE, Estimator, as_fitted
-from icl_bench.methods.fitted import PICKLE, Fitted, Saved
+from icl_bench.methods.estimators import as_fitted
+from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.identity import Component, declared_values
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work
 
 DEFAULT_SHOTS = 8
 ROLES = ("general", "specialised", "combined", "baseline", "none")
+
+
+class Inputs(NamedTuple):
+    """What a method is bound to."""
+
+    model: Model | None
+    dataset: Dataset
+    corpus: Corpus
+    memo: Path  # a folder for the digests of model folders
+
+    def pinned(self, model: LocalModel, key: str) -> LocalModel:
+        """A further model that the method's `key` names, at its present revision."""
+        try:
+            return model.resolve(self.memo)
+        except OSError as error:
+            raise InputError(f"method.{key}: {error}") from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +62,8 @@ class Method(Component):
     study: ClassVar[str] = "break-even"  # or "ordering"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order", "init", "batches")
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        """Fill in the keys that follow from the model, the data or the hub. `memo` is for `LocalModel.resolve`."""
+    def bind(self, given: Inputs) -> Self:
+        """Fill in the keys that follow from the model, the data or the hub."""
         return self
 
     def resolve_defaults(self, setup: Setup) -> Setup:
@@ -74,7 +89,7 @@ class Method(Component):
                 raise InputError(f"{shots} the {rows:,} training rows.")
             raise Incompatible(f"{shots} train_size={task.size}.")
 
-    def work(self, task: Task, model: Model | None) -> Iterable[Work] | None:
+    def work(self, task: Task) -> Iterable[Work] | None:
         """What a run will compute, for the bill. With None, its finished runs are timed instead."""
         return None
 
@@ -86,11 +101,7 @@ class Method(Component):
         raise NotImplementedError
 
     def load(self, saved: Saved) -> Fitted:
-        """What `fit` gave, from its `state` and its `files`. Of a run that kept no files, it is fitted again."""
-        if PIPELINE in saved.files:
-            return Estimator.read(saved.files[PIPELINE], range(len(saved.context.template.label_words)))
-        if PICKLE in saved.files:
-            return pickling.loads(saved.files[PICKLE], saved.context.model_cache)
+        """What `fit` gave, from its `state` and its own `files`. By default it is fitted again."""
         return as_fitted(self.fit(task := saved.task()), task)
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> "tuple[Method, Task]":

@@ -5,20 +5,17 @@ import re
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
-from icl_bench.engine.models.types import Model
+from icl_bench.data.corpus import Text
 from icl_bench.errors import require_at_least
-from icl_bench.methods.base import Method, without_prompt
+from icl_bench.methods.base import Inputs, Method, without_prompt
 from icl_bench.methods.estimators import PIPELINE, Estimator, in_skops
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, trained_on
-from icl_bench.methods.identity import derived
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.work import Seconds, Work
@@ -76,8 +73,8 @@ class WordCounts(Estimator):
 class Baseline(Method):
     """Learns from the labelled rows, with no pretrained model. A subclass gives `fit`."""
 
-    role: ClassVar[str] = "specialised"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels")
+    role = "specialised"
+    sources = ("split", "labels")
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return without_prompt(setup)
@@ -90,13 +87,13 @@ class Baseline(Method):
 class Majority(Baseline):
     """The labelled rows' most frequent class, with their proportions as its probabilities."""
 
-    id_name: ClassVar[str] = "majority"
-    role: ClassVar[str] = "baseline"
+    id_name = "majority"
+    role = "baseline"
 
     def fit(self, task: Task) -> Fitted:
         return ClassShares.of(task)
 
-    def work(self, task: Task, model: Model | None) -> list[Work]:
+    def work(self, task: Task) -> list[Work]:
         return []
 
 
@@ -106,10 +103,10 @@ class Tfidf(Baseline, Searchable):
 
     ngrams: int = 2
     c: float = 10.0
-    unspaced: bool = derived(False)
+    unspaced: bool = field(default=False, metadata={"derived": True, "neutral": True})  # but see `id_version`
 
-    id_name: ClassVar[str] = "tfidf"
-    id_keys: ClassVar[tuple[str, ...]] = ("ngrams", "c")
+    id_name = "tfidf"
+    id_keys = ("ngrams", "c")
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", ngrams=1, c=1e-9)
@@ -119,16 +116,13 @@ class Tfidf(Baseline, Searchable):
         """Version 1 took a whole clause of a script without spaces for one word."""
         return 2 if self.unspaced else 1
 
-    def identity(self, setup: Setup) -> dict[str, Any]:
-        return super().identity(setup) | {"unspaced": None}
-
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        sample = [" ".join(text) for text in corpus.texts[:: 1 + len(corpus.texts) // 2000]]
+    def bind(self, given: Inputs) -> Self:
+        sample = [" ".join(text) for text in given.corpus.texts[:: 1 + len(given.corpus.texts) // 2000]]
         return replace(
             self, unspaced=sum(bool(re.search(f"[{UNSPACED}]{{3}}", text)) for text in sample) > 0.05 * len(sample)
         )
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
+    def work(self, task: Task) -> Iterator[Work]:
         yield Seconds(COUNTING_SECONDS * task.size)
 
     def fit(self, task: Task) -> Fitted:

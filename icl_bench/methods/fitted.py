@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,11 @@ class Saved:
         return self.files[WEIGHTS]
 
 
+class Origin(NamedTuple):
+    context: Context
+    load: Callable[[Saved], "Fitted"]
+
+
 @dataclass(kw_only=True, eq=False)
 class Fitted:
     """A subclass is a dataclass that gives `predict`. Its `state` and its `files` are all that `Method.load` needs."""
@@ -73,7 +78,7 @@ class Fitted:
     state: dict[str, Any] = field(default_factory=dict)  # JSON data, which the run's record holds too
     account: Account = field(default_factory=Account, repr=False)
     runners_up: Sequence["Fitted"] = ()  # further kept prompts, best first; a run's scores are the mean over all
-    made_by: tuple[Any, Context] = field(init=False, repr=False)  # set by `fit_method` and `load_fitted`
+    origin: Origin = field(init=False, repr=False)  # set by `fit_method` and `load_fitted`
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         """A text's answer must not depend on the other texts."""
@@ -81,7 +86,7 @@ class Fitted:
 
     def files(self) -> dict[str, bytes]:
         """What it has learnt beside `state`, by file name. By default a pickle of its own fields."""
-        return {PICKLE: pickling.dumps(self, without=vars(Fitted()).keys() | {"made_by"})}
+        return {PICKLE: pickling.dumps(self, without=vars(Fitted()).keys() | {"origin"})}
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         """Fill `folder`, and return entries for its classifier.json.
@@ -94,14 +99,7 @@ class Fitted:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As it is saved, and so with no pretrained weights and no test row."""
-        method, context = self.made_by
-        return loaded, (method, Saved(self.state, context, self.files()))
-
-
-def loaded(method: Any, saved: Saved) -> Fitted:
-    fitted = method.load(saved)
-    fitted.state, fitted.made_by = fitted.state | saved.state, (method, saved.context)
-    return fitted
+        return self.origin.load, (Saved(self.state, self.origin.context, self.files()),)
 
 
 def trained_on(task: Task, start: float, earlier: float = 0.0) -> Account:

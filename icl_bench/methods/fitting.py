@@ -2,14 +2,16 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
+from icl_bench.methods import pickling
 from icl_bench.methods.base import Method
-from icl_bench.methods.estimators import as_fitted
+from icl_bench.methods.estimators import PIPELINE, Estimator, as_fitted
 from icl_bench.methods.evaluation import evaluate
-from icl_bench.methods.fitted import Fitted, Saved, loaded, trained_on
+from icl_bench.methods.fitted import PICKLE, Fitted, Origin, Saved, trained_on
 from icl_bench.methods.search import FOLDS, Searchable, settings_of, validation_tasks
 from icl_bench.methods.task import Task
 from icl_bench.methods.work import Work
@@ -37,25 +39,32 @@ def fit_method(method: Method, task: Task) -> Fitted:
 
 
 def load_fitted(method: Method, saved: Saved) -> Fitted:
-    """With the settings that its search chose."""
-    return loaded(replace(method, **saved.state.get("chosen", {})) if isinstance(method, Searchable) else method, saved)
+    """From one of the two files that need no method, or else by the method, with the settings that its search chose."""
+    if PICKLE in saved.files:
+        fitted = pickling.loads(saved.files[PICKLE], saved.context.model_cache)
+    elif PIPELINE in saved.files:
+        fitted = Estimator.read(saved.files[PIPELINE], range(len(saved.context.template.label_words)))
+    else:
+        fitted = replace(method, **saved.state.get("chosen", {}) if isinstance(method, Searchable) else {}).load(saved)
+    fitted.state, fitted.origin = fitted.state | saved.state, Origin(saved.context, partial(load_fitted, method))
+    return fitted
 
 
 def work_of(method: Method, task: Task) -> list[Work] | None:
     """All that a run will compute, or None if the method does not say."""
-    if (own := method.work(task, task.context.model)) is None:
+    if (own := method.work(task)) is None:
         return None
     work = list(own)
     if (tried := settings_of(method, task)) and task.size >= FOLDS:
         for settings, fold in product(tried, validation_tasks(task)):
-            work += replace(method, **settings).work(fold, task.context.model) or ()
+            work += replace(method, **settings).work(fold) or ()
     return work
 
 
 def _fitted(method: Method, task: Task) -> Fitted:
     """One that gives no account of itself has read all of its labelled rows."""
     start, fitted = time.perf_counter(), as_fitted(method.fit(task), task)
-    fitted.made_by = method, task.context
+    fitted.origin = Origin(task.context, partial(load_fitted, method))
     if "labels_used" not in fitted.account.metrics:
         whole = trained_on(task if task.setup.train_size else task.with_rows(task.test[:0], task.test), start)
         fitted.account.examples |= whole.examples

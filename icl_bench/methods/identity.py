@@ -49,6 +49,16 @@ class Component:
         return 1
 
 
+@dataclass(frozen=True, kw_only=True)
+class Part(Component):
+    """A piece of a method that comes from a config of its own, such as a retriever."""
+
+    def identity(self) -> dict[str, Any]:
+        """Its name and the keys that can change a result, as keys of its method."""
+        keys = {f"{self.group}.{key}": value for key, value in declared_values(self).items()}
+        return {self.group: declared_name(type(self))} | keys
+
+
 def part_types(cls: Any) -> dict[str, type[Component]]:
     """The keys that hold a part or another method, with what each must be."""
     return {key.name: key.type for key in fields(cls) if isclass(key.type) and issubclass(key.type, Component)}
@@ -65,8 +75,13 @@ def derived(default: Any) -> Any:
     return field(default=default, metadata={"derived": True})
 
 
-def derived_keys(component: Component) -> list[str]:
-    return [key.name for key in fields(component) if key.metadata.get("derived")]
+def neutral(default: Any) -> Any:
+    """A key that can't change a result, and so is no part of an id."""
+    return field(default=default, metadata={"neutral": True})
+
+
+def marked_keys(component: Component, *marks: str) -> list[str]:
+    return [key.name for key in fields(component) if key.metadata.keys() & marks]
 
 
 def declared_name(cls: type) -> str:
@@ -76,12 +91,12 @@ def declared_name(cls: type) -> str:
 
 
 def declared_values(method: Any) -> dict[str, Any]:
-    """A method's keys, without those that were added later and sit at their default."""
-    defaults = _later_defaults(type(method))
+    """A method's keys, without the neutral ones, and those that were added later and sit at their default."""
+    defaults, left_out = _later_defaults(type(method)), marked_keys(method, "neutral")
     return {
         key: "null" if value is None and key in defaults else value  # as an id leaves None out
         for key, value in asdict(method).items()
-        if key not in defaults or value != defaults[key]
+        if (key not in defaults or value != defaults[key]) and key not in left_out
     }
 
 

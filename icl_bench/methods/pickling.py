@@ -23,7 +23,7 @@ NO_TEXTS: dict[str, Any] = {"texts": None, "ids": (), "groups": None, "notes": [
 
 def dumps(fitted: Any, without: Container[str]) -> bytes:
     """A function often holds its whole task. That keeps no text, or the labelled ones if the answers need them."""
-    context, own = fitted.made_by[1], {key: value for key, value in vars(fitted).items() if key not in without}
+    context, own = fitted.origin.context, {key: value for key, value in vars(fitted).items() if key not in without}
     example = [("An example.",) * len(context.columns)]
     expected = fitted.predict(example)
     for with_texts in (False, True):
@@ -34,7 +34,7 @@ def dumps(fitted: Any, without: Container[str]) -> bytes:
             if found.labels == expected.labels and (found.probs is None or np.allclose(found.probs, expected.probs)):
                 return file.getvalue()
     raise InputError(
-        f"What {type(fitted.made_by[0]).__name__}.fit returned can't be saved: it does not pickle, or its copy "
+        "What `fit` returned can't be saved: it does not pickle, or its copy "
         "answers otherwise. Let it hold no open file and no corpus, or give it `files` and `load` (docs/extending.md)."
     )
 

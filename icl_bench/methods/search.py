@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.base import Method, Traits
-from icl_bench.methods.identity import derived_keys
+from icl_bench.methods.identity import marked_keys
 from icl_bench.methods.task import Context, Task
 
 FOLDS, HOLD_OUT_FROM, HELD_OUT_PARTS = 3, 200, 5
@@ -32,11 +32,8 @@ class Searchable(Method):
 
     def settings_to_try(self) -> list[dict[str, Any]]:
         """Every combination, with each value checked as its key is."""
-        types: dict[str, Any] = {
-            key.name: key.type
-            for key in fields(self)
-            if key.name not in ("search", "save", "group_size", *derived_keys(self))
-        }
+        fixed = ("search", *marked_keys(self, "derived", "neutral"))
+        types: dict[str, Any] = {key.name: key.type for key in fields(self) if key.name not in fixed}
         values = {}
         for key, given in (self.search or {}).items():
             if key not in types or not given:

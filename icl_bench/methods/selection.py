@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from icl_bench.data.sampling import stream
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import DEFAULT_SHOTS, Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted
@@ -45,9 +44,9 @@ class Selection(Prompted):
     prior: tuple[float, ...] | None = None
     racing: bool = False
 
-    id_keys: ClassVar[tuple[str, ...]] = ("candidates", "orderings", "top", "prior")
-    study: ClassVar[str] = "ordering"
-    role: ClassVar[str] = "none"
+    id_keys = ("candidates", "orderings", "top", "prior")
+    study = "ordering"
+    role = "none"
     reads_dev: ClassVar[bool] = True
     ignores: ClassVar[tuple[str, ...]] = ("prior",)
     can_race: ClassVar[bool] = True  # False where `choose` needs every candidate's loss
@@ -140,7 +139,7 @@ class Selection(Prompted):
         account.candidates, others = table, [FittedPrompt(task.context, state=state) for state in states[1:]]
         return FittedPrompt(task.context, state=states[0], account=account, runners_up=others)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
+    def work(self, task: Task) -> Iterator[Work]:
         """Which candidates a criterion keeps is not known, so a random draw stands in."""
         shots, dev = task.setup.shots or 0, some_dev(task)
         number = min(self.orderings, math.perm(shots) if self.candidates == "orderings" else self.orderings)
@@ -148,7 +147,7 @@ class Selection(Prompted):
         rounds = self.rounds(number, len(dev)) if self.reads_dev else [(number, 0)]
         kept, drawn = number if "top" in self.ignores else self.top, repr(self._drawn(task.setup))
         for alive, rows in [*((alive, dev[:seen]) for alive, seen in rounds), (kept, task.test)]:
-            one = prompting(task, model, rows, shots=shots)
+            one = prompting(task, rows, shots=shots)
             yield from (replace(one, key=(drawn, at, one.key)) for at in ranked[:alive])
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:

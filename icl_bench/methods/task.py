@@ -12,6 +12,7 @@ from icl_bench.data.sampling import Sampling, Split, SplitName, draw, split_rows
 from icl_bench.data.templates import Example, Template
 from icl_bench.data.wordings import Style
 from icl_bench.engine.model_cache import ModelCache
+from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import require_at_least
 
@@ -78,6 +79,12 @@ class Context:
     columns: Sequence[str] = ("text",)
 
     @property
+    def local(self) -> LocalModel:
+        """The model, of a method whose `needs` admit only one that runs here."""
+        assert isinstance(self.model, LocalModel)
+        return self.model
+
+    @property
     def chat(self) -> bool:
         return self.model is not None and uses_chat(self.model, self.setup)
 
@@ -97,6 +104,10 @@ class Task:
     @property
     def setup(self) -> Setup:
         return self.context.setup
+
+    @property
+    def model(self) -> Model | None:
+        return self.context.model
 
     @property
     def template(self) -> Template:

@@ -76,7 +76,6 @@ def embedding(task: Task, model: Model | None, rows: np.ndarray) -> Reading:
 
 def prompting(
     task: Task,
-    model: Model | None,
     rows: np.ndarray,
     *,
     template: Template | None = None,
@@ -91,7 +90,7 @@ def prompting(
 
     Of shots that are not `shared`, a decoder computes `own_shots` for each row, where prompts begin alike.
     """
-    template, text = template or task.template, text_tokens(model, task.corpus)
+    template, text = template or task.template, text_tokens(model := task.model, task.corpus)
     opening, frame, word = template_tokens(model, template, len(task.corpus.texts[0]))
     shot = (shot_tokens or text) + frame + word + 2
     prefix, query = opening + shots * shot, text + frame

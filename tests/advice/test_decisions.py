@@ -10,7 +10,7 @@ from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import Contender, learning_sizes
 from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.decision.review import review_blocks
-from icl_bench.advice.decision.verdict import Gain, cheaper_than, decision
+from icl_bench.advice.decision.verdict import Gain, cheaper_than, decision, prices_of
 from icl_bench.advice.labelling.next_rows import uncertain, varied
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.statistics.held_out import pooled_difference
@@ -196,4 +196,4 @@ def test_the_margin_is_that_of_the_rows_or_of_the_folds_whichever_is_larger():
 
 
 def test_tokens_are_free_unless_priced():
-    assert Prices(0.2, 1000, 1).million_tokens == 0
+    assert prices_of(0.2, 1000, 1, None, api=False).million_tokens == 0

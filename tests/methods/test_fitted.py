@@ -180,6 +180,6 @@ def test_the_manual_shows_the_whole_contract_on_one_screen():
     page = (TESTS.parent / "docs/extending.md").read_text()
     shown = page.partition("## The contract")[2].split("```")[1]
     members = {name for cls in (Method, Fitted) for name in [*dir(cls), *(key.name for key in fields(cls))]}
-    members = {name for name in members if name[0] != "_"} - {"group", "made_by"} | {"id_name"}
+    members = {name for name in members if name[0] != "_"} - {"group", "origin"} | {"id_name"}
     assert set(re.findall(r"^    (?:def )?(\w+)", shown, re.M)) == members and len(shown.splitlines()) <= 40
     assert (PLUGINS / "most_confident.py").read_text() in page

@@ -22,6 +22,7 @@ from icl_bench.data.sampling import Split
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.methods.base import Inputs
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.icl import Icl
@@ -172,7 +173,7 @@ def voted(cosines, number, neighbours):
 
 def chosen_by(method, task, with_model):
     task = with_model(task)
-    method = method.bind(None, None, None, None)
+    method = method.bind(Inputs(None, None, None, None))
     return [rows.tolist() for rows in method.shots(task, method._asking(task), task.setup.shots)], evaluate(
         fit_method(method, task), task
     )

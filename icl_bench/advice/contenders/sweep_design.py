@@ -253,7 +253,7 @@ def first_wording(dataset: FileDataset) -> str:
 
 
 def _model(config: str, name: str | None) -> tuple[str, Settings]:
-    named = {"model.name": name} | ({} if config == "openai" else {"model.chat": "auto"}) if name else {}
+    named = {"model.name": name, "model.chat": "auto"} if name else {}
     return PurePath(name).name if name else TITLES.get(config, config), {"model": config} | named
 
 
@@ -263,11 +263,3 @@ def _dataset(dataset: FileDataset) -> Settings:
     known = {"_target_", *(key.name for key in fields(FileDataset))}
     own |= {"_target_": target_of(dataset)} if isinstance(dataset, AmendedFile) else {}
     return {f"{'+' * (key not in known)}dataset.{key}": value for key, value in own.items()}
-
-
-def model_overrides(config: str, name: str | None) -> list[str]:
-    return as_overrides(_model(config, name)[1])
-
-
-def dataset_overrides(dataset: FileDataset) -> list[str]:
-    return as_overrides(_dataset(dataset))

@@ -218,12 +218,6 @@ def _left_out(trials: Sequence[Trial]) -> Iterator[str]:
     yield from (f"Could not test {'; '.join(titles)}: {cause}" for cause, titles in causes.items())
 
 
-def total_cost(curve: Curve, size: int, prices: Prices) -> tuple[float, float]:
-    """What the labels cost, and what training and all predictions cost."""
-    cost = cost_of(curve, size, prices)
-    return curve.mean(size, "labels_used") * prices.label, cost.training + cost.prediction if cost else 0.0
-
-
 def _running_costs(trials: Sequence[Trial], prices: Prices) -> Iterator[str]:
     costs: dict[str, float] = {}
     for trial in (trial for trial in trials if trial.contender.side != "baseline"):

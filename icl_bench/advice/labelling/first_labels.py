@@ -21,7 +21,6 @@ from icl_bench.advice.contenders.sweep_design import (
     why_no_prompt,
 )
 from icl_bench.advice.contenders.trials import LOADING
-from icl_bench.advice.labelling.class_list import declared_classes
 from icl_bench.advice.labelling.next_rows import embedded, varied
 from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.labelling.unlabelled import Unlabelled
@@ -39,7 +38,7 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.asked_wordings import Asked, why_too_long
-from icl_bench.methods.base import require_needs
+from icl_bench.methods.base import Inputs, require_needs
 from icl_bench.methods.combined.teacher_pool import taught
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.prompter import Prompter
@@ -57,13 +56,6 @@ RESERVE, ROW_SECONDS = 5.0, 1e-4
 """For saving the model, and for writing a row."""
 EMBEDDING_SHARE = 0.7
 """Of the time, at most. The encoder comes first, as it answers many times as many rows a second as a prompt."""
-
-
-def first_labels(dataset: FileDataset, rows: Unlabelled, choices: Choices, clock: Clock, output_dir: Path) -> list[str]:
-    """The lines of `first_advice`."""
-    declared = declared_classes(dataset, choices.classes)
-    advice = first_advice(Labelling.of(dataset, rows, declared, output_dir), declared, choices, clock)
-    return [advice.decision, *advice.explanation]
 
 
 def first_advice(labelling: Labelling, declared: Sequence[Description], choices: Choices, clock: Clock) -> Advice:
@@ -184,7 +176,7 @@ class _Guesser:
         labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
         corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
         wording, memo = first_wording(self._dataset), self._models.cache / "folders"
-        require_needs(method := bundled_method(name).bind(model, self._dataset, corpus, memo), name, model)
+        require_needs(method := bundled_method(name).bind(Inputs(model, self._dataset, corpus, memo)), name, model)
         if isinstance(method, LinearProbe):
             entries = by_class(self._dataset.descriptions, self._classes)
             meanings = (": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries)

@@ -1,4 +1,4 @@
-"""ReadOptions the labels that were typed into a `to-label` file, however a spreadsheet has saved it."""
+"""Reading the labels that were typed into a `to-label` file, however a spreadsheet has saved it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

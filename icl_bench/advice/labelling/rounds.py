@@ -57,12 +57,6 @@ class Labelling:
             if not declared or f"no column {dataset.label!r}" not in str(error):
                 hint = " If it has no labels yet, name the classes with --classes."
                 raise InputError(f"{error}{hint * ('no column' in str(error))}") from error
-        return cls.of(dataset, rows, declared, output_dir)
-
-    @classmethod
-    def of(
-        cls, dataset: FileDataset, rows: Unlabelled, declared: Sequence[Description], output_dir: Path
-    ) -> "Labelling":
         found = cls(dataset, output_dir, rows)
         if not rows.has_label_column:
             found.notes.append(f"{rows.table.path.name} has no column {dataset.label!r}, so it has no labels itself.")

@@ -3,23 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.corpus import Text
 from icl_bench.data.sampling import Split
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Method, Traits, require_needs, with_optional_labels
+from icl_bench.methods.base import Inputs, Method, Traits, require_needs, with_optional_labels
 from icl_bench.methods.combined.teacher_pool import pool_of, taught, with_unlabelled
 from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, totals
 from icl_bench.methods.fitting import fit_method, load_fitted, work_of
-from icl_bench.methods.helper_model import pinned
 from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.prompting.prompter import Prompter
@@ -62,9 +59,9 @@ class Distill(Prompted):
     student_kind: str | None = None  # filled in from its model
     unlabelled: str | None = derived(None)  # a hash of the file's rows that have no label
 
-    id_name: ClassVar[str] = "distill"
-    role: ClassVar[str] = "combined"
-    sources: ClassVar[tuple[str, ...]] = Method.sources
+    id_name = "distill"
+    role = "combined"
+    sources = Method.sources
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", pool_size=1, teacher_train_size=1)
@@ -80,22 +77,21 @@ class Distill(Prompted):
     def id_version(self) -> int:
         return self.teacher.id_version + self.student.id_version - 1
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        keys: dict[str, Any] = {"teacher": self.teacher.bind(model, dataset, corpus, memo)}
-        keys["scores"] = not model or bool(model.capabilities & {Capability.SCORE, Capability.ENTAIL})
-        keys["unlabelled"] = None if (whole := with_unlabelled(corpus)) is corpus else whole.digest
+    def bind(self, given: Inputs) -> Self:
+        keys: dict[str, Any] = {"teacher": self.teacher.bind(given)}
+        keys["scores"] = not given.model or bool(given.model.capabilities & {Capability.SCORE, Capability.ENTAIL})
+        keys["unlabelled"] = None if (whole := with_unlabelled(given.corpus)) is given.corpus else whole.digest
         if own := self._student_model:
-            require_needs(self.student, "distill's student", own := pinned(own, "student_model", memo))
+            require_needs(self.student, "distill's student", own := given.pinned(own, "student_model"))
             keys |= {"student_model": own.name, "student_revision": own.revision, "student_kind": own.kind}
-        return replace(self, student=self.student.bind(own, dataset, corpus, memo), **keys)
+        return replace(self, student=self.student.bind(given._replace(model=own)), **keys)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         """By default the teacher is calibrated, on the texts that it labels."""
         labels = with_optional_labels(setup)
         wanted = replace(setup, train_size="full", prompt=setup.prompt or ("question" if self.scores else None))
-        own = self.teacher.resolve_defaults(
-            replace(wanted, scoring=setup.scoring or ("batch" if self.scores else None))
-        )
+        scoring = setup.scoring or ("batch" if self.scores else None)
+        own = self.teacher.resolve_defaults(replace(wanted, scoring=scoring))
         return replace(own, train_size=labels.train_size, sampling=labels.sampling)
 
     def identity(self, setup: Setup) -> dict[str, Any]:
@@ -168,7 +164,7 @@ class Distill(Prompted):
         student = load_fitted(self.student, Saved(saved.state["student"], context, saved.files, task))
         return Distilled(student, self._student_model)
 
-    def work(self, task: Task, model: Model | None) -> list[Work] | None:
+    def work(self, task: Task) -> list[Work] | None:
         stage = self._teacher_task(task)
         rows = np.setdiff1d(stage.test, task.labelled)
         learning = self._student_task(task, {"rows": rows, "labels": np.arange(len(rows)) % len(task.corpus.classes)})
@@ -200,12 +196,8 @@ class Distill(Prompted):
         )
 
     def _student_context(self, context: Context) -> Context:
-        return replace(
-            context,
-            model=self._student_model,
-            setup=self._student_setup(context.setup),
-            model_cache=context.model_cache.beside,
-        )
+        setup, models = self._student_setup(context.setup), context.model_cache.beside
+        return replace(context, model=self._student_model, setup=setup, model_cache=models)
 
     def _teacher_task(self, task: Task) -> Task:
         """Its test rows are the pool."""

@@ -7,29 +7,26 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from safetensors.numpy import load, save
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import KINDS, Capability
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Traits, with_optional_labels
+from icl_bench.methods.base import Inputs, Traits, with_optional_labels
 from icl_bench.methods.combined.probe_regression import features, fit_residual, trust
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
-from icl_bench.methods.helper_model import folder_pooling, pinned
-from icl_bench.methods.identity import derived
+from icl_bench.methods.identity import derived, neutral
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_state, write_prompts
 from icl_bench.methods.prompting.calibration import Array, normalised, probabilities
 from icl_bench.methods.prompting.prompter import CHUNK, Prompter
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.methods.tuning.linear_probe import class_examples
+from icl_bench.methods.tuning.linear_probe import class_examples, pooling_of
 from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, prompting, some_labelled
 from icl_bench.terminal import progress
 
@@ -80,24 +77,24 @@ class PromptProbe(Searchable, Prompted):
     fade: float = 32.0  # the labels at which the prompt's weight has halved
     embedder: str | None = "sentence-transformers/all-mpnet-base-v2"
     embedder_revision: str | None = None
-    save: bool = False
+    save: bool = neutral(False)
     class_texts: tuple[str, ...] = derived(())  # from `dataset.descriptions`: a first example of each class
 
-    id_name: ClassVar[str] = "prompt_probe"
-    id_keys: ClassVar[tuple[str, ...]] = ("c", "fade", "embedder", "embedder_revision")
-    role: ClassVar[str] = "combined"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels")
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.SCORE,)
+    id_name = "prompt_probe"
+    id_keys = ("c", "fade", "embedder", "embedder_revision")
+    role = "combined"
+    sources = ("split", "labels")
+    needs = (Capability.SCORE,)
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", c=1e-9, fade=1e-9)
         if any(key.startswith("embedder") for key in self.search or ()):
             raise InputError("method.search can't vary the embedder. Sweep method.embedder instead.")
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+    def bind(self, given: Inputs) -> Self:
         if not self.encoder:
             return replace(self, embedder_revision=None, class_texts=())
-        encoder, texts = pinned(self.encoder, "embedder", memo), dataset.class_texts(corpus.classes)
+        encoder, texts = given.pinned(self.encoder, "embedder"), given.dataset.class_texts(given.corpus.classes)
         return replace(self, embedder=encoder.name, embedder_revision=encoder.revision, class_texts=texts)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
@@ -110,18 +107,18 @@ class PromptProbe(Searchable, Prompted):
         return LocalModel(self.embedder, revision=self.embedder_revision, kind="encoder") if self.embedder else None
 
     def identity(self, setup: Setup) -> dict[str, Any]:
-        keys = super().identity(setup) | {"save": None}
+        keys = super().identity(setup)
         if self.encoder:
-            keys |= {"embedder": self.encoder.identity()["name"], "pooling": folder_pooling(self.encoder)}
+            pooling = pooling_of(self.encoder) if Path(self.encoder.name).is_absolute() else None
+            keys |= {"embedder": self.encoder.identity()["name"], "pooling": pooling}
         return keys
 
     def traits(self, context: Context) -> Traits:
-        return replace(
-            super().traits(context), helpers=[*filter(None, [self.encoder])], shares="prompting", saves=self.save
-        )
+        helpers = [self.encoder] if self.encoder else []
+        return replace(super().traits(context), helpers=helpers, shares="prompting", saves=self.save)
 
     def check(self, task: Task) -> None:
-        if (model := task.context.model) and model.kind not in (None, "causal", "seq2seq"):
+        if (model := task.model) and model.kind not in (None, "causal", "seq2seq"):
             raise Incompatible(
                 f"method=prompt_probe needs a decoder or an encoder-decoder, and {model.name} is {KINDS[model.kind]}."
             )
@@ -130,11 +127,10 @@ class PromptProbe(Searchable, Prompted):
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
         return (prompter := Prompter.of(task.context)).prompt((), task.corpus.texts[task.test[0]]), prompter
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
-        known = (
-            task.split.train[: task.setup.dev_size] if task.size < (task.setup.dev_size or 0) else some_labelled(task)
-        )
-        scores = prompting(task, model, rows := np.concatenate([known, task.test]))
+    def work(self, task: Task) -> Iterator[Work]:
+        dev = task.setup.dev_size or 0
+        known = task.split.train[:dev] if task.size < dev else some_labelled(task)
+        scores = prompting(task, rows := np.concatenate([known, task.test]))
         yield replace(scores, key=("states", scores.key), cached=VECTOR_BYTES)
         yield replace(scores, tokens=0, answers=0, prefix=0)  # which the same pass gives to other methods
         yield from (embedding(task, helper, rows) for helper in filter(None, [self.encoder]))
@@ -171,9 +167,8 @@ class PromptProbe(Searchable, Prompted):
         account.metrics |= {"prior_weight": float(probe["weight"][0]), "truncated_share": 0.0}
         account.metrics |= {"tokens": known.tokens.sum(), "prompts_computed": known.computed}
         account.runtime_info = prompter.backend.runtime_info
-        return FittedProbe(
-            context, self.encoder, probe, state=prompt_state(prompter, (), probe["bias"]), account=account
-        )
+        state = prompt_state(prompter, (), probe["bias"])
+        return FittedProbe(context, self.encoder, probe, state=state, account=account)
 
 
 def _read(texts: Sequence[Text], context: Context, encoder: LocalModel | None) -> Read:

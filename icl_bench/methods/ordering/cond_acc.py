@@ -1,7 +1,7 @@
 """CondAcc (Chang and Jia 2023), as section 4.5 of the ordering paper uses it."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -20,9 +20,9 @@ class CondAcc(Selection):
     candidates: Literal["orderings", "sets"] = "sets"
     orderings: int = 120
 
-    id_name: ClassVar[str] = "cond_acc"
-    ignores: ClassVar[tuple[str, ...]] = ("prior", "top")
-    can_race: ClassVar[bool] = False
+    id_name = "cond_acc"
+    ignores = ("prior", "top")
+    can_race = False
 
     @property
     def reads_labels(self) -> bool:

@@ -1,15 +1,13 @@
 """The seven methods of the ordering paper (Xu et al. 2024). PDO is Probability Distribution Ordering."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, some
-from icl_bench.data.dataset import Dataset
-from icl_bench.engine.models.types import Model
+from icl_bench.data.corpus import some
 from icl_bench.errors import Incompatible, InputError
+from icl_bench.methods.base import Inputs
 from icl_bench.methods.ordering import criteria
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.selection import Evidence, Selection
@@ -20,9 +18,9 @@ from icl_bench.methods.task import Setup, Task
 class RandomOrder(Selection):
     """No selection: the mean over all candidates."""
 
-    id_name: ClassVar[str] = "random_order"
-    reads_dev: ClassVar[bool] = False
-    ignores: ClassVar[tuple[str, ...]] = ("prior", "top")
+    id_name = "random_order"
+    reads_dev = False
+    ignores = ("prior", "top")
 
     def loss(self, evidence: Evidence) -> Array:
         return np.full(len(evidence.null), np.nan)
@@ -33,7 +31,7 @@ class RandomOrder(Selection):
 
 @dataclass(frozen=True, kw_only=True)
 class LocalE(Selection):
-    id_name: ClassVar[str] = "local_e"
+    id_name = "local_e"
 
     def loss(self, evidence: Evidence) -> Array:
         return criteria.local_entropy(evidence.probs)
@@ -41,7 +39,7 @@ class LocalE(Selection):
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalE(Selection):
-    id_name: ClassVar[str] = "global_e"
+    id_name = "global_e"
 
     def loss(self, evidence: Evidence) -> Array:
         return criteria.global_entropy(evidence.probs)
@@ -51,9 +49,9 @@ class GlobalE(Selection):
 class PdoFewShot(Selection):
     """Reads the direct null distribution under every rule, as the null input's PMI is always uniform."""
 
-    id_name: ClassVar[str] = "pdo_fewshot"
-    role: ClassVar[str] = "general"
-    reads_dev: ClassVar[bool] = False
+    id_name = "pdo_fewshot"
+    role = "general"
+    reads_dev = False
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.scoring == "channel":
@@ -66,8 +64,8 @@ class PdoFewShot(Selection):
 
 @dataclass(frozen=True, kw_only=True)
 class PdoU(Selection):
-    id_name: ClassVar[str] = "pdo_u"
-    role: ClassVar[str] = "general"
+    id_name = "pdo_u"
+    role = "general"
 
     def loss(self, evidence: Evidence) -> Array:
         return criteria.prior_divergence(evidence.probs)
@@ -75,16 +73,16 @@ class PdoU(Selection):
 
 @dataclass(frozen=True, kw_only=True)
 class PdoUP(Selection):
-    id_name: ClassVar[str] = "pdo_up"
-    role: ClassVar[str] = "general"
-    ignores: ClassVar[tuple[str, ...]] = ()
+    id_name = "pdo_up"
+    role = "general"
+    ignores = ()
 
     @property
     def reads_labels(self) -> bool:
         return self.prior is None
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        return replace(self, prior=self.prior and dataset.in_class_order(self.prior, corpus.classes))
+    def bind(self, given: Inputs) -> Self:
+        return replace(self, prior=self.prior and given.dataset.in_class_order(self.prior, given.corpus.classes))
 
     def check(self, task: Task) -> None:
         super().check(task)
@@ -104,7 +102,7 @@ class PdoUP(Selection):
 class Oracle(Selection):
     """The most accurate candidates on the dev set."""
 
-    id_name: ClassVar[str] = "oracle"
+    id_name = "oracle"
 
     @property
     def reads_labels(self) -> bool:

@@ -22,7 +22,7 @@ from icl_bench.methods.task import Context, Task
 
 @dataclass(frozen=True, kw_only=True)
 class Prompted(Method):
-    role: ClassVar[str] = "general"
+    role = "general"
     needs: ClassVar[tuple[Capability, ...]] = (Capability.SCORE,)
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order")
 
@@ -77,11 +77,8 @@ class FittedPrompt(Fitted):
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         """The channel has a prompt for each label, so it is not written out."""
         entries = super().save(folder, temperature) | {"examples": len(self.state["shots"])}
-        return (
-            entries
-            if self.tuned or self.context.setup.scoring == "channel"
-            else entries | write_prompts(folder, [self])
-        )
+        plain = not self.tuned and self.context.setup.scoring != "channel"
+        return entries | (write_prompts(folder, [self]) if plain else {})
 
 
 def prompt_state(prompter: Prompter, shots: Shots, offset: Array | None) -> dict[str, Any]:
@@ -90,12 +87,8 @@ def prompt_state(prompter: Prompter, shots: Shots, offset: Array | None) -> dict
 
 def prompt_account(prompter: Prompter, shots: Shots, examples: dict[str, np.ndarray], labels_used: int) -> Account:
     metrics = {"labels_used": labels_used, "shots_used": len(shots), "truncated_share": prompter.truncated}
-    return Account(
-        examples=examples,
-        metrics=prompter.totals() | metrics,
-        prompt=prompter.outline(shots),
-        runtime_info=prompter.backend.runtime_info,
-    )
+    account = Account(examples=examples, metrics=prompter.totals() | metrics, prompt=prompter.outline(shots))
+    return replace(account, runtime_info=prompter.backend.runtime_info)
 
 
 def write_prompts(folder: Path, fitted: Sequence[FittedPrompt]) -> dict[str, Any]:

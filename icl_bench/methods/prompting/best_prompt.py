@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import ContextOverflow, InputError, require_at_least
 from icl_bench.methods.base import Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved, totals
@@ -48,8 +47,8 @@ class BestPrompt(SeveralWordings):
     finalists: int | None = 2
     max_rows: int = 256
 
-    id_name: ClassVar[str] = "best_prompt"
-    id_keys: ClassVar[tuple[str, ...]] = ("rules", "shot_counts", "finalists", "max_rows")
+    id_name = "best_prompt"
+    id_keys = ("rules", "shot_counts", "finalists", "max_rows")
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", finalists=1, max_rows=1)
@@ -107,13 +106,13 @@ class BestPrompt(SeveralWordings):
     def load(self, saved: Saved) -> Fitted:
         return FittedPrompt(self.worded(saved.context, saved.state["wording"]), state=saved.state)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
+    def work(self, task: Task) -> Iterator[Work]:
         rows = task.split.train[: max(CALIBRATION_ROWS, min(task.size, self.max_rows))]
         for at, shots in enumerate(sorted(self.shot_counts)):
             for template in self.templates[: self.finalists if at else None]:
-                yield prompting(task, model, rows, template=template, shots=shots, drawn=(task.setup.seed, shots))
+                yield prompting(task, rows, template=template, shots=shots, drawn=(task.setup.seed, shots))
         fewest = min(self.shot_counts)
-        yield prompting(task, model, task.test, template=self.templates[0], shots=fewest, drawn=repr(task.setup))
+        yield prompting(task, task.test, template=self.templates[0], shots=fewest, drawn=repr(task.setup))
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         """The prompt stays the one that was tested."""
@@ -134,16 +133,8 @@ class BestPrompt(SeveralWordings):
             return []
         scores, content_free = prompter.scores([examples], texts)
         offsets = {rule: bias(rule, scores, content_free)[0, 0] for rule in self.rules}
-        return [
-            Trial(
-                balanced_brier(scores[0, : len(labels)] - offset, labels),
-                str(prompter.setup.prompt),
-                rule,
-                shots,
-                offset,
-            )
-            for rule, offset in offsets.items()
-        ]
+        losses = {rule: balanced_brier(scores[0, : len(labels)] - offsets[rule], labels) for rule in offsets}
+        return [Trial(losses[rule], str(prompter.setup.prompt), rule, shots, offsets[rule]) for rule in offsets]
 
 
 def _judges(task: Task, shots: np.ndarray) -> np.ndarray:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from icl_bench.data.corpus import Text
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, totals
 from icl_bench.methods.prompting.base import FittedPrompt, prompt_state, write_prompts
@@ -45,8 +44,8 @@ class FittedEnsemble(Fitted):
 class PromptEnsemble(SeveralWordings):
     """The biases come from unlabelled training texts and not from the test rows, so it can label one new row."""
 
-    id_name: ClassVar[str] = "prompt_ensemble"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels")
+    id_name = "prompt_ensemble"
+    sources = ("split", "labels")
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.dev_size is None:
@@ -75,6 +74,6 @@ class PromptEnsemble(SeveralWordings):
         members = [FittedPrompt(self.worded(saved.context, name, "batch"), state=own) for name, own in pairs]
         return FittedEnsemble(members, state=saved.state)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
+    def work(self, task: Task) -> Iterator[Work]:
         rows = np.concatenate([some_dev(task), task.test])
-        return (prompting(task, model, rows, template=template) for template in self.templates)
+        return (prompting(task, rows, template=template) for template in self.templates)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +10,13 @@ import numpy as np
 from icl_bench.data.corpus import Corpus, normalise_text, text_key
 from icl_bench.data.templates import Example
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.prompter import Case, Prompter
-from icl_bench.methods.prompting.query_shots import Asking, FittedChoice, ShotRows, as_cases, labelled_rows
+from icl_bench.methods.prompting.query_shots import Asking, FittedChoice, ShotRows, labelled_rows
 from icl_bench.methods.prompting.retrievers.base import Pool
 from icl_bench.methods.prompting.spending import Spending
 from icl_bench.methods.task import Context, Setup, Task
@@ -44,10 +43,8 @@ class FixedExample:
     label: str
 
     def resolved(self, corpus: Corpus) -> Example:
-        text, names = (
-            (self.text,) if isinstance(self.text, str) else self.text,
-            list(map(normalise_text, corpus.classes)),
-        )
+        text = (self.text,) if isinstance(self.text, str) else self.text
+        names = list(map(normalise_text, corpus.classes))
         if normalise_text(self.label) not in names:
             raise InputError(
                 f"method.examples has the label {self.label!r}. The classes are: {', '.join(corpus.classes)}."
@@ -97,35 +94,53 @@ class SinglePrompt(Prompted):
     def demonstrations(self, task: Task, rows: np.ndarray) -> list[Example]:
         return task.examples(rows)
 
+    def cases(self, task: Task, shots: ShotRows) -> list[Case]:
+        examples, texts = [self.demonstrations(task, rows) for rows in shots], task.texts(task.test)
+        if len(examples) == 1:
+            return [(examples[0], texts)]
+        return [(own, [text]) for own, text in zip(examples, texts, strict=True)]
+
     def pool(self, task: Task) -> Pool:
         return Pool(task)
 
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
-        context = self._asking(task)
+        prompter = (context := self._asking(task)).prompter
         first = task.with_rows(task.in_labelling_order, task.test[:1]) if self._judges else task
-        rows = self._within_context(first, context, self._most_shots(task, context))[1]
-        return context.prompter.prompt(
-            self.demonstrations(task, rows[0]), task.corpus.texts[task.test[0]]
-        ), context.prompter
+        examples, texts = self.cases(first, self._within_context(first, context, self._most_shots(task, context))[1])[0]
+        return prompter.prompt(examples, texts[0]), prompter
 
-    def fit(self, task: Task) -> Fitted:
-        return self._fit(task)
+    def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
+        if len(task.test) == 1:  # for which shared shots and its own would have the same shape
+            task = task.with_rows(task.in_labelling_order, task.test.repeat(2))
+        prompter = (context := self._asking(task, tuned)).prompter
+        number, rows = self._within_context(task, context, self._most_shots(task, context))
+        if self._judges:  # the test asks again, from the cache, and its tokens are counted then
+            prompter.tokens, prompter.spent = 0, Spending()
+        cases, shown = self.cases(task, rows), np.unique(np.concatenate(rows))
+        state = prompt_state(prompter, cases[0][0] if len(rows) == 1 else (), prompter.offset(cases))
+        examples = {"shots": rows[0] if len(rows) == 1 else shown}
+        read = np.union1d(shown, task.labelled[context.pool.read]) if context.pool.read.any() else shown
+        examples |= {"pool": read} if len(read) > len(shown) else {}
+        state["number"] = None if len(rows) == 1 else number
+        fitted = SinglePrompt.load(self, Saved(state, task.context, {}, lambda: task), tuned)
+        fitted.account = prompt_account(prompter, cases[0][0], examples, len(read))
+        fitted.account.metrics["shots_used"] = max(map(len, rows))
+        return fitted
 
     def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
-        if saved.state.get("number") is None:
-            return FittedPrompt(saved.context, self.max_tokens, tuned, state=saved.state)
-        return FittedChoice(
-            saved.context, self.max_tokens, tuned, state=saved.state, method=self, labelled=labelled_rows(saved)
-        )
+        context, state = saved.context, saved.state
+        if state.get("number") is None:
+            return FittedPrompt(context, self.max_tokens, tuned, state=state)
+        return FittedChoice(context, self.max_tokens, tuned, state=state, method=self, labelled=labelled_rows(saved))
 
-    def work(self, task: Task, model: Model | None) -> Iterable[Work] | None:
+    def work(self, task: Task) -> Iterable[Work] | None:
         setup, shots = task.setup, task.setup.shots or 0
         drawn, shot_tokens = (setup.seed, setup.seeds, setup.train_size, shots, type(self).__name__), None
-        if shots and model and model.kind == "seq2seq":  # which reads the shots again for every row
+        if shots and task.model and task.model.kind == "seq2seq":  # which reads the shots again for every row
             examples = self.demonstrations(task, self._first_shots(task, shots))
-            shot_tokens = tokens_of(model, [text for text, _ in examples])
+            shot_tokens = tokens_of(task.model, [text for text, _ in examples])
         options: dict[str, Any] = {"max_tokens": self.max_tokens, "shot_tokens": shot_tokens}
-        return [prompting(task, model, task.test, shots=shots, drawn=drawn, **options)]
+        return [prompting(task, task.test, shots=shots, drawn=drawn, **options)]
 
     def _first_shots(self, task: Task, number: int) -> np.ndarray:
         return balanced_shots(task, number)
@@ -143,37 +158,13 @@ class SinglePrompt(Prompted):
         prompter = Prompter.of(task.context, tuned, max_tokens=self.max_tokens)
         return Asking(**vars(task.context), prompter=prompter, pool=self.pool(task))
 
-    def _cases(self, task: Task, shots: ShotRows) -> list[Case]:
-        return as_cases([self.demonstrations(task, rows) for rows in shots], task.texts(task.test))
-
     def _within_context(self, task: Task, context: Asking, number: int) -> tuple[int, ShotRows]:
         """Apply `overflow`, and give the number of shots that stay. After a cut, a model that judges chooses again."""
-        prompter, chosen = context.prompter, cache(lambda number, _: self.shots(task, context, number))
         while True:
-            limit = prompter.limit if self._judges else None
-            number = prompter.fit(
-                lambda own: self._cases(task, chosen(own, prompter.limit if self._judges else None)), number
-            )
-            if not self._judges or limit == prompter.limit:
-                return number, chosen(number, limit)
-
-    def _fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
-        if len(task.test) == 1:  # for which shared shots and its own would have the same shape
-            task = task.with_rows(task.in_labelling_order, task.test.repeat(2))
-        prompter = (context := self._asking(task, tuned)).prompter
-        number, rows = self._within_context(task, context, self._most_shots(task, context))
-        if self._judges:  # the test asks again, from the cache, and its tokens are counted then
-            prompter.tokens, prompter.spent = 0, Spending()
-        cases, shown = self._cases(task, rows), np.unique(np.concatenate(rows))
-        state = prompt_state(prompter, cases[0][0] if len(rows) == 1 else (), prompter.offset(cases))
-        examples = {"shots": rows[0] if len(rows) == 1 else shown}
-        read = np.union1d(shown, task.labelled[context.pool.read]) if context.pool.read.any() else shown
-        examples |= {"pool": read} if len(read) > len(shown) else {}
-        state["number"] = None if len(rows) == 1 else number
-        fitted = SinglePrompt.load(self, Saved(state, task.context, {}, lambda: task), tuned)
-        fitted.account = prompt_account(prompter, cases[0][0], examples, len(read))
-        fitted.account.metrics["shots_used"] = max(map(len, rows))
-        return fitted
+            chosen, limit = cache(partial(self.shots, task, context)), context.prompter.limit
+            number = context.prompter.fit(lambda own: self.cases(task, chosen(own)), number)  # noqa: B023
+            if not self._judges or limit == context.prompter.limit:
+                return number, chosen(number)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,7 +173,7 @@ class Icl(SinglePrompt):
 
     examples: tuple[FixedExample, ...] | None = None
 
-    id_name: ClassVar[str] = "icl"
+    id_name = "icl"
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         setup = super().resolve_defaults(setup)
@@ -201,7 +192,7 @@ class Icl(SinglePrompt):
     def demonstrations(self, task: Task, rows: np.ndarray) -> list[Example]:
         return [self.examples[row].resolved(task.corpus) for row in rows] if self.examples else task.examples(rows)
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
         fitted = super().fit(task)
         if self.examples:  # which are no rows of the data
             fitted.account.examples = {}
@@ -219,8 +210,8 @@ class Icl(SinglePrompt):
 class Prompting(SinglePrompt):
     """No examples. The seed only chooses the test rows."""
 
-    id_name: ClassVar[str] = "prompting"
-    sources: ClassVar[tuple[str, ...]] = ("split",)
+    id_name = "prompting"
+    sources = ("split",)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(super().resolve_defaults(setup), shots=0, train_size=None, sampling=None)

@@ -6,20 +6,16 @@ The defaults are those of Figure 3 of Pecher et al. 2024: the nearest by embeddi
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
-from icl_bench.data.dataset import Dataset
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible
-from icl_bench.methods.base import Traits
+from icl_bench.methods.base import Inputs, Traits
 from icl_bench.methods.fitted import Fitted, Saved
-from icl_bench.methods.helper_model import pinned
 from icl_bench.methods.prompting.icl import SinglePrompt, require_label_scores
 from icl_bench.methods.prompting.orders.base import Judged, Order
 from icl_bench.methods.prompting.orders.similarity import NearestLast
@@ -41,9 +37,9 @@ class IclSimilar(SinglePrompt):
     retriever: Retriever = field(default_factory=Embeddings)
     order: Order = field(default_factory=NearestLast)
 
-    id_name: ClassVar[str] = "icl_similar"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels")
-    id_keys: ClassVar[tuple[str, ...]] = EMBEDDER_KEYS
+    id_name = "icl_similar"
+    sources = ("split", "labels")
+    id_keys = EMBEDDER_KEYS
 
     @cached_property
     def _pooling(self) -> str:
@@ -58,10 +54,10 @@ class IclSimilar(SinglePrompt):
     def _encoder(self) -> LocalModel:
         return LocalModel(self.embedder, revision=self.embedder_revision, kind="encoder")
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+    def bind(self, given: Inputs) -> Self:
         if not self.retriever.embeds:
             return self
-        encoder = pinned(self._encoder, "embedder", memo)
+        encoder = given.pinned(self._encoder, "embedder")
         return replace(self, embedder=encoder.name, embedder_revision=encoder.revision)
 
     def identity(self, setup: Setup) -> dict[str, Any]:
@@ -100,7 +96,7 @@ class IclSimilar(SinglePrompt):
         """Up to 0.2.0, a state had the first query's shots in place of their number."""
         return super().load(replace(saved, state={"number": len(saved.state["shots"])} | saved.state))
 
-    def work(self, task: Task, model: Model | None) -> list[Work] | None:
+    def work(self, task: Task) -> list[Work] | None:
         setup, shots = task.setup, task.setup.shots or 0
         reach = self.retriever.reach(task.size, self.order.retrieves(shots))
         retrieved = min(reach, self.order.retrieves(shots))
@@ -110,7 +106,7 @@ class IclSimilar(SinglePrompt):
         drawn = repr((setup.seed, setup.seeds, setup.train_size, shots, self.embedder, self.retriever, self.order))
         return [
             *(embedding(task, embedder, rows) for embedder in [self._encoder] * self.retriever.embeds),
-            *choice_work(task, model, judged, retrieved, reach, drawn, self.max_tokens),
+            *choice_work(task, judged, retrieved, reach, drawn, self.max_tokens),
         ]
 
     @property

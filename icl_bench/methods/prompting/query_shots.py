@@ -12,7 +12,7 @@ import numpy as np
 from icl_bench.data.corpus import Text
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.base import FittedPrompt
-from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
+from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.retrievers.base import Pool
 from icl_bench.methods.task import Context, LabelledRows
 
@@ -29,10 +29,6 @@ class Asking(Context):
     pool: Pool
 
 
-def as_cases(shots: Sequence[Shots], texts: Sequence[Text]) -> list[Case]:
-    return [(shots[0], texts)] if len(shots) == 1 else [(own, [text]) for own, text in zip(shots, texts, strict=True)]
-
-
 @dataclass(kw_only=True, eq=False)
 class FittedChoice(FittedPrompt):
     """Its state also has the `number` of shots. It holds the labelled rows, as any of them may be shown."""
@@ -41,14 +37,9 @@ class FittedChoice(FittedPrompt):
     labelled: LabelledRows
 
     def cases(self, prompter: Prompter, texts: Sequence[Text]) -> Sequence[Case]:
-        task, context = (
-            self.labelled.task(self.context, texts),
-            Asking(**vars(self.context), prompter=prompter, pool=self._pool),
-        )
-        return as_cases(
-            [self.method.demonstrations(task, rows) for rows in self.method.shots(task, context, self.state["number"])],
-            texts,
-        )
+        task = self.labelled.task(self.context, texts)
+        context = Asking(**vars(self.context), prompter=prompter, pool=self._pool)
+        return self.method.cases(task, self.method.shots(task, context, self.state["number"]))
 
     def files(self) -> dict[str, bytes]:
         return super().files() | {EXAMPLES: json.dumps(self.labelled._asdict(), ensure_ascii=False).encode()}
@@ -62,6 +53,5 @@ class FittedChoice(FittedPrompt):
 
 
 def labelled_rows(saved: Saved) -> LabelledRows:
-    return (
-        LabelledRows(**json.loads(saved.files[EXAMPLES])) if EXAMPLES in saved.files else saved.task().labelled_rows()
-    )
+    content = saved.files.get(EXAMPLES)
+    return LabelledRows(**json.loads(content)) if content else saved.task().labelled_rows()

@@ -1,16 +1,12 @@
 """What the methods that try several wordings have in common."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
-from icl_bench.data.corpus import Corpus
-from icl_bench.data.dataset import Dataset
 from icl_bench.data.templates import Template
 from icl_bench.data.wordings import Wording
-from icl_bench.engine.models.types import Model
 from icl_bench.methods.asked_wordings import Asked
-from icl_bench.methods.base import Traits
+from icl_bench.methods.base import Inputs, Traits
 from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.prompting.prompter import Prompter
@@ -22,10 +18,11 @@ class SeveralWordings(Prompted):
     wordings: tuple[str, ...] | None = None
     templates: tuple[Template, ...] = derived(())  # those of `wordings`
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
+    def bind(self, given: Inputs) -> Self:
+        dataset, classes = given.dataset, given.corpus.classes
         searched = (name for name in dataset.wording_names() if dataset.styles.get(name, Wording()).searched)
         names = tuple(dict.fromkeys(self.wordings or searched))
-        return replace(self, wordings=names, templates=tuple(dataset.wording(name, corpus.classes) for name in names))
+        return replace(self, wordings=names, templates=tuple(dataset.wording(name, classes) for name in names))
 
     def traits(self, context: Context) -> Traits:
         assert context.model is not None

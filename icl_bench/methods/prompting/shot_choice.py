@@ -9,7 +9,6 @@ import numpy as np
 
 from icl_bench.data.corpus import Text
 from icl_bench.data.sampling import stream
-from icl_bench.engine.models.types import Model
 from icl_bench.methods.prompting.orders.base import Judge, Judged, Order
 from icl_bench.methods.prompting.prompter import CHUNK, Case, Prompter
 from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
@@ -65,7 +64,7 @@ class ShotChoice:
 
 
 def choice_work(
-    task: Task, model: Model | None, judged: Judged, retrieved: int, reach: int, drawn: Any, max_tokens: int
+    task: Task, judged: Judged, retrieved: int, reach: int, drawn: Any, max_tokens: int
 ) -> Iterator[Reading]:
     """The prompts of a run in which each query gets `retrieved` of `reach` examples."""
     shots, scoring, sets = task.setup.shots or 0, task.setup.scoring, math.comb(reach, retrieved)
@@ -80,11 +79,11 @@ def choice_work(
         )
         for at in range(number):
             options: dict[str, Any] = {"drawn": (drawn, kind, at), "own_shots": nodes / (queries * number)}
-            yield prompting(asked, model, rows, shots=length, shared=False, max_tokens=max_tokens, **options)
+            yield prompting(asked, rows, shots=length, shared=False, max_tokens=max_tokens, **options)
 
     calibrating = judged.content_free_probs or int(scoring in ("pmi", "contextual"))
     yield from prompts("content-free", calibrating, direct, task.test[: min(sets, len(task.test))])
     yield from prompts("labels", judged.label_probs, direct, task.test)
     for reading in prompts("queries", judged.query_logprobs, direct, task.test, length=1):
-        yield replace(reading, answers=text_tokens(model, task.corpus))
+        yield replace(reading, answers=text_tokens(task.model, task.corpus))
     yield from prompts("labels", 1, task, task.test)  # which has a judged prompt's key, where it is one of those

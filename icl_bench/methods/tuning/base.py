@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Traits
+from icl_bench.methods.identity import neutral
 from icl_bench.methods.search import Searchable
-from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.task import Context, Task
 
 if TYPE_CHECKING:
     from icl_bench.engine.training.loop import Training
@@ -24,27 +24,23 @@ BATCH_SIZES = {0: 4, 250: 8, 2500: 16, 10000: 32}
 class Tuning(Searchable):
     lr: float = 1e-5
     batch_size: int | None = None
-    save: bool = False
+    save: bool = neutral(False)
 
     id_keys: ClassVar[tuple[str, ...]] = ("lr", "batch_size")
     scheduled: ClassVar[bool] = False  # whether the learning rate warms up and decays; the paper's is constant
     adapters: ClassVar[bool] = False  # whether the pretrained weights stay frozen
-    role: ClassVar[str] = "specialised"
+    role = "specialised"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "init", "batches")
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", lr=0, batch_size=1)
-
-    def identity(self, setup: Setup) -> dict[str, Any]:
-        return {key: value for key, value in super().identity(setup).items() if key != "save"}
 
     def traits(self, context: Context) -> Traits:
         return replace(super().traits(context), saves=self.save)
 
     def base(self, context: Context) -> tuple[LocalBackend, str]:
         """The frozen model with float32 weights, and the precision of the training steps."""
-        assert isinstance(context.model, LocalModel)
-        return context.model_cache.local(context.model.for_training()), context.model.dtype
+        return context.model_cache.local(context.local.for_training()), context.local.dtype
 
     @property
     def trainable(self) -> Callable[[Any, int], Any]:
@@ -61,16 +57,13 @@ class Tuning(Searchable):
 class GroupTuning(Tuning):
     """A method of which `group_size` runs can train at once. A subclass gives `training`."""
 
-    group_size: int = 1
+    group_size: int = neutral(1)
 
     id_keys: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(self, "method.", group_size=1)
-
-    def identity(self, setup: Setup) -> dict[str, Any]:
-        return {key: value for key, value in super().identity(setup).items() if key != "group_size"}
 
     def traits(self, context: Context) -> Traits:
         """Sizes share a group only if their batches are alike."""

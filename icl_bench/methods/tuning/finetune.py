@@ -4,19 +4,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import note_cuts
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.files import digest
-from icl_bench.methods.base import Method, Traits, without_prompt
+from icl_bench.methods.base import Inputs, Method, Traits, without_prompt
 from icl_bench.methods.fitted import WEIGHTS, Account, Fitted, Predictions, Saved
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import GroupTuning, Recipe, epoch
@@ -39,10 +37,8 @@ class TunedEncoder(Fitted):
         from icl_bench.engine.training.classifier import encode
 
         self.note_cuts(texts, encoded := encode(self.base.tokens, texts, self.max_length))
-        probs, tokens = (
-            np.exp(self.model.logprobs(encoded, self.base.spec.batch_tokens)),
-            sum(len(row.ids) for row in encoded),
-        )
+        probs = np.exp(self.model.logprobs(encoded, self.base.spec.batch_tokens))
+        tokens = sum(len(row.ids) for row in encoded)
         return Predictions.of(probs, tokens=tokens, tokens_per_prediction=tokens / len(texts))
 
     def note_cuts(self, texts: Sequence[Text], encoded: Sequence["Encoded"]) -> None:
@@ -71,16 +67,9 @@ class Finetune(GroupTuning):
     max_length: int = 512
     pooler: bool | None = None
 
-    id_name: ClassVar[str] = "finetune"
-    id_keys: ClassVar[tuple[str, ...]] = (
-        "epochs",
-        "dropout",
-        "patience",
-        "validation_share",
-        "validation_from",
-        "max_length",
-    )
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.ENCODE, Capability.TRAIN)
+    id_name = "finetune"
+    id_keys = ("epochs", "dropout", "patience", "validation_share", "validation_from", "max_length")
+    needs = (Capability.ENCODE, Capability.TRAIN)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,8 +81,8 @@ class Finetune(GroupTuning):
     def resolve_defaults(self, setup: Setup) -> Setup:
         return without_prompt(setup)
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        return replace(self, epochs=self.epochs or dataset.epochs or EPOCHS)
+    def bind(self, given: Inputs) -> Self:
+        return replace(self, epochs=self.epochs or given.dataset.epochs or EPOCHS)
 
     def traits(self, context: Context) -> Traits:
         traits = super().traits(context)
@@ -116,16 +105,13 @@ class Finetune(GroupTuning):
 
     def fit(self, task: Task) -> Fitted:
         (rows, held), run = self._rows(task), self.training(task).trained(task.context)
-        fitted = TunedEncoder(
-            run.model, base := self.base(task.context)[0], self.max_length, len(task.context.columns) > 1
-        )
+        fitted, history = self._tuned(run.model, task.context), run.history
         fitted.note_cuts(task.texts(rows), run.rows)
         fitted.account = Account(
             examples={"train": rows[held:], "validation": rows[:held]},
-            metrics=run.history.kept
-            | {"labels_used": len(rows), "train_seconds": run.seconds, "tokens": run.history.tokens},
-            curves=run.history.curves,
-            runtime_info=base.runtime_info,
+            metrics=history.kept | {"labels_used": len(rows), "train_seconds": run.seconds, "tokens": history.tokens},
+            curves=history.curves,
+            runtime_info=fitted.base.runtime_info,
         )
         return fitted
 
@@ -134,16 +120,23 @@ class Finetune(GroupTuning):
 
         weights, context = saved.weights, saved.context
         restore_weights(model := self._fresh(context), weights)
-        return TunedEncoder(model, self.base(context)[0], self.max_length, len(context.columns) > 1)
+        return self._tuned(model, context)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
-        tokens, held, epochs = text_tokens(model, task.corpus) + 2, self._held_out(task.size), self.epochs or EPOCHS
+    def work(self, task: Task) -> Iterator[Work]:
+        tokens, held, epochs = (
+            text_tokens(task.model, task.corpus) + 2,
+            self._held_out(task.size),
+            self.epochs or EPOCHS,
+        )
         steps = epochs * math.ceil((task.size - held) / self.batch_for(task.size))
         yield Training(None, steps, epochs * (task.size - held) * tokens, 0, self.adapters, self.group_size)
         yield Reading(None, task.test, tokens * (1 + epochs * held / len(task.test)))
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         return replace(self, validation_share=0), task.with_rows(rows, texts)
+
+    def _tuned(self, model: "Classifier", context: Context) -> TunedEncoder:
+        return TunedEncoder(model, self.base(context)[0], self.max_length, len(context.columns) > 1)
 
     def _rows(self, task: Task) -> tuple[np.ndarray, int]:
         """The labelled rows, and how many of the first are for validation. Those are whole groups, and never all."""
@@ -161,12 +154,5 @@ class Finetune(GroupTuning):
         from icl_bench.engine.training.classifier import Classifier
 
         base, seed = self.base(context)[0], context.setup.seed_for("initialisation")
-        return Classifier(
-            base.weights,
-            len(context.template.label_words),
-            self.dropout,
-            base.tokens.pad,
-            seed,
-            self.pooler,
-            self.trainable,
-        )
+        classes = len(context.template.label_words)
+        return Classifier(base.weights, classes, self.dropout, base.tokens.pad, seed, self.pooler, self.trainable)

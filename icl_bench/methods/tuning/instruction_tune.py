@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from icl_bench.data.corpus import Text
 from icl_bench.engine.label_ends import nesting
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import require_at_least
 from icl_bench.files import digest
@@ -60,8 +59,8 @@ class InstructionTuning(GroupTuning, SinglePrompt):
     steps: int = 150
     epochs: int = 5
 
-    id_keys: ClassVar[tuple[str, ...]] = ("schedule", "steps", "epochs")
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.SEQ2SEQ, Capability.TRAIN)
+    id_keys = ("schedule", "steps", "epochs")
+    needs = (Capability.SEQ2SEQ, Capability.TRAIN)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,11 +118,11 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         settings = repr((task.template, seed, task.setup.overflow, self.lr, context.model, self._tuned_as(task)))
         return Recipe(digest([task.corpus.digest, settings, [batch.tolist() for batch in batches]]), make)
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
         base, recipe, context = self.base(task.context)[0], self.training(task), task.context
         self._within_context(task, self._asking(task, base), task.setup.shots or 0)  # to fail before the tuning
         run = context.model_cache.hold("tuned", recipe.key, lambda: recipe.trained(context))
-        account = (fitted := self._fit(task, TunedBackend(base, run.model))).account
+        account = (fitted := super().fit(task, TunedBackend(base, run.model))).account
         account.examples["train"] = np.unique(np.concatenate(self.batches(task.labelled, task.random("batches"))))
         account.metrics["labels_used"] = len(np.union1d(account.examples["train"], account.examples["shots"]))
         account.metrics["train_seconds"] = run.seconds
@@ -138,13 +137,13 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         restore_weights(model := self.trainable(base.weights, 0).eval(), weights)
         return super().load(saved, TunedBackend(base, model))
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
+    def work(self, task: Task) -> Iterator[Work]:
         setup, (steps, rows) = task.setup, self.steps_and_rows(task.size)
-        opening, frame, word = template_tokens(model, task.template, len(task.corpus.texts[0]))
-        tokens = rows * (opening + frame + text_tokens(model, task.corpus)) * PADDING
+        opening, frame, word = template_tokens(task.model, task.template, len(task.corpus.texts[0]))
+        tokens = rows * (opening + frame + text_tokens(task.model, task.corpus)) * PADDING
         tuning = None if self.adapters else (setup.seed, setup.seeds, task.size, task.template, steps, rows, self.lr)
         yield Training(tuning, steps, tokens, rows * (word + 1), self.adapters, self.group_size)
-        yield replace(prompting(task, model, task.test, shots=setup.shots or 0, max_tokens=self.max_tokens), key=None)
+        yield replace(prompting(task, task.test, shots=setup.shots or 0, max_tokens=self.max_tokens), key=None)
 
     def _tuned_as(self, task: Task) -> Any:
         """Whatever else tells one tuning from another."""
@@ -155,15 +154,15 @@ class InstructionTuning(GroupTuning, SinglePrompt):
 class InstructionTuneIcl(InstructionTuning):
     """The shots come from the rows that were available for tuning."""
 
-    id_name: ClassVar[str] = "instruction_tune_icl"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order", "init", "batches")
+    id_name = "instruction_tune_icl"
+    sources = ("split", "labels", "shots", "order", "init", "batches")
 
 
 @dataclass(frozen=True, kw_only=True)
 class InstructionTune(InstructionTuning):
     """Tested with no shots."""
 
-    id_name: ClassVar[str] = "instruction_tune"
+    id_name = "instruction_tune"
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(super().resolve_defaults(setup), shots=0)

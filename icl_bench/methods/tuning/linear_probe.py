@@ -4,22 +4,21 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from safetensors.numpy import load, save
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, require_at_least
-from icl_bench.methods.base import Traits, without_prompt
+from icl_bench.methods.base import Inputs, Traits, without_prompt
 from icl_bench.methods.baselines import balanced_regression
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
-from icl_bench.methods.identity import derived
+from icl_bench.methods.identity import derived, neutral
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
@@ -88,21 +87,23 @@ def pooling_of(model: Model | None) -> str | None:
 @dataclass(frozen=True, kw_only=True)
 class LinearProbe(Searchable):
     c: float = 10.0
-    save: bool = False
+    save: bool = neutral(False)
     pooling: str | None = derived(None)
     class_texts: tuple[str, ...] = derived(())  # from `dataset.descriptions`: a first example of each class
 
-    id_name: ClassVar[str] = "linear_probe"
-    id_keys: ClassVar[tuple[str, ...]] = ("c",)
-    role: ClassVar[str] = "specialised"
-    sources: ClassVar[tuple[str, ...]] = ("split", "labels")
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.ENCODE,)
+    id_name = "linear_probe"
+    id_keys = ("c",)
+    role = "specialised"
+    sources = ("split", "labels")
+    needs = (Capability.ENCODE,)
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", c=1e-9)
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        return replace(self, pooling=pooling_of(model), class_texts=dataset.class_texts(corpus.classes))
+    def bind(self, given: Inputs) -> Self:
+        return replace(
+            self, pooling=pooling_of(given.model), class_texts=given.dataset.class_texts(given.corpus.classes)
+        )
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.train_size == 0 and self.class_texts:
@@ -111,14 +112,11 @@ class LinearProbe(Searchable):
             return replace(without_prompt(replace(setup, train_size="full")), train_size=0)
         return without_prompt(setup)
 
-    def identity(self, setup: Setup) -> dict[str, Any]:
-        return super().identity(setup) | {"save": None}
-
     def traits(self, context: Context) -> Traits:
         return replace(super().traits(context), shares="embeddings", saves=self.save)
 
     def check(self, task: Task) -> None:
-        if isinstance(model := task.context.model, LocalModel) and model.quantization:
+        if isinstance(model := task.model, LocalModel) and model.quantization:
             raise Incompatible("method=linear_probe embeds with whole weights. Pass model.quantization=null.")
         super().check(task)
 
@@ -132,11 +130,10 @@ class LinearProbe(Searchable):
     def load(self, saved: Saved) -> Fitted:
         return FittedHead(saved.context, load(saved.weights)["head"]) if WEIGHTS in saved.files else super().load(saved)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
-        yield embedding(task, model, np.concatenate([some_labelled(task), task.test]))
+    def work(self, task: Task) -> Iterator[Work]:
+        yield embedding(task, task.model, np.concatenate([some_labelled(task), task.test]))
 
 
 def _embedder(context: Context) -> "Embedder":
-    assert isinstance(context.model, LocalModel)
-    context.model_cache.switch_to(context.model)
-    return context.model_cache.embedder(context.model)
+    context.model_cache.switch_to(context.local)
+    return context.model_cache.embedder(context.local)

@@ -4,19 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
-from icl_bench.data.dataset import Dataset
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.types import Model
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Method, Traits, with_labels, without_prompt
+from icl_bench.methods.base import Inputs, Method, Traits, with_labels, without_prompt
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import Prompted
@@ -36,12 +31,11 @@ class _Adapted(Tuning):
     alpha: float = 16.0
     adapter_dropout: float = 0.05
 
-    scheduled: ClassVar[bool] = True
-    adapters: ClassVar[bool] = True
+    scheduled = True
+    adapters = True
 
     def base(self, context: Context) -> tuple[LocalBackend, str]:
-        assert isinstance(context.model, LocalModel)
-        return context.model_cache.local(context.model), context.model.dtype
+        return context.model_cache.local(context.local), context.local.dtype
 
     @property
     def trainable(self) -> Callable[[Any, int], Any]:
@@ -74,9 +68,9 @@ class Lora(GroupTuning, Prompted):
     max_tokens: int = 4
     learns: Literal["head", "label_words"] | None = derived(None)
 
-    id_name: ClassVar[str] = "lora"
-    id_keys: ClassVar[tuple[str, ...]] = ("rank", "alpha", "dropout", "epochs", "min_steps")
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.ADAPT,)
+    id_name = "lora"
+    id_keys = ("rank", "alpha", "dropout", "epochs", "min_steps")
+    needs = (Capability.ADAPT,)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,8 +78,10 @@ class Lora(GroupTuning, Prompted):
         if not 0 <= self.dropout < 1:
             raise InputError(f"method.dropout must be at least 0 and below 1, not {self.dropout}.")
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        return replace(self, learns="label_words" if model and Capability.SCORE in model.capabilities else "head")
+    def bind(self, given: Inputs) -> Self:
+        return replace(
+            self, learns="label_words" if given.model and Capability.SCORE in given.model.capabilities else "head"
+        )
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if self.max_tokens != Lora.max_tokens and self.learns == "head":
@@ -113,8 +109,8 @@ class Lora(GroupTuning, Prompted):
     def load(self, saved: Saved) -> Fitted:
         return self.trainer(1).load(saved)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
-        return self.trainer(task.size).work(task, model)
+    def work(self, task: Task) -> Iterator[Work]:
+        return self.trainer(task.size).work(task)
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         if self.learns == "head" and not self.search:
@@ -124,9 +120,8 @@ class Lora(GroupTuning, Prompted):
     def trainer(self, rows: int) -> _AdaptedHead | _AdaptedAnswers:
         """With few labels, epochs are added until there are `min_steps` steps."""
         epochs = max(self.epochs, math.ceil(self.min_steps / np.ceil(rows / self.batch_for(rows))))
-        keys: dict[str, Any] = {
-            key: getattr(self, key) for key in ("lr", "batch_size", "save", "group_size", "rank", "alpha")
-        }
+        shared = ("lr", "batch_size", "save", "group_size", "rank", "alpha")
+        keys: dict[str, Any] = {key: getattr(self, key) for key in shared}
         keys |= {"adapter_dropout": self.dropout, "epochs": epochs}
         if self.learns == "head":
             return _AdaptedHead(**keys, dropout=0.1, pooler=False)

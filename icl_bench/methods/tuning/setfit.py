@@ -5,17 +5,15 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.types import Model
 from icl_bench.errors import require_at_least
-from icl_bench.methods.base import without_prompt
+from icl_bench.methods.base import Inputs, without_prompt
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
 from icl_bench.methods.identity import derived
 from icl_bench.methods.task import Context, Setup, Task
@@ -67,16 +65,16 @@ class SetFit(Tuning):
     c: float = 10.0
     pooling: str | None = derived(None)
 
-    id_name: ClassVar[str] = "setfit"
-    id_keys: ClassVar[tuple[str, ...]] = ("iterations", "max_steps", "c")
-    needs: ClassVar[tuple[Capability, ...]] = (Capability.ENCODE, Capability.TRAIN)
+    id_name = "setfit"
+    id_keys = ("iterations", "max_steps", "c")
+    needs = (Capability.ENCODE, Capability.TRAIN)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(self, "method.", iterations=1, max_steps=1, c=1e-9)
 
-    def bind(self, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Self:
-        return replace(self, pooling=pooling_of(model))
+    def bind(self, given: Inputs) -> Self:
+        return replace(self, pooling=pooling_of(given.model))
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return without_prompt(setup)
@@ -87,27 +85,24 @@ class SetFit(Tuning):
         from icl_bench.engine.embedding import embed
         from icl_bench.engine.training.contrastive import tune_on_pairs
 
-        context = task.context
-        assert isinstance(context.model, LocalModel)
-        model, start = self._fresh(context), time.perf_counter()
+        model, start = self._fresh(context := task.context), time.perf_counter()
         texts, labels = joined(task.texts(task.labelled)), task.corpus.labels[task.labelled]
         steps, size = self._steps_and_pairs(task.size)
         batches = list(sample_pairs(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
-        history = tune_on_pairs(model.body, texts, labels, batches, self.lr, context.model.dtype)
-        head = fit_head(embed(model.body, texts, context.model.batch_tokens), labels, len(task.corpus.classes), self.c)
+        history = tune_on_pairs(model.body, texts, labels, batches, self.lr, context.local.dtype)
+        head = fit_head(embed(model.body, texts, context.local.batch_tokens), labels, len(task.corpus.classes), self.c)
         model.head.data = torch.from_numpy(head)
-        return TunedEmbeddings(model, context.model, account=replace(trained_on(task, start), curves=history.curves))
+        return TunedEmbeddings(model, context.local, account=replace(trained_on(task, start), curves=history.curves))
 
     def load(self, saved: Saved) -> Fitted:
         from icl_bench.engine.training.checkpoints import restore_weights
 
-        assert isinstance(saved.context.model, LocalModel)
         weights = saved.weights
         restore_weights(model := self._fresh(saved.context), weights)
-        return TunedEmbeddings(model, saved.context.model)
+        return TunedEmbeddings(model, saved.context.local)
 
-    def work(self, task: Task, model: Model | None) -> Iterator[Work]:
-        tokens, (steps, pairs) = text_tokens(model, task.corpus) + 2, self._steps_and_pairs(task.size)
+    def work(self, task: Task) -> Iterator[Work]:
+        tokens, (steps, pairs) = text_tokens(task.model, task.corpus) + 2, self._steps_and_pairs(task.size)
         distinct = task.size * (1 - math.exp(-2 * pairs / task.size))
         yield Training(None, steps, steps * distinct * tokens * PADDING)
         yield Reading(None, np.concatenate([some_labelled(task), task.test]), tokens)
@@ -119,11 +114,9 @@ class SetFit(Tuning):
     def _fresh(self, context: Context) -> Any:
         import torch
 
-        assert isinstance(context.model, LocalModel)
-        context.model_cache.switch_to(spec := context.model.for_training())
+        context.model_cache.switch_to(spec := context.local.for_training())
         frozen, model = context.model_cache.embedder(spec).model, torch.nn.Module()
         model.body = self.trainable(frozen, context.setup.seed_for("initialisation"))
-        model.head = torch.nn.Parameter(
-            torch.zeros(frozen.get_embedding_dimension() + 1, len(context.template.label_words))
-        )
+        shape = (frozen.get_embedding_dimension() + 1, len(context.template.label_words))
+        model.head = torch.nn.Parameter(torch.zeros(shape))
         return model

@@ -14,8 +14,9 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import ModelSize
 from icl_bench.engine.models.types import Model
 from icl_bench.methods.fitting import work_of
+from icl_bench.methods.selection import Selection
 from icl_bench.methods.task import Task
-from icl_bench.methods.work import SCORE_BYTES, Reading, Seconds, Training
+from icl_bench.methods.work import Reading, Seconds, Training
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.request_bill import Requests
 from icl_bench.sweep.planning.spec import RunSpec
@@ -30,7 +31,7 @@ CPU_STEP_TOKENS = 48
 GPU_STEP_SECONDS = 0.0015
 """For each layer, the time that Python needs to launch a step's kernels. A group's runs share it."""
 RUN_SECONDS, ROW_SECONDS, START_SECONDS = 0.1, 2e-5, 12.0
-RUN_BYTES, ROW_BYTES, CLASS_BYTES, CACHED_BYTES = 30_000, 7, 5, SCORE_BYTES
+RUN_BYTES, ROW_BYTES, CLASS_BYTES = 30_000, 7, 5
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ class _Bill:
     def add(self, spec: RunSpec, task: Task, timings: Timings) -> Cost:
         self._model, self._rate = spec.model, self._rates.by_model.get(spec.model, self._rates)
         rows, classes = len(task.test), len(task.corpus.classes)
-        disk: float = RUN_BYTES + rows * (ROW_BYTES + CLASS_BYTES * classes) * getattr(spec.method, "top", 1)
+        disk: float = RUN_BYTES + rows * (ROW_BYTES + CLASS_BYTES * classes) * (
+            spec.method.top if isinstance(spec.method, Selection) else 1
+        )
         if (work := work_of(spec.method, task)) is None:
             timed = timings.seconds(spec, task)
             return Cost(1, disk=disk, seconds=timed or 0, untimed=timed is None)

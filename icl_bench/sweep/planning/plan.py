@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from icl_bench.errors import Incompatible, InputError
-from icl_bench.methods.base import Method
 from icl_bench.methods.identity import declared_values, part_types
 from icl_bench.methods.search import check_search
 from icl_bench.methods.task import Task
@@ -120,14 +119,11 @@ def _ignored_keys(plan: Plan) -> Iterator[str]:
     """Those that were given, and that no run reads. They are no part of any id, so no record claims them."""
     given = {key_of(item) for item in set().union(*plan.overrides.values())}
     for key in sorted(key for key in given if key.startswith("method.") and key.count(".") == 1):
-        owners = [spec for spec in plan.runs.values() if _could_count(spec.method, key.partition(".")[2])]
-        if owners and all(spec.method.identity(spec.setup).get(key.partition(".")[2]) is None for spec in owners):
+        name = key.partition(".")[2]
+        owners = [spec for spec in plan.runs.values() if declared_values(spec.method).get(name)]
+        owners = [spec for spec in owners if name not in part_types(spec.method)]  # whose defaults are in no id
+        if owners and all(spec.method.identity(spec.setup).get(name) is None for spec in owners):
             yield f"Warning: {key} has no effect on method={owners[0].names['method']} with these settings."
-
-
-def _could_count(method: Method, key: str) -> bool:
-    """Whether it has a value that is meant to change a result."""
-    return bool(declared_values(method).get(key)) and key not in ("save", "group_size", *part_types(method))
 
 
 def _split_account(task: Task) -> str:

@@ -14,8 +14,8 @@ from icl_bench.data.templates import Template
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, InputError
-from icl_bench.methods.base import ROLES, Method, require_needs
-from icl_bench.methods.identity import derived_keys, with_its_parts
+from icl_bench.methods.base import ROLES, Inputs, Method, require_needs
+from icl_bench.methods.identity import marked_keys, with_its_parts
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.task import Context, Seeds, Setup
 from icl_bench.sweep.planning.components import component, typed
@@ -58,7 +58,9 @@ class SpecResolver:
             ["data", config["dataset"], config["data_dir"]], lambda: self._data(config)
         )
         names = {"model": NONE, "dataset": dataset.title() or cell.choices["dataset"], "method": cell.choices["method"]}
-        method = self._once([method, id(dataset), model], lambda: _bound(method, model, dataset, corpus, self._memo))
+        method = self._once(
+            [method, id(dataset), model], lambda: _bound(method, Inputs(model, dataset, corpus, self._memo))
+        )
         setup = _with_objective(method.resolve_defaults(_with_split(setup, dataset, corpus, method)), method, names)
         if model:
             named = isinstance(model, ServedModel) or "model.name" in map(key_of, cell.overrides)
@@ -68,7 +70,7 @@ class SpecResolver:
         template = self._once([id(dataset), style], lambda: _template(dataset, style, corpus))
         setup = _with_seeds(_with_turns(Context(template=template, setup=setup, model=model), method), method)
         data = self._once(["digest", id(corpus)], lambda: self._digest(corpus))
-        classes = map(type, with_its_parts(method))
+        source = [data, *map(type, with_its_parts(method))]
         return RunSpec(
             names=names,
             model=model,
@@ -83,7 +85,7 @@ class SpecResolver:
             resources=resources,
             billions=config["model"].get("billions") if model else None,
             sweep=self._sweep,
-            plugin=self._once([data, *classes], lambda: source_in_ids(method, data, self.output_dir)),
+            plugin=self._once(source, lambda: source_in_ids(method, data, self.output_dir)),
         )
 
     def _once(self, key: list[Any], make: Callable[[], Any]) -> Any:
@@ -143,9 +145,9 @@ def _template(dataset: Dataset, style: str, corpus: Corpus) -> Template:
     return template
 
 
-def _bound(method: Method, model: Model | None, dataset: Dataset, corpus: Corpus, memo: Path) -> Method:
-    filled = method.bind(model, dataset, corpus, memo)
-    for key in (key for key in fields(method) if key.name in derived_keys(method)):
+def _bound(method: Method, inputs: Inputs) -> Method:
+    filled = method.bind(inputs)
+    for key in (key for key in fields(method) if key.name in marked_keys(method, "derived")):
         if (given := getattr(method, key.name)) not in (key.default, getattr(filled, key.name)):
             raise InputError(f"method.{key.name} follows from the model or the data, so {given!r} would be ignored.")
     return filled

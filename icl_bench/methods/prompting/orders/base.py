@@ -8,7 +8,7 @@ import numpy as np
 
 from icl_bench.data.corpus import Text
 from icl_bench.errors import InputError, require_at_least
-from icl_bench.methods.parts import Part
+from icl_bench.methods.identity import Part
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
 from icl_bench.methods.prompting.retrievers.base import Pool
@@ -70,7 +70,7 @@ class Judged:
 class Order(Part):
     """A subclass gives `propose`. One that asks the model also gives `choose` and `work`."""
 
-    group: ClassVar[str] = "order"
+    group = "order"
     sources: ClassVar[tuple[str, ...]] = ("order",)
     choose: ClassVar[Any] = None
     """`choose(candidates, shots, judge)` gives each query's examples as they stand in its prompt. Without it, a

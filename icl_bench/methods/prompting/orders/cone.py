@@ -1,7 +1,6 @@
 """ConE (Peng et al. 2024): the examples after each of which, alone, the query's text is likeliest."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,8 +14,8 @@ class Cone(Order):
 
     window: int = 30
 
-    id_name: ClassVar[str] = "cone"
-    sources: ClassVar[tuple[str, ...]] = ()
+    id_name = "cone"
+    sources = ()
 
     def __post_init__(self) -> None:
         require_counts(self, "window")

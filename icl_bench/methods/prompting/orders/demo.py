@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.special import entr
@@ -22,7 +21,7 @@ class Demo(Order):
     orderings: int = 100
     top: int = 4
 
-    id_name: ClassVar[str] = "demo"
+    id_name = "demo"
 
     def __post_init__(self) -> None:
         require_counts(self, "orderings", "top")

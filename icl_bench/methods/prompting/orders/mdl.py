@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy.special import entr
@@ -16,7 +15,7 @@ class Mdl(Order):
     window: int = 30
     candidates: int = 10
 
-    id_name: ClassVar[str] = "mdl"
+    id_name = "mdl"
 
     def __post_init__(self) -> None:
         require_counts(self, "window", "candidates")

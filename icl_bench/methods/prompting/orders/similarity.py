@@ -1,7 +1,6 @@
 """The retriever's own ranking, in either direction."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from icl_bench.methods.prompting.orders.base import Order
 class NearestLast(Order):
     """The nearest example stands next to the query."""
 
-    id_name: ClassVar[str] = "nearest_last"
-    sources: ClassVar[tuple[str, ...]] = ()
+    id_name = "nearest_last"
+    sources = ()
 
     def propose(self, retrieved: np.ndarray, shots: int, random: np.random.RandomState) -> np.ndarray:
         return retrieved[None, ::-1]
@@ -21,8 +20,8 @@ class NearestLast(Order):
 
 @dataclass(frozen=True, kw_only=True)
 class NearestFirst(Order):
-    id_name: ClassVar[str] = "nearest_first"
-    sources: ClassVar[tuple[str, ...]] = ()
+    id_name = "nearest_first"
+    sources = ()
 
     def propose(self, retrieved: np.ndarray, shots: int, random: np.random.RandomState) -> np.ndarray:
         return retrieved[None]

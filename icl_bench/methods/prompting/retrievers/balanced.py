@@ -1,7 +1,6 @@
 """The nearest examples of each class in turn. It reads every label of the pool."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 class Balanced(Embeddings):
     """Within a turn the nearer go first. A class that is missing, or has run out, is passed over."""
 
-    id_name: ClassVar[str] = "balanced"
+    id_name = "balanced"
 
     def pick(self, ranked: np.ndarray, scores: np.ndarray, pool: Pool, number: int) -> np.ndarray:
         labels = pool.labels(ranked)

@@ -9,7 +9,7 @@ import numpy as np
 
 from icl_bench.data.corpus import Text, text_key
 from icl_bench.errors import InputError
-from icl_bench.methods.parts import Part
+from icl_bench.methods.identity import Part
 from icl_bench.methods.task import Task
 
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -65,7 +65,7 @@ class Pool:
 class Retriever(Part):
     """A subclass gives `scores`, and `pick` if it takes other examples than the top ones."""
 
-    group: ClassVar[str] = "retriever"
+    group = "retriever"
     sources: ClassVar[tuple[str, ...]] = ("shots",)
     embeds: ClassVar[bool] = False  # whether it uses `method.embedder`, which is then part of the run's id
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
@@ -20,8 +19,8 @@ class Bm25(Retriever):
     k1: float = 1.5
     b: float = 0.75
 
-    id_name: ClassVar[str] = "bm25"
-    sources: ClassVar[tuple[str, ...]] = ()
+    id_name = "bm25"
+    sources = ()
 
     def __post_init__(self) -> None:
         if self.k1 < 0 or not 0 <= self.b <= 1:

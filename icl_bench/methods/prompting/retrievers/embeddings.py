@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -24,9 +23,9 @@ def nearest(queries: np.ndarray, examples: np.ndarray, number: int) -> np.ndarra
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(Retriever):
-    id_name: ClassVar[str] = "embeddings"
-    sources: ClassVar[tuple[str, ...]] = ()
-    embeds: ClassVar[bool] = True
+    id_name = "embeddings"
+    sources = ()
+    embeds = True
 
     def scores(self, queries: Sequence[str], pool: Pool) -> Iterator[np.ndarray]:
         return cosines(pool.embed(queries), pool.vectors)

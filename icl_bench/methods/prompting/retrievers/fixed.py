@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
 
 @dataclass(frozen=True, kw_only=True)
 class Fixed(Retriever):
-    id_name: ClassVar[str] = "fixed"
+    id_name = "fixed"
 
     def scores(self, queries: Sequence[str], pool: Pool) -> Iterable[np.ndarray]:
         return repeat(-np.argsort(pool.random().permutation(len(pool))), len(queries))

@@ -1,7 +1,6 @@
 """Maximal marginal relevance: examples that are near the query, and far from one another."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 class Mmr(Embeddings):
     diversity: float = 0.5
 
-    id_name: ClassVar[str] = "mmr"
+    id_name = "mmr"
 
     def __post_init__(self) -> None:
         if not 0 <= self.diversity <= 1:

@@ -5,7 +5,6 @@ The paper's full vote-k goes on to use the model's confidence, which this leaves
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -42,8 +41,8 @@ class VoteK(Retriever):
     texts: int = 3000
     neighbours: int = 150
 
-    id_name: ClassVar[str] = "vote_k"
-    embeds: ClassVar[bool] = True
+    id_name = "vote_k"
+    embeds = True
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.retriever.", labels=1, neighbours=1)
