@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from difflib import get_close_matches
 from functools import cache
-from inspect import isclass
+from inspect import isclass, signature
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from icl_bench.errors import InputError
+from icl_bench.methods.base import Method
 from icl_bench.methods.identity import Component, part_types
 
 T = TypeVar("T")
@@ -60,7 +61,10 @@ def component(group: str, config: Any, base: Any) -> Any:
 
 def _refuse_old_contract(cls: type, target: str) -> None:
     """Nothing calls these any more, so the results would silently be those of the class that it extends."""
-    if strays := sorted(REMOVED.intersection(dir(cls)) - {key.name for key in fields(cls)}):
+    strays = sorted(REMOVED.intersection(dir(cls)) - {key.name for key in fields(cls)})
+    if issubclass(cls, Method) and len(signature(cls.work).parameters) > 2:
+        strays.append("work(task, model)")
+    if strays:
         raise InputError(
             f"{target} has `{strays[0]}`, which icl-bench no longer uses. CHANGELOG.md says what takes its place."
         )
