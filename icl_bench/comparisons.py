@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from icl_bench.analysis.cells import named_alike, without_superseded
+from icl_bench.analysis.cells import SOURCE, named_alike, without_superseded
 from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.run_sets import PairedDifference, crossing_between, difference_of, headline_of
 from icl_bench.analysis.statistics import crossing
@@ -103,7 +103,7 @@ def _stored(wanted: list[Runs], output_dir: Path, metric: str) -> list[list[Run]
     sets, known, current = [], {run.id for run in runs}, without_superseded(runs)
     for where in filters:
         if isinstance(where, Mapping):
-            chosen = select(current, where)
+            chosen = select(runs if SOURCE in where else current, where)
         elif unknown := where - known:
             raise InputError(f"{output_dir} has no run {min(unknown)!r}. Is output_dir right?")
         else:

@@ -14,6 +14,8 @@ T = TypeVar("T")
 Settings = tuple[tuple[str, str], ...]
 TEST_ROWS = ("dataset", "dataset.digest", "split", "test_size", "seeds.split")
 """Runs with the same seed and the same values of these have the same test rows."""
+SOURCE = "method.source"
+"""The digest of a plugin's code."""
 LONGEST_VALUE = 24
 DERIVED = ("prompt.", "model.chat", "method.max_tokens", "method.templates", "method.pooling", "dev_size")
 """Settings that mostly follow from others, as a template follows from its wording's name."""
@@ -64,6 +66,24 @@ def named_alike(runs: Sequence[Run]) -> list[Run]:
 
 
 def without_superseded(runs: Sequence[Run]) -> list[Run]:
+    """Each curve's runs of its newest code. They lose the setting SOURCE, as it does not make another method."""
+    keys = set().union(*(run.params for run in runs))
+    if any(key.endswith("id_version") for key in keys):
+        runs = _of_highest_version(runs)
+    if SOURCE not in keys:
+        return list(runs)
+    # A run on all rows has no sampling, and one whose `seeds.*` equals its seed has no such setting.
+    free = ("seed", "train_size", "sampling", SOURCE, *(key for key in keys if key.startswith("seeds.")))
+    finished = sorted((run for run in runs if run.status == "finished"), key=lambda run: (run.ended, run.id))
+    last = {settings(run, free): run for run in finished}
+    return [
+        replace(run, params=dict(settings(run, [SOURCE])))
+        for run in runs
+        if last.get(settings(run, free), run).params.get(SOURCE) == run.params.get(SOURCE)
+    ]
+
+
+def _of_highest_version(runs: Sequence[Run]) -> list[Run]:
     """Once a setting has been run under a higher `id_version`, the runs from before that correction are left out."""
 
     def version(run: Run) -> int:
@@ -72,8 +92,6 @@ def without_superseded(runs: Sequence[Run]) -> list[Run]:
     def curve(run: Run) -> Settings:
         return tuple(item for item in settings(run, ("seed", "train_size")) if not item[0].endswith("id_version"))
 
-    if not any(key.endswith("id_version") for key in set().union(*(run.params for run in runs))):
-        return list(runs)
     finished = grouped((run for run in runs if run.status == "finished"), curve)
     newest = {key: max(map(version, group)) for key, group in finished.items()}
     return [run for run in runs if version(run) >= newest.get(curve(run), 0)]

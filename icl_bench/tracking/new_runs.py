@@ -38,7 +38,7 @@ class NewRun(NamedTuple):
         metrics = [(name, float(value), steps.get(name, 0)) for name, value in run.metrics.items()]
         for name, points in curves.items():
             metrics += [(name, value, step) for step, value in points[:: -math.ceil(len(points) / CURVE_POINTS)]]
-        times = int(1000 * record["started"]), int(1000 * record["ended"])
+        times = int(1000 * record["started"]), run.ended
         tags, files = run.tags() | _provenance(record, run), partial(artifact_files, record)
         return cls(
             experiment_id, run.name, run.status.upper(), *times, tags, run.params, metrics, [_dataset(record)], files

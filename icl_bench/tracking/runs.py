@@ -16,6 +16,7 @@ NONE = "none"
 TAG = "icl_bench."
 TAGS_FORMAT = 1
 LONGEST_PARAM, LONGEST_TAG = 500, 5000
+Texts = dict[str, str]
 
 
 class RowResults(NamedTuple):
@@ -35,6 +36,7 @@ class Run:
     about: dict[str, Any] = field(default_factory=dict)  # study, role, balanced, and data for figures
     arguments: list[str] = field(default_factory=list)  # of an `icl-bench run` that gives this run
     cause: str = ""
+    ended: int = field(default=0, compare=False)  # in milliseconds
     rows: RowResults | None = field(default=None, compare=False, repr=False)  # only where they were asked for
     derived: dict[str, np.ndarray] = field(default_factory=dict, init=False, compare=False, repr=False)  # from `rows`
 
@@ -44,14 +46,13 @@ class Run:
         metrics = {name: value for name, value in record.get("metrics", {}).items() if value is not None}
         params = {key: _param(value) for key, value in values.items()}
         cause = record["error"]["cause"][:LONGEST_TAG] if "error" in record else ""
-        return cls(record["id"], record["status"], params, metrics, record["about"], record["arguments"], cause)
+        ended = int(1000 * record["ended"])
+        return cls(record["id"], record["status"], params, metrics, record["about"], record["arguments"], cause, ended)
 
     @classmethod
-    def from_mlflow(cls, run: Any) -> "Run":
-        return cls.from_stored(run.info.status, run.data.params, run.data.metrics, run.data.tags)
-
-    @classmethod
-    def from_stored(cls, status: str, params: dict[str, str], metrics: dict[str, float], tags: dict[str, str]) -> "Run":
+    def from_stored(
+        cls, status: str, ended: int | None, params: Texts, metrics: dict[str, float], tags: Texts
+    ) -> "Run":
         return cls(
             tags[TAG + "run_id"],
             status.lower(),
@@ -60,6 +61,7 @@ class Run:
             json.loads(tags.get(TAG + "about", "{}")),
             json.loads(tags.get(TAG + "arguments", "[]")),
             tags.get(TAG + "error", ""),
+            ended or 0,
         )
 
     @property

@@ -21,12 +21,6 @@ WRITABLE = {"f4a9b2c7d1e6", "a8f7c2d654e9"}
 """The revisions of the tables, in MLflow 3.18 and 3.19, on which that test has passed. The client writes any other."""
 
 
-class StoredRun(NamedTuple):
-    mlflow_id: str
-    ended: int
-    run: Run
-
-
 class StoredExperiment(NamedTuple):
     """With the names and types of MLflow's own."""
 
@@ -88,8 +82,8 @@ def _insert_run(connection: sqlite3.Connection, own: str, folder: Path, new: New
         insert("inputs", columns, [(uuid.uuid4().hex, "DATASET", row[0], "RUN", own, 0)])
 
 
-def ended_runs(database: Path, experiment_ids: Iterable[str]) -> list[StoredRun]:
-    """Those that are ours, and are not deleted."""
+def ended_runs(database: Path, experiment_ids: Iterable[str]) -> dict[str, Run]:
+    """Those that are ours, and are not deleted, by MLflow's id."""
     ids = set(map(int, experiment_ids))
     queries = {
         "params": "SELECT run_uuid, key, value FROM params",
@@ -107,8 +101,8 @@ def ended_runs(database: Path, experiment_ids: Iterable[str]) -> list[StoredRun]
             "SELECT run_uuid, experiment_id, status, end_time FROM runs "
             "WHERE lifecycle_stage = 'active' AND status IN ('FINISHED', 'FAILED') ORDER BY start_time DESC, run_uuid"
         )
-        return [
-            StoredRun(own, ended or 0, Run.from_stored(status, *(table[own] for table in found.values())))
+        return {
+            own: Run.from_stored(status, ended, *(table[own] for table in found.values()))
             for own, experiment, status, ended in runs
             if experiment in ids and TAG + "run_id" in found["tags"][own]
-        ]
+        }

@@ -19,7 +19,7 @@ from icl_bench.tracking.artifact_paths import follow_move, lost_artifacts
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import has_other_schema, sqlite_uri, upgrade
-from icl_bench.tracking.sqlite_runs import StoredRun, ended_runs, stored_experiments
+from icl_bench.tracking.sqlite_runs import ended_runs, stored_experiments
 
 PREFIX = "icl-bench/"
 PAGE = 5000
@@ -155,25 +155,24 @@ class Store:
         if self.database:
             found = ended_runs(self.database, (experiment.experiment_id for experiment in experiments))
         else:
-            held = (run for run in self.search(experiments) if run.info.status in ENDED)
-            found = [StoredRun(run.info.run_id, run.info.end_time or 0, Run.from_mlflow(run)) for run in held]
-        ended = [(stored.ended, self._read(stored)) for stored in found]
-        succeeded: dict[tuple[str, ...], int] = {}
-        for time, run in sorted(ended, key=lambda pair: pair[0]):
-            if run.status == "finished" and run.arguments:
-                succeeded[tuple(run.arguments)] = time
+            held = ((run.info, run.data) for run in self.search(experiments) if run.info.status in ENDED)
+            found = {
+                info.run_id: Run.from_stored(info.status, info.end_time, data.params, data.metrics, data.tags)
+                for info, data in held
+            }
+        for own, run in found.items():
+            if "validation_loss" in run.metrics and "validation_accuracy" not in run.metrics:
+                # 0.1.0 logged it only as a curve, whose lowest point is that of the epoch that was kept.
+                history = self.client.get_metric_history(own, "validation_loss")
+                run.metrics["validation_loss"] = min(point.value for point in history)
+        finished = sorted((run for run in found.values() if run.status == "finished"), key=lambda run: run.ended)
+        succeeded = {tuple(run.arguments): run.ended for run in finished if run.arguments}
         kept = (
-            run for time, run in ended if run.status == "finished" or time > succeeded.get(tuple(run.arguments), -1)
+            run
+            for run in found.values()
+            if run.status == "finished" or run.ended > succeeded.get(tuple(run.arguments), -1)
         )
         return list({run.id: run for run in sorted(kept, key=lambda run: (run.id, run.status))}.values())
-
-    def _read(self, stored: StoredRun) -> Run:
-        """0.1.0 logged the validation loss only as a curve, whose lowest point is that of the epoch that was kept."""
-        found = stored.run
-        if "validation_loss" in found.metrics and "validation_accuracy" not in found.metrics:
-            history = self.client.get_metric_history(stored.mlflow_id, "validation_loss")
-            found.metrics["validation_loss"] = min(point.value for point in history)
-        return found
 
 
 def _pages(search: Any, **options: Any) -> Iterator[Any]:

@@ -66,9 +66,7 @@ class Report:
         template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
         summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
         if given > len(runs):
-            summary += (
-                f" Left out: {count(given - len(runs), 'run')} from before a correction that changed the results."
-            )
+            summary += f" Left out: {count(given - len(runs), 'run')} of code that has been corrected or edited."
         return files | {PAGE: template.render(summary=summary, sections=shown, layout=layout).encode()}
 
     def _backward(self, runs: Sequence[Run]) -> Iterator[tuple[str, list[Block]]]:
