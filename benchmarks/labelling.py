@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.common import embedded, parser
 from icl_bench.advice.labelling.next_rows import uncertain, varied
-from icl_bench.analysis.statistics.differences import paired_difference
+from icl_bench.analysis.statistics.differences import paired_test
 from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
 from icl_bench.metrics import f1_macro
 
@@ -34,8 +34,7 @@ def main() -> None:
         vectors, labels = embedded(name, args.data_dir, ROWS)
         for known in STARTS:
             ours, random = 100 * np.array([trial(vectors, labels, known, seed) for seed in range(args.seeds)]).T
-            gain = paired_difference(dict(enumerate(ours)), dict(enumerate(random)))
-            assert gain
+            gain = paired_test(ours - random).difference
             shown = f"{gain.mean:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})"
             print(f"{name}, {known} + {BATCH} labels: random {random.mean():.1f}, proposed {shown}", flush=True)
 

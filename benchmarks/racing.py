@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import icl_bench
 from benchmarks.common import isolated, parser, planned, timed
 from benchmarks.scoring import LABELS, peer
-from icl_bench.analysis.statistics.differences import paired_difference
+from icl_bench.analysis.statistics.differences import paired_test
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 
@@ -70,8 +70,7 @@ def main() -> None:
                 *grid, f"data_dir={args.data_dir or 'null'}", *SEARCHES[name], output_dir=args.folder or scratch
             )
             scores[name] = 100 * runs.set_index(["dataset", "seed"]).accuracy.sort_index().astype(float)
-            gap = paired_difference(dict(enumerate(scores[name])), dict(enumerate(scores[args.searches[0]])))
-            assert gap
+            gap = paired_test(scores[name] - scores[args.searches[0]]).difference
             each = ", ".join(
                 f"{dataset} {score:.1f}" for dataset, score in scores[name].groupby("dataset").mean().items()
             )

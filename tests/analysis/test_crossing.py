@@ -17,7 +17,7 @@ from benchmarks.fields import FIELDS, NEW_FIELDS
 from benchmarks.scenarios import POWERS_OF_2, SCENARIOS, answers
 from icl_bench import break_even
 from icl_bench.analysis.statistics.band import t_squared
-from icl_bench.analysis.statistics.differences import holm, paired_difference, paired_test
+from icl_bench.analysis.statistics.differences import holm, paired_test
 from icl_bench.analysis.statistics.forecast import PowerLaw, extrapolate
 from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
 from icl_bench.analysis.statistics.score_table import ScoreTable
@@ -186,5 +186,5 @@ def test_a_forecast_follows_its_power_law_and_needs_a_span_of_sizes():
 
 
 def test_a_paired_difference():
-    gap = paired_difference({0: 0.6, 1: 0.8, 2: 0.9, 5: 0.0}, {0: 0.5, 1: 0.6, 2: 0.6})
+    gap = paired_test([0.1, 0.2, 0.3]).difference
     assert gap == approx((0.2, 0.2 - 4.302653 * 0.1 / 3**0.5, 0.2 + 4.302653 * 0.1 / 3**0.5, 3))

@@ -1,7 +1,7 @@
 """Paired differences between two methods, and their correction for many comparisons."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,12 +48,6 @@ def paired_test(gaps: ArrayLike, shared: float = 0.0) -> Tested:
     if mean != 0 and margin(least) > abs(mean):
         p = math.exp(optimize.brentq(lambda log: margin(math.exp(log)) - abs(mean), math.log(least), 0, xtol=1e-6))
     return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), seeds), p)
-
-
-def paired_difference(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Difference | None:
-    """Of scores by seed, over the seeds that both have."""
-    gaps = [ours[seed] - theirs[seed] for seed in sorted(ours.keys() & theirs.keys())]
-    return paired_test(gaps).difference if gaps else None
 
 
 def holm(p: Sequence[float]) -> np.ndarray:
