@@ -5,7 +5,7 @@ or an OSError. Each function imports what it needs when it is called, so that th
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -175,11 +175,11 @@ def delete(output_dir: Path | str = OUTPUTS, **where: Any) -> "pd.DataFrame":
     """
     from icl_bench.analysis.run_table import run_table
     from icl_bench.sweep.execution.launches import forget_runs
-    from icl_bench.tracking.housekeeping import delete_runs
+    from icl_bench.tracking.housekeeping import delete_runs, runs_to_delete
     from icl_bench.tracking.store import Store
 
     store = Store(Path(output_dir))
-    if runs := runs_to_delete(store.output_dir, where):
+    if runs := runs_to_delete(store, where):
         forget_runs(store.output_dir, ids := {run.id for run in runs})  # first, as a repeat would not find them
         delete_runs(store, ids)
     return run_table(runs)
@@ -313,21 +313,6 @@ def runs_to_analyse(output_dir: Path, metric: str, where: dict[str, Any]) -> lis
         return runs
 
     return loaded_with_rows(load, Store(output_dir))
-
-
-def runs_to_delete(output_dir: Path, where: dict[str, Any]) -> list["Run"]:
-    from icl_bench.tracking.filters import select
-    from icl_bench.tracking.housekeeping import known_runs
-    from icl_bench.tracking.store import Store
-
-    if not where:
-        raise InputError("Say which runs to delete, as in --where method=tfidf.")
-    for key, value in where.items():
-        values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
-        if any(item is None for item in values):
-            raise InputError(f"{key} is None, and an unset variable must not delete. For runs without it, pass 'none'.")
-        where = where | {key: values}
-    return select(known_runs(Store(output_dir)), where)
 
 
 def _absolute(path: Path | str) -> Path:

@@ -15,7 +15,10 @@ from icl_bench.analysis.statistics.crossing import BreakEven, Rows
 from icl_bench.api import OUTPUTS
 from icl_bench.errors import InputError
 from icl_bench.tracking.filters import select
+from icl_bench.tracking.row_results import with_rows
 from icl_bench.tracking.runs import Run
+from icl_bench.tracking.store import Store
+from icl_bench.tracking.sync import synced_runs
 
 Runs: TypeAlias = pd.DataFrame | Mapping[str, Any] | Iterable[str]
 """Rows of what `results` or `run` returns, a filter as `results` takes it, or run ids."""
@@ -91,10 +94,6 @@ def break_even(
 
 def _stored(wanted: list[Runs], output_dir: Path, metric: str) -> list[list[Run]]:
     """The finished runs of each set, with their rows."""
-    from icl_bench.tracking.row_results import with_rows  # these import MLflow, which arrays don't need
-    from icl_bench.tracking.store import Store
-    from icl_bench.tracking.sync import synced_runs
-
     if metric not in METRICS:
         raise InputError(f"The metric is {metric!r}. Choose one of: {', '.join(METRICS)}.")
     filters, store = list(map(_as_filter, wanted)), Store(output_dir)

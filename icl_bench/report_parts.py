@@ -1,6 +1,7 @@
 """The report's figures and tables as objects, for a notebook or a paper's own scripts. Nothing is written or logged."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +56,12 @@ def _blocks(output_dir: Path | str, metric: str, prices: Prices | None, where: d
 class _Figures(Mapping[str, matplotlib.figure.Figure]):
     def __init__(self, blocks: dict[str, Figure]) -> None:
         self._blocks = blocks
-        self._drawn: dict[str, matplotlib.figure.Figure] = {}
+        self._drawn = cache(lambda name: draw(blocks[name]))
 
     def __getitem__(self, name: str) -> matplotlib.figure.Figure:
         if name not in self._blocks:
             raise KeyError(f"There is no figure {name!r}. These runs give: {', '.join(self._blocks) or 'none'}.")
-        if name not in self._drawn:
-            self._drawn[name] = draw(self._blocks[name])
-        return self._drawn[name]
+        return self._drawn(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._blocks)

@@ -1,6 +1,7 @@
 """CSV in which a spreadsheet runs nothing."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
@@ -16,3 +17,8 @@ def inert(cell: Any) -> Any:
 
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",", apostrophes: bool = True) -> None:
     csv.writer(file, delimiter=delimiter).writerows(map(inert, row) if apostrophes else row for row in rows)
+
+
+def csv_text(rows: Iterable[Sequence[Any]]) -> str:
+    write_csv(text := io.StringIO(), rows)
+    return text.getvalue()

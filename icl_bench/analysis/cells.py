@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from icl_bench.tracking.runs import AXES, NONE, Run
+from icl_bench.tracking.runs import AXES, NONE, SCORES, Run
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -125,14 +125,12 @@ def _excerpts(values: set[str]) -> dict[str, str]:
     long = sorted(value for value in values if len(value) > LONGEST_VALUE)
     common = commonprefix([value.split(" ") for value in long])  # noqa: RUF071, as these are words and no paths
     start = sum(len(word) + 1 for word in common) if len(long) > 1 else 0
-    shown = {value: value for value in values} | {value: "…" * (start > 0) + short(value[start:]) for value in long}
+    shown = {value: value for value in values}
+    for value in long:
+        shown[value] = "…" * (start > 0) + value[start:][:LONGEST_VALUE] + "…" * (len(value) > start + LONGEST_VALUE)
     if len(set(shown.values())) < len(shown):
         shown |= {value: f"{shown[value]} {number}" for number, value in enumerate(long, start=1)}
     return shown
-
-
-def short(value: str) -> str:
-    return value if len(value) <= LONGEST_VALUE else value[:LONGEST_VALUE] + "…"
 
 
 def cells(runs: Iterable[Run]) -> list[tuple[list[str], list[Run]]]:
@@ -159,10 +157,9 @@ def spread(values: Sequence[float] | np.ndarray, scale: float = 100, digits: int
 
 def summary_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
     """A row for each cell, without the columns that have nothing to say."""
-    metrics = ("accuracy", "f1_macro", "ece")
-    table = [[*AXES[:-1], "settings", "seeds", *metrics]]
+    table = [[*AXES[:-1], "settings", "seeds", *SCORES]]
     for axes, group in cells(runs):
-        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in metrics]
+        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in SCORES]
         table.append([*("" if value == NONE else value for value in axes), str(len(group)), *scores])
     columns = [column for column in zip(*table, strict=True) if any(column[1:])]
     header, *rows = [list(row) for row in zip(*columns, strict=True)] or [[]]

@@ -93,7 +93,3 @@ def front(points: Sequence[Priced]) -> list[Priced]:
         if not kept or point.score > kept[-1].score:
             kept.append(point)
     return kept
-
-
-def best_within(points: Iterable[Priced], budget: float) -> Priced | None:
-    return max((point for point in points if point.cost.total <= budget), key=lambda point: point.score, default=None)

@@ -41,12 +41,8 @@ class Curve:
     @property
     def title(self) -> str:
         """`name`, with the papers' names for the model and the method."""
-        stem = _stem(self.example.params)
-        return (
-            method_title(self.example.params) + self.name.removeprefix(stem)
-            if self.name.startswith(stem)
-            else self.name
-        )
+        stem = _stem(params := self.example.params)
+        return method_title(params) + self.name.removeprefix(stem) if self.name.startswith(stem) else self.name
 
     @property
     def sizes(self) -> list[int]:
@@ -174,15 +170,11 @@ def _curves(runs: Sequence[Run], full: int, metric: str) -> list[Curve]:
     def size(run: Run) -> int:
         return int({"full": full, NONE: 0}.get(run.params["train_size"], run.params["train_size"]))
 
+    def by_size(own: Sequence[Run]) -> dict[int, dict[int, Run]]:
+        return {at: {run.seed: run for run in group} for at, group in sorted(grouped(own, size).items())}
+
     names = distinct_names(members, _stem)
-    return [
-        Curve(
-            name,
-            metric,
-            {at: {run.seed: run for run in own} for at, own in sorted(grouped(members[key], size).items())},
-        )
-        for key, name in sorted(names.items(), key=lambda item: item[1])
-    ]
+    return [Curve(names[key], metric, by_size(members[key])) for key in sorted(names, key=names.__getitem__)]
 
 
 def compare(ours: Curve, theirs: Curve) -> Comparison:

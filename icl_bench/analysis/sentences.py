@@ -100,6 +100,8 @@ def sentence(comparison: Comparison) -> str:
         text += " Too few seeds" + (" to trust the interval." if result.seeds > 1 else " for an interval.")
     if comparison.unpaired:
         text += f" Left out: {count(comparison.unpaired, 'run')} with no partner of the same seed and size."
+    if result.dominant and result.interval[0] < result.interval[1]:
+        text += f" {REMEDIES[result.dominant]}"
     return text
 
 
@@ -115,11 +117,3 @@ def saving_sentence(saving: Saving) -> str:
 
 def _evidence(result: BreakEven) -> str:
     return count(result.seeds, "seed") + (f"; 95% interval: {interval_text(result)}" if result.seeds > 1 else "")
-
-
-def sentence_with_remedy(comparison: Comparison) -> str:
-    """With what would narrow the interval, if it has any width."""
-    text, result = sentence(comparison), comparison.result
-    if result and result.dominant and result.interval[0] < result.interval[1]:
-        return f"{text} {REMEDIES[result.dominant]}"
-    return text

@@ -47,10 +47,8 @@ def variance_studies(runs: Sequence[Run], metric: str) -> list[VarianceStudy]:
             groups = grouped(members, lambda run, varied=varied: _without(run, varied)).values()  # type: ignore[misc]
             scores = [np.array([run.metrics[metric] for run in group]) for group in groups]
             if degrees := sum(len(group) - 1 for group in scores):
-                variances[source], freedom[source] = (
-                    sum(len(group) * group.var() for group in scores) / degrees,
-                    degrees,
-                )
+                variances[source] = sum(len(group) * group.var() for group in scores) / degrees
+                freedom[source] = degrees
         if variances.keys() - {"prompt"}:
             studies.append(VarianceStudy(family, variances, freedom))
     return sorted(studies, key=lambda study: study.family)

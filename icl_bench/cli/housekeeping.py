@@ -18,8 +18,10 @@ def delete(
 ) -> None:
     """Show the matching runs, and remove them and their weights from the records and from MLflow."""
     from icl_bench.sweep.summary import show_runs
+    from icl_bench.tracking.housekeeping import runs_to_delete
+    from icl_bench.tracking.store import Store
 
-    if not (runs := api.runs_to_delete(output_dir, filters(where))):
+    if not (runs := runs_to_delete(Store(output_dir), filters(where))):
         print("No run matches.")
         return
     show_runs(runs)

@@ -1,15 +1,14 @@
 """The files that go to MLflow with a run."""
 
 import gzip
-import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from icl_bench.safe_csv import write_csv
+from icl_bench.safe_csv import csv_text
 from icl_bench.tracking.packed_details import is_large
 from icl_bench.tracking.record_types import Details, Record
 
@@ -26,9 +25,9 @@ def artifact_files(record: Record) -> dict[str, bytes]:
         "environment.yaml": yaml.dump(record["environment"], Dumper=DUMPER, sort_keys=False),
         "prompt.txt": details.get("prompt"),
         "traceback.txt": record["error"]["traceback"] if "error" in record else None,
-        PREDICTIONS[is_large(details)]: _csv(_predictions(details)) if details.get("test") else None,
-        "candidates.csv": _csv(_candidates(details)) if details.get("candidates") else None,
-        "trials.csv": _csv([[*trials[0]], *([*own.values()] for own in trials)]) if trials else None,
+        PREDICTIONS[is_large(details)]: csv_text(_predictions(details)) if details.get("test") else None,
+        "candidates.csv": csv_text(_candidates(details)) if details.get("candidates") else None,
+        "trials.csv": csv_text([[*trials[0]], *([*own.values()] for own in trials)]) if trials else None,
     }
     files = {name: text.encode() for name, text in texts.items() if text}
     return {name: gzip.compress(own, 6) if name.endswith(".gz") else own for name, own in files.items()}
@@ -38,11 +37,6 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-
-
-def _csv(rows: Iterable[list[Any]]) -> str:
-    write_csv(text := io.StringIO(), rows)
-    return text.getvalue()
 
 
 def _predictions(details: Details) -> Iterator[list[Any]]:

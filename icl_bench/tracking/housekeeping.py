@@ -1,12 +1,14 @@
 """Deleting runs, and taking in those of another output folder."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.terminal import progress, say
+from icl_bench.tracking.filters import select
 from icl_bench.tracking.ledger import Ledger
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
@@ -20,11 +22,18 @@ class Merged(NamedTuple):
     unreadable: int
 
 
-def known_runs(store: Store) -> list[Run]:
-    """Those in MLflow, and those with a record that were deleted in its UI."""
+def runs_to_delete(store: Store, where: dict[str, Any]) -> list[Run]:
+    """Of those in MLflow, and those with a record that were deleted in its UI."""
+    if not where:
+        raise InputError("Say which runs to delete, as in --where method=tfidf.")
+    for key, value in where.items():
+        values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+        if any(item is None for item in values):
+            raise InputError(f"{key} is None, and an unset variable must not delete. For runs without it, pass 'none'.")
+        where = where | {key: values}
     runs, records = {run.id: run for run in stored_runs(store)}, Records(store.output_dir)
     others = filter(None, map(records.read, records.statuses().keys() - runs.keys()))
-    return [*runs.values(), *map(Run.of, others)]
+    return select([*runs.values(), *map(Run.of, others)], where)
 
 
 def delete_runs(store: Store, ids: set[str]) -> None:

@@ -7,12 +7,11 @@ from typing import Any
 
 from icl_bench.files import digest
 from icl_bench.tracking.record_types import Record
-from icl_bench.tracking.runs import AXES, Run
+from icl_bench.tracking.runs import AXES, SCORES, Run
 from icl_bench.tracking.store import Store, experiment_name
 
 SAVED_VIEW, LATEST = "mlflow.sharedViewState.", "last-sweep"
 """A link can't name columns, but it can name a view that is saved in a tag of the experiment."""
-SCORES = ("accuracy", "f1_macro", "ece")
 SHOWN = (*AXES, "prompt")
 MOST_COLUMNS = 10
 

@@ -11,6 +11,7 @@ from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.suspect_metrics import SUSPECT
 
 AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")
+SCORES = ("accuracy", "f1_macro", "ece")
 NONE = "none"
 """The value of an axis that a method ignores."""
 TAG = "icl_bench."

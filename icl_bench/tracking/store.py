@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from icl_bench.errors import BenchError, ServiceError
 from icl_bench.redact import redact
-from icl_bench.tracking.artifact_paths import follow_move, lost_artifacts
+from icl_bench.tracking.artifact_paths import follow_move
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import has_other_schema, sqlite_uri, upgrade
@@ -106,10 +106,6 @@ class Store:
         if not self._named:
             follow_move(self._file, self.artifacts, PREFIX)
         return mlflow.MlflowClient(self.uri)
-
-    def lost_artifacts(self) -> dict[str, Path]:
-        """Only the default store's can be checked without a request for each run."""
-        return {} if self._named else lost_artifacts(self._file, self.artifacts)
 
     def experiments(self) -> list[Any]:
         """Ours, deleted ones too."""

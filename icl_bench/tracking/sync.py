@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from icl_bench.terminal import count, progress, say
+from icl_bench.tracking.artifact_paths import lost_artifacts
 from icl_bench.tracking.artifacts import artifact_files, write_files
 from icl_bench.tracking.ledger import Ledger
 from icl_bench.tracking.new_runs import NewRun, log_run
@@ -54,9 +55,10 @@ def sync(store: Store, seconds: float = math.inf) -> int:
                 for home, record in batch:
                     ledger.add(home, entries[record["id"]])
                 advance(len(ids))
-        for run_id, folder in store.lost_artifacts().items() if seconds == math.inf else ():
-            if lost := records.read(run_id, details=True):
-                write_files(folder, artifact_files(lost))
+        if store.database and seconds == math.inf:  # any other store would take a request for each run
+            for run_id, folder in lost_artifacts(store.database, store.artifacts).items():
+                if lost := records.read(run_id, details=True):
+                    write_files(folder, artifact_files(lost))
     return logged
 
 

@@ -11,7 +11,7 @@ import jinja2
 
 from icl_bench.analysis.cells import without_superseded
 from icl_bench.analysis.costs import Prices
-from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, filled
+from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, paged
 from icl_bench.analysis.report.break_even.sections import break_even_sections
 from icl_bench.analysis.report.drawing import rendering
 from icl_bench.analysis.report.formats import FORMATS, file_stem
@@ -81,7 +81,7 @@ class Report:
             lambda: {"The runs": inventory_blocks(runs, prices)},
         ]
         for make in reversed(makers):
-            yield from ((title, _paged(kept)) for title, own in reversed([*make().items()]) if (kept := filled(own)))
+            yield from ((title, kept) for title, own in reversed([*make().items()]) if (kept := paged(own)))
 
 
 def publish_report(
@@ -120,10 +120,6 @@ def publish_report(
 def _named(backward: Sequence[tuple[str, list[Block]]]) -> dict[str, list[Block]]:
     taken: set[tuple[str, str]] = set()
     return {title: [_renamed(block, taken) for block in own] for title, own in reversed(backward)}
-
-
-def _paged(blocks: Sequence[Block]) -> list[Block]:
-    return [page for block in blocks for page in (block.pages() if isinstance(block, Figure) else [block])]
 
 
 def _renamed(block: Block, taken: set[tuple[str, str]]) -> Block:

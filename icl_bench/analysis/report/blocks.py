@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from matplotlib.axes import Axes
 
@@ -28,6 +28,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     bold: Collection[tuple[int, int]] = ()  # (row, column)
     headings: int = 0  # leading columns that are shown once, above the rows that share them
+
+    @classmethod
+    def of(cls, name: str, caption: str, rows: Sequence[Mapping[str, str]], **options: Any) -> "Table":
+        """From rows that each have their cells by heading."""
+        return cls(name, caption, [*rows[0]] if rows else [], [[*row.values()] for row in rows], **options)
 
 
 @dataclass(frozen=True)
@@ -64,14 +69,13 @@ class Figure:
         if len(parts) == 1:
             return [replace(self, caption=caption, facets=shown)]
         return [
-            replace(
-                self,
-                name=f"{self.name}-{at}" if at > 1 else self.name,
-                caption=f"{caption} Part {at} of {len(parts)}.",
-                facets=part,
-            )
+            replace(self, name=numbered(self.name, at), caption=f"{caption} Part {at} of {len(parts)}.", facets=part)
             for at, part in enumerate(parts, start=1)
         ]
+
+
+def numbered(name: str, at: int) -> str:
+    return f"{name}-{at}" if at > 1 else name
 
 
 def best_cells(scores: Mapping[tuple[int, int], float], group: Callable[[int, int], Hashable]) -> set[tuple[int, int]]:
@@ -85,10 +89,12 @@ def best_cells(scores: Mapping[tuple[int, int], float], group: Callable[[int, in
 Block = Text | Table | Figure
 
 
-def filled(blocks: Sequence[Block]) -> list[Block]:
-    """Those that the runs support."""
-    return [
-        block
-        for block in blocks
-        if (block.lines if isinstance(block, Text) else block.rows if isinstance(block, Table) else block.facets)
-    ]
+def paged(blocks: Sequence[Block]) -> list[Block]:
+    """Those that the runs support, with each figure cut into its pages."""
+    pages: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Figure):
+            pages += block.pages()
+        elif block.lines if isinstance(block, Text) else block.rows:
+            pages.append(block)
+    return pages

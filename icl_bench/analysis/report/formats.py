@@ -1,6 +1,5 @@
 """Tables as CSV, Markdown and LaTeX."""
 
-import io
 import re
 import textwrap
 import unicodedata
@@ -8,9 +7,9 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import compress
 
-from icl_bench.analysis.report.blocks import Table
+from icl_bench.analysis.report.blocks import Table, numbered
 from icl_bench.analysis.report.layout import DIGIT_SPACE, Cell, layout
-from icl_bench.safe_csv import write_csv
+from icl_bench.safe_csv import csv_text
 
 LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*"}
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -24,8 +23,7 @@ SHORTEN = r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight0.8\textheight\else\
 
 
 def csv_table(table: Table) -> str:
-    write_csv(text := io.StringIO(), [table.header, *table.rows])
-    return text.getvalue()
+    return csv_text([table.header, *table.rows])
 
 
 def markdown_table(table: Table) -> str:
@@ -44,7 +42,6 @@ def markdown_table(table: Table) -> str:
 
 def latex_text(text: str) -> str:
     """pdfLaTeX knows accented Latin letters. Any other character is given by its code point."""
-
     return "".join(map(_latex_mark, " ".join(text.split())))
 
 
@@ -63,17 +60,10 @@ def latex_table(table: Table) -> str:
         return " & ".join(map(_latex_cell, row, shown.numeric)) + r" \\"
 
     floats = []
-    for number, rows in enumerate(_pages(shown.rows, long)):
-        caption = latex_text(table.caption) + (" Continued." if number else "")
-        label = f"tab:{file_stem(table.name)}" + (f"-{number + 1}" if number else "")
-        lines = [
-            r"\begin{table}[tp]",
-            r"\centering\small",
-            rf"\caption{{{caption}}}",
-            rf"\label{{{label}}}\medskip",
-            SHORTEN,
-            SHRINK,
-        ]
+    for at, rows in enumerate(_pages(shown.rows, long), start=1):
+        caption, label = latex_text(table.caption) + " Continued." * (at > 1), numbered(file_stem(table.name), at)
+        lines = [r"\begin{table}[tp]", r"\centering\small", rf"\caption{{{caption}}}"]
+        lines += [rf"\label{{tab:{label}}}\medskip", SHORTEN, SHRINK]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", " & ".join(map(latex_text, shown.header)) + r" \\"]
         lines += [] if isinstance(rows[0], str) else [r"\midrule"]
         floats.append("\n".join([*lines, *map(line, rows), r"\bottomrule", r"\end{tabular}}}", r"\end{table}", ""]))

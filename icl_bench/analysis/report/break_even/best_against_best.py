@@ -15,7 +15,7 @@ from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, 
 from icl_bench.analysis.report.break_even.contenders import side_style
 from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_crossing, draw_curves
 from icl_bench.analysis.report.drawing import Style, Styles
-from icl_bench.analysis.sentences import bound_text, interval_text, saving_sentence, sentence_with_remedy, size_text
+from icl_bench.analysis.sentences import bound_text, interval_text, saving_sentence, sentence, size_text
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
 
@@ -81,7 +81,7 @@ def wording_table(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> T
 
 def _lines(best: BestAgainstBest) -> list[str]:
     """Each crossing, and the labels saved at one size: the largest that tuning alone is seen to catch up with."""
-    lines = [sentence_with_remedy(item) for item in best.comparisons.values() if item.result]
+    lines = [sentence(item) for item in best.comparisons.values() if item.result]
     if best.savings:
         bounded = [saving for saving in best.savings if math.isfinite(saving.needs.interval[1])]
         lines.append(saving_sentence((bounded or best.savings[:1])[-1]))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from icl_bench.analysis.cells import grouped, spread
-from icl_bench.analysis.costs import Priced, Prices, best_within, front, priced
+from icl_bench.analysis.costs import Priced, Prices, front, priced
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
@@ -75,7 +75,8 @@ def _labels(point: Priced) -> int:
 
 def _best_and_cheap(points: Sequence[Priced]) -> tuple[Priced, Priced | None]:
     best = front(points)[-1]
-    return best, best_within(points, best.cost.total / 10) if best.cost.total else None
+    cheap = [point for point in points if best.cost.total and point.cost.total <= best.cost.total / 10]
+    return best, front(cheap)[-1] if cheap else None
 
 
 def _sentence(panel: Panel, points: Sequence[Priced]) -> str:

@@ -23,7 +23,7 @@ from icl_bench.analysis.report.break_even.costs import cost_blocks, cost_text
 from icl_bench.analysis.report.break_even.plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves
 from icl_bench.analysis.report.break_even.variants import schedule_blocks, similar_shots_blocks
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
-from icl_bench.analysis.sentences import interval_text, p_text, sentence_with_remedy, size_text
+from icl_bench.analysis.sentences import interval_text, p_text, sentence, size_text
 from icl_bench.analysis.statistics.across_datasets import median_crossing
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.differences import holm
@@ -31,6 +31,15 @@ from icl_bench.tracking.runs import NONE, Run
 
 MOST_SENTENCES, MOST_CURVES, MOST_RIVALS = 8, 7, 6
 PARTS = {"specialised": "Tuned methods", "general": "Prompts", "combined": "Combined methods"}
+SPENT = {
+    "Labels used": ("labels_used", 1, 0),
+    "Teacher calls": ("teacher_calls", 1, 0),
+    "Teacher (s)": ("teacher_seconds", 1, 1),
+    "Training (s)": ("train_seconds", 1, 1),
+    "Prediction (ms)": ("seconds_per_prediction", 1000, 1),
+    "Tokens each": ("tokens_per_prediction", 1, 0),
+}
+"""By heading: the metric, its scale and its decimals."""
 
 
 def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices) -> dict[str, list[Block]]:
@@ -62,7 +71,7 @@ def _main_curves(panel: Panel) -> list[Curve]:
 
 def _blocks(panel: Panel, curves: list[Curve], pairs: list[Comparison], metric: str, style: Styles) -> list[Block]:
     compared = [comparison for comparison in pairs if comparison.result]
-    lines = list(map(sentence_with_remedy, pairs))
+    lines = list(map(sentence, pairs))
     if not pairs:
         lines = [
             "There is no break-even point to find: that takes a tuned method and a prompting method with the same "
@@ -174,37 +183,27 @@ def _variance(panel: Panel, compared: Sequence[Comparison]) -> Table:
         elif math.isinf(beyond) and math.isfinite(average):
             extra = f"more than {result.sizes[-1] - average:,.0f}"
         share = f"{'at most ' * result.at_most}{100 * average / panel.train_rows:.3g}" * math.isfinite(average)
-        sizes = [
-            size_text(average, result),
-            interval_text(result),
-            share,
-            size_text(beyond, result),
-            extra,
-            str(result.seeds),
-        ]
-        lead = [f"{100 * item.lead.difference.mean:z.1f}", p_text(p)]
-        rows.append([item.specialised.title, item.general.title, *sizes, result.dominant or "", *lead])
-    return Table(
-        f"variance-{panel.name}",
+        rows.append(
+            {
+                "Tuned method": item.specialised.title,
+                "Against": item.general.title,
+                "On average": size_text(average, result),
+                "95% interval": interval_text(result),
+                "Of training rows (%)": share,
+                "Beyond deviation": size_text(beyond, result),
+                "Extra labels": extra,
+                "Seeds": str(result.seeds),
+                "Main error": result.dominant or "",
+                "Lead": f"{100 * item.lead.difference.mean:z.1f}",
+                "p": p_text(p),
+            }
+        )
+    caption = (
         f"Each crossing on {panel.title}, and the extra labels from a lead on average to one beyond both deviations. "
         "Each interval holds for its own row. The lead, in points, is at the largest size, and its p-value has Holm's "
-        "correction for this table.",
-        [
-            "Tuned method",
-            "Against",
-            "On average",
-            "95% interval",
-            "Of training rows (%)",
-            "Beyond deviation",
-            "Extra labels",
-            "Seeds",
-            "Main error",
-            "Lead",
-            "p",
-        ],
-        rows,
-        headings=1,
+        "correction for this table."
     )
+    return Table.of(f"variance-{panel.name}", caption, rows, headings=1)
 
 
 def _forecasts(panel: Panel, metric: str) -> Table:
@@ -222,44 +221,24 @@ def _forecasts(panel: Panel, metric: str) -> Table:
 
 def _compute(panel: Panel, metric: str, prices: Prices) -> Table:
     taught = any("teacher_calls" in curve.example.metrics for curve in panel.curves)
-    costs = (
-        ("labels_used", 1, 0),
-        *[("teacher_calls", 1, 0), ("teacher_seconds", 1, 1)] * taught,
-        ("train_seconds", 1, 1),
-        ("seconds_per_prediction", 1000, 1),
-        ("tokens_per_prediction", 1, 0),
-    )
-    rows = [
-        [
-            curve.title,
-            f"{size:,}",
-            spread(list(curve.scores(size).values())),
-            str(len(runs)),
-            *(
-                f"{scale * curve.mean(size, name):,.{digits}f}" if curve.scores(size, name) else ""
-                for name, scale, digits in costs
-            ),
-            cost_text(cost.total) if (cost := cost_of(curve, size, prices)) else "",
-        ]
-        for curve in panel.curves
-        for size, runs in curve.runs.items()
-    ]
-    return Table(
-        f"compute-{panel.name}",
+    rows: list[dict[str, str]] = []
+    means = {}
+    for curve in panel.curves:
+        for size, runs in curve.runs.items():
+            row = {"Method": curve.title, "Labels at hand": f"{size:,}"}
+            row |= {
+                f"{METRICS[metric]} (%)": (score := spread([*curve.scores(size).values()])),
+                "Seeds": str(len(runs)),
+            }
+            for heading, (name, scale, digits) in SPENT.items():
+                if taught or not name.startswith("teacher"):
+                    row[heading] = f"{scale * curve.mean(size, name):,.{digits}f}" if curve.scores(size, name) else ""
+            row["Cost"] = cost_text(cost.total) if (cost := cost_of(curve, size, prices)) else ""
+            means[len(rows), 2] = float(score.split()[0])
+            rows.append(row)
+    caption = (
         f"Quality beside compute on {panel.title}, with the best mean at each size in bold. Times are those of "
-        "whatever machine made each run, and the cost is that of the figure of score against cost.",
-        [
-            "Method",
-            "Labels at hand",
-            f"{METRICS[metric]} (%)",
-            "Seeds",
-            "Labels used",
-            *["Teacher calls", "Teacher (s)"] * taught,
-            "Training (s)",
-            "Prediction (ms)",
-            "Tokens each",
-            "Cost",
-        ],
-        rows,
-        best_cells({(at, 2): float(row[2].split()[0]) for at, row in enumerate(rows)}, lambda at, _: rows[at][1]),
+        "whatever machine made each run, and the cost is that of the figure of score against cost."
     )
+    bold = best_cells(means, lambda at, _: rows[at]["Labels at hand"])
+    return Table.of(f"compute-{panel.name}", caption, rows, bold=bold)

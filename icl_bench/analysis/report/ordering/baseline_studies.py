@@ -50,6 +50,10 @@ class BaselineStudy:
         pairs = [(item.methods.get(name, {}), item.methods[self.baseline]) for item in datasets]
         return None if name == self.baseline else mean_difference(pairs, self.metric)
 
+    @cached_property
+    def gains(self) -> dict[str, Tested | None]:
+        return {name: self.gain(name, self.datasets) for name in self.examples}
+
     def spent(self, name: str, datasets: Sequence[OrderingComparison], metric: str) -> float:
         """The mean of a run. NaN if a dataset has no run, or if any did not record it."""
         values = ([run.metrics.get(metric, np.nan) for run in item.methods.get(name, {}).values()] for item in datasets)
@@ -59,11 +63,11 @@ class BaselineStudy:
 def baseline_studies(runs: Sequence[Run], metric: str) -> list[BaselineStudy]:
     """Wherever a random order ran beside a prompt with shots that is not of the ordering paper."""
     runs = [run for run in runs if run.status == "finished" and _has_shots(run)]
-    if all(run.about["study"] == "ordering" for run in runs) or all(run.params["method"] != BASELINE for run in runs):
+    if not _is_mixed(runs):
         return []
     found = comparisons_of(without_varied_sources(runs), PROTOCOL, itemgetter("prompt"), _variant)
-    studies = []
-    for (model, setting), group in by_setting([item for item in found if _is_mixed(item)]).items():
+    mixed, studies = [item for item in found if _is_mixed([run for _, run in _runs(item)])], []
+    for (model, setting), group in by_setting(mixed).items():
         randoms = [(name, run) for item in group for name, run in _runs(item) if run.params["method"] == BASELINE]
         names = [name for name, run in randoms if run.params["scoring"] == "batch"] or [name for name, _ in randoms]
         baseline = max(names, key=names.count)
@@ -81,11 +85,8 @@ def _runs(item: OrderingComparison) -> list[tuple[str, Run]]:
     return [(name, run) for name, runs in item.methods.items() for run in runs.values()]
 
 
-def _is_mixed(item: OrderingComparison) -> bool:
-    runs = [run for _, run in _runs(item)]
-    return any(run.params["method"] == BASELINE for run in runs) and any(
-        run.about["study"] != "ordering" for run in runs
-    )
+def _is_mixed(runs: Sequence[Run]) -> bool:
+    return BASELINE in {run.params["method"] for run in runs} and any(run.about["study"] != "ordering" for run in runs)
 
 
 def _variant(row: dict[str, str]) -> str:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.cells import spread
 from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
+from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, numbered
 from icl_bench.analysis.report.drawing import COLOURS, TEXT_WIDTH
 from icl_bench.analysis.report.ordering.baseline_studies import BaselineStudy, baseline_studies
 from icl_bench.analysis.report.ordering.comparisons import OrderingComparison
@@ -23,15 +23,10 @@ ROW_INCHES = 0.15
 
 
 def baseline_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]]:
-    if not (studies := baseline_studies(runs, metric)):
-        return {}
-    gains = [{name: study.gain(name, study.datasets) for name in study.examples} for study in studies]
-    figures = [
-        _figure(f"{NAME}-{at}" if at > 1 else NAME, study, own)
-        for at, (study, own) in enumerate(zip(studies, gains, strict=True), start=1)
-    ]
+    studies = baseline_studies(runs, metric)
+    figures = [_figure(numbered(NAME, at), study) for at, study in enumerate(studies, start=1)]
     by_dataset = _by_dataset([study for study in studies if len(study.datasets) > 1], metric)
-    return {"Baselines for choosing shots": [_summary(studies, gains, metric), *figures, by_dataset]}
+    return {"Baselines for choosing shots": [_summary(studies, metric), *figures, by_dataset]}
 
 
 def _names(variant: str) -> list[str]:
@@ -75,7 +70,7 @@ def _table(
     return Table(name, caption, [*header, *SPENT.values(), "Seeds"], rows, bold, headings=1)
 
 
-def _summary(studies: Sequence[BaselineStudy], gains: Sequence[Mapping[str, Tested | None]], metric: str) -> Table:
+def _summary(studies: Sequence[BaselineStudy], metric: str) -> Table:
     caption = (
         "The mean over the datasets, ± its standard deviation over seeds, and missing where a method lacks a dataset. "
         "A name with a plus is a retriever and an order. The gain is in points, and paired by seed. Each interval "
@@ -83,11 +78,7 @@ def _summary(studies: Sequence[BaselineStudy], gains: Sequence[Mapping[str, Test
         "correction for this table, and the gains that pass it are bold. Labels and tokens are those of one run, with "
         f"a shared prefix counted once. The score and the tokens of {METHODS['random_order']} cover all its orderings."
     )
-    entries = [
-        (study, study.datasets, name, gain)
-        for study, own in zip(studies, gains, strict=True)
-        for name, gain in own.items()
-    ]
+    entries = [(study, study.datasets, name, gain) for study in studies for name, gain in study.gains.items()]
     return _table(NAME, caption, entries, metric)
 
 
@@ -103,8 +94,8 @@ def _by_dataset(studies: Sequence[BaselineStudy], metric: str) -> Table:
     return _table(f"{NAME}-by-dataset", caption, entries, metric)
 
 
-def _figure(name: str, study: BaselineStudy, gains: Mapping[str, Tested | None]) -> Figure:
-    tested = {_title(variant): gain for variant, gain in gains.items() if gain}
+def _figure(name: str, study: BaselineStudy) -> Figure:
+    tested = {_title(variant): gain for variant, gain in study.gains.items() if gain}
     facet = Facet(_heading(study, study.datasets), partial(_draw, tested, _title(study.baseline)))
     about = f"Each method's gain in {METRICS[study.metric]} over a random order, with its own 95% interval."
     return Figure(name, about, [facet] if tested else [], (TEXT_WIDTH, 0.8 + ROW_INCHES * len(tested)))
