@@ -8,8 +8,7 @@ from made_up_runs import blocks, three_sides
 import icl_bench
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report.blocks import Table
-from icl_bench.analysis.report.frames import table_frame
-from icl_bench.report_parts import figures, tables
+from icl_bench.report_parts import figures, table_frame, tables
 
 
 def test_each_figure_and_table_of_the_report_is_there(out):

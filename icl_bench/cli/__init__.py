@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from icl_bench import __version__
-from icl_bench.cli import advice, housekeeping, predict, results, sweeps
+from icl_bench.cli import advice, predict, results, sweeps
 from icl_bench.errors import BenchError, Cancelled
 from icl_bench.terminal import say
 
@@ -24,7 +24,7 @@ for function in (sweeps.run, sweeps.plan, sweeps.prepare, sweeps.doctor, sweeps.
     commands.command(context_settings=FOR_HYDRA)(function)
 for command in (sweeps.status, sweeps.cancel, results.report, results.export, results.ui, results.refine):
     commands.command()(command)
-for more in (advice.advise, predict.predict, predict.onnx, housekeeping.delete, housekeeping.merge):
+for more in (advice.advise, predict.predict, predict.onnx, results.delete, results.merge):
     commands.command()(more)
 
 

@@ -1,4 +1,4 @@
-"""Commands that read MLflow. Each first logs the records that it lacks."""
+"""Commands on stored runs. Each first logs the records that MLflow lacks."""
 
 import gc
 import os
@@ -14,6 +14,7 @@ from icl_bench.cli.options import Datasets, Metric, Models, OutputDir, Where, fi
 from icl_bench.errors import InputError
 from icl_bench.redact import redact
 from icl_bench.safe_csv import write_csv
+from icl_bench.terminal import count
 
 if TYPE_CHECKING:
     from icl_bench.tracking.store import Store
@@ -118,4 +119,34 @@ def refine(
     else:
         succeeded = refine_until(read, added, factor_of(until) if until else FACTOR, 1.0 if hours is None else hours)
     if not succeeded:
+        raise typer.Exit(1)
+
+
+def delete(
+    where: Where = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False,
+    output_dir: OutputDir = OUTPUTS,
+) -> None:
+    """Show the matching runs, and remove them and their weights from the records and from MLflow."""
+    from icl_bench.sweep.summary import show_runs
+    from icl_bench.tracking.housekeeping import runs_to_delete
+    from icl_bench.tracking.store import Store
+
+    if not (runs := runs_to_delete(Store(output_dir), filters(where))):
+        print("No run matches.")
+        return
+    show_runs(runs)
+    if not yes:
+        typer.confirm(f"Delete {count(len(runs), 'run')}?", abort=True)
+    print(f"Deleted {count(len(api.delete(output_dir, run_id=[run.id for run in runs])), 'run')}.")
+
+
+def merge(
+    folder: Annotated[Path, typer.Argument(help="Another output folder. It is not changed.")],
+    output_dir: OutputDir = OUTPUTS,
+) -> None:
+    """Take in the finished runs of another output folder, with their saved weights."""
+    merged = api.merge(folder, output_dir)
+    print(f"Added {count(merged.added, 'run')}; {merged.present:,} were here already.")
+    if merged.unreadable:
         raise typer.Exit(1)

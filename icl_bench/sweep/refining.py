@@ -9,8 +9,7 @@ from functools import cache, partial
 from itertools import count as counting
 
 from icl_bench.analysis.curves import Panel
-from icl_bench.analysis.refining.narrowing import Narrowing, Status, by_runs, by_seconds, is_cut
-from icl_bench.analysis.refining.steps import Step, arguments_of
+from icl_bench.analysis.refining.narrowing import Narrowing, Status, Step, arguments_of, by_runs, by_seconds, is_cut
 from icl_bench.analysis.sentences import crossing_text, gap_sentence
 from icl_bench.errors import InputError
 from icl_bench.sweep.command import Command, RunFailed

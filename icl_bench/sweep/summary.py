@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from icl_bench.analysis.cells import summary_table
-from icl_bench.analysis.suspect_results import warning_lines
 from icl_bench.errors import ServiceError
 from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.progress import try_sync
@@ -15,7 +14,7 @@ from icl_bench.terminal import count, say, show_table
 from icl_bench.tracking.links import sweep_pages
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
-from icl_bench.tracking.runs import Run
+from icl_bench.tracking.runs import Run, warning_lines
 from icl_bench.tracking.store import Store
 
 MOST_ROWS, MOST_LINKS = 100, 5

@@ -9,11 +9,10 @@ from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.terminal import progress, say
 from icl_bench.tracking.filters import select
-from icl_bench.tracking.ledger import Ledger
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.store import Store
-from icl_bench.tracking.sync import WITHDRAWN, is_withdrawn, stored_runs
+from icl_bench.tracking.sync import WITHDRAWN, Ledger, is_withdrawn, stored_runs
 
 
 class Merged(NamedTuple):

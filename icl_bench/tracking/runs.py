@@ -1,12 +1,15 @@
 """A run as MLflow holds it, which is all that analysis sees."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from icl_bench.files import digest
+from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.suspect_metrics import SUSPECT
 
@@ -91,6 +94,15 @@ class Run:
         tags = {"run_id": self.id, "format": str(TAGS_FORMAT), "error": self.cause, "warning": " ".join(self.warnings)}
         tags |= {"about": json.dumps(about), "arguments": json.dumps(self.arguments)}
         return {TAG + key: value for key, value in tags.items() if 0 < len(value) <= LONGEST_TAG}
+
+
+def warning_lines(runs: Iterable[Run]) -> list[str]:
+    """About scores that may not be what they seem: one for each cause, model and dataset."""
+    found = Counter((cause, run.params["model"], run.params["dataset"]) for run in runs for cause in run.warnings)
+    return [
+        f"Warning: in {count(number, 'run')} {'' if model == 'none' else f'of {model} '}on {dataset}, {cause}"
+        for (cause, model, dataset), number in sorted(found.items())
+    ]
 
 
 def _param(value: Any) -> str:

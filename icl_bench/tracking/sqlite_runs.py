@@ -4,6 +4,7 @@ This knows MLflow's tables, so `tests/tracking/test_store.py` compares it with t
 """
 
 import math
+import os
 import sqlite3
 import uuid
 from collections import defaultdict
@@ -12,13 +13,14 @@ from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
-from icl_bench.tracking.artifacts import write_files
+from icl_bench.tracking.artifacts import PREDICTIONS, write_files
 from icl_bench.tracking.new_runs import NewRun
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import connected
 
 WRITABLE = {"f4a9b2c7d1e6", "a8f7c2d654e9"}
 """The revisions of the tables, in MLflow 3.18 and 3.19, on which that test has passed. The client writes any other."""
+ALWAYS_WRITTEN = {"config.yaml", "environment.yaml"}
 
 
 class StoredExperiment(NamedTuple):
@@ -106,3 +108,38 @@ def ended_runs(database: Path, experiment_ids: Iterable[str]) -> dict[str, Run]:
             for own, experiment, status, ended in runs
             if experiment in ids and TAG + "run_id" in found["tags"][own]
         }
+
+
+def follow_move(database: Path, artifacts: Path, prefix: str) -> None:
+    """Point the experiments whose names begin with `prefix`, and their runs, at `artifacts`.
+
+    MLflow holds absolute paths, and has no call that changes them.
+    """
+    moved = "SELECT experiment_id FROM experiments WHERE instr(name, :prefix) = 1 AND artifact_location != :root"
+    values = {"prefix": prefix, "root": artifacts.as_uri()}
+    with connected(database) as connection:
+        if connection.execute(moved, values).fetchone():
+            runs = "UPDATE runs SET artifact_uri = :root || '/' || run_uuid || '/artifacts'"
+            connection.execute(f"{runs} WHERE experiment_id IN ({moved})", values)
+            connection.execute(
+                f"UPDATE experiments SET artifact_location = :root WHERE experiment_id IN ({moved})", values
+            )
+
+
+def lost_artifacts(database: Path, artifacts: Path) -> dict[str, Path]:
+    """The folders of the finished runs whose files are gone, by run id."""
+    query = (
+        "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) "
+        "WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
+    )
+    with connected(database) as connection:
+        runs = connection.execute(query, [TAG + "run_id"]).fetchall()
+    return {run_id: artifacts / uuid / "artifacts" for run_id, uuid in runs if _lost(f"{artifacts}/{uuid}/artifacts")}
+
+
+def _lost(folder: str) -> bool:
+    try:
+        held = set(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    return not held >= ALWAYS_WRITTEN or held.isdisjoint(PREDICTIONS)

@@ -15,11 +15,10 @@ from filelock import FileLock
 
 from icl_bench.errors import BenchError, ServiceError
 from icl_bench.redact import redact
-from icl_bench.tracking.artifact_paths import follow_move
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import has_other_schema, sqlite_uri, upgrade
-from icl_bench.tracking.sqlite_runs import ended_runs, stored_experiments
+from icl_bench.tracking.sqlite_runs import ended_runs, follow_move, stored_experiments
 
 PREFIX = "icl-bench/"
 PAGE = 5000

@@ -2,20 +2,20 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import count, progress, say
-from icl_bench.tracking.artifact_paths import lost_artifacts
 from icl_bench.tracking.artifacts import artifact_files, write_files
-from icl_bench.tracking.ledger import Ledger
 from icl_bench.tracking.new_runs import NewRun, log_run
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import revision
-from icl_bench.tracking.sqlite_runs import WRITABLE, held_ids, insert_runs
+from icl_bench.tracking.sqlite_runs import WRITABLE, held_ids, insert_runs, lost_artifacts
 from icl_bench.tracking.store import Store, experiment_name
 
 FEW = 100
@@ -27,6 +27,42 @@ WITHDRAWN = TAG + "deleted"
 
 Writer = Callable[[Sequence[NewRun]], int]
 """Returns the number of runs that it wrote."""
+
+
+class Ledger:
+    """The records that a store has, so that a repeated sync asks it for nothing but its experiments.
+
+    An entry is a run's id, its status and, for a failure, its time. Each line names its experiment by id and creation
+    time: a store that was wiped or replaced is filled again.
+    """
+
+    def __init__(self, output_dir: Path) -> None:
+        self._path = output_dir / "mlflow.ledger"
+
+    def entries(self, experiments: Iterable[Any]) -> set[str]:
+        marks = set(map(_mark, experiments))
+        return {entry for mark, _, entry in (line.partition(" ") for line in self._lines()) if mark in marks}
+
+    def run_ids(self) -> set[str]:
+        return set(map(_run_id, self._lines()))
+
+    def add(self, experiment: Any, entry: str) -> None:
+        with self._path.open("a") as file:
+            file.write(f"\n{_mark(experiment)} {entry}")
+
+    def forget(self, ids: Collection[str]) -> None:
+        write_atomically(self._path, "\n".join(line for line in self._lines() if _run_id(line) not in ids))
+
+    def _lines(self) -> list[str]:
+        return self._path.read_text(errors="replace").splitlines() if self._path.exists() else []
+
+
+def _run_id(line: str) -> str:
+    return line.partition(" ")[2].partition(" ")[0]
+
+
+def _mark(experiment: Any) -> str:
+    return digest([experiment.experiment_id, experiment.creation_time, experiment.name])
 
 
 def is_withdrawn(run: Any) -> bool:

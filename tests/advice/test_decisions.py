@@ -13,7 +13,7 @@ from icl_bench.advice.decision.review import review_blocks
 from icl_bench.advice.decision.verdict import Gain, cheaper_than, decision
 from icl_bench.advice.labelling.next_rows import uncertain, varied
 from icl_bench.analysis.costs import Prices
-from icl_bench.analysis.statistics.held_out import pooled_difference
+from icl_bench.analysis.statistics.differences import pooled_difference
 from icl_bench.classifiers.confidence import fit_temperature, review_threshold
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows

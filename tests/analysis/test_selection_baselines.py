@@ -10,9 +10,9 @@ from icl_bench.analysis.cells import cells
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report.break_even.contenders import contender_titles
 from icl_bench.analysis.report.drawing import draw
-from icl_bench.analysis.report.frames import table_frame
 from icl_bench.analysis.run_sets import difference_of
 from icl_bench.errors import InputError
+from icl_bench.report_parts import table_frame
 
 SHARED = {"model": "gpt2", "shots": 8, "prompt": "minimal", "train_size": 64}
 VARIANTS = ["method.retriever", "method.order", "method.order.window", "method.retriever.labels", "scoring"]

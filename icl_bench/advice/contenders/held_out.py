@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_bench.analysis.statistics.differences import Difference
-from icl_bench.analysis.statistics.held_out import pooled_difference
+from icl_bench.analysis.statistics.differences import Difference, pooled_difference
 from icl_bench.analysis.statistics.row_variance import contributions
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.record_types import Record

@@ -14,17 +14,15 @@ from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, paged
 from icl_bench.analysis.report.break_even.sections import break_even_sections
 from icl_bench.analysis.report.drawing import rendering
-from icl_bench.analysis.report.formats import FORMATS, file_stem
-from icl_bench.analysis.report.layout import layout
+from icl_bench.analysis.report.formats import FORMATS, file_stem, layout
 from icl_bench.analysis.report.ordering.baselines import baseline_sections
 from icl_bench.analysis.report.ordering.sections import ordering_sections
 from icl_bench.analysis.report.run_inventory import inventory_blocks
 from icl_bench.analysis.report.variance import variance_sections
-from icl_bench.analysis.suspect_results import warning_lines
 from icl_bench.errors import InputError, ServiceError
 from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import count, say
-from icl_bench.tracking.runs import Run
+from icl_bench.tracking.runs import Run, warning_lines
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import log_report
 

@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX."""
+"""Tables as they are printed, in CSV, Markdown and LaTeX."""
 
 import re
 import textwrap
@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from itertools import compress
+from typing import NamedTuple
 
 from icl_bench.analysis.report.blocks import Table, numbered
-from icl_bench.analysis.report.layout import DIGIT_SPACE, Cell, layout
 from icl_bench.safe_csv import csv_text
 
 LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*"}
@@ -20,6 +20,42 @@ SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 LETTERS_PER_LINE = 45
 """Of a column that wraps."""
 SHORTEN = r"\resizebox*{!}{\ifdim\totalheight>0.8\textheight0.8\textheight\else\totalheight\fi}{%"
+NUMBER = re.compile(r"[-+<>≤]?\d[\d,.]*(\s|%|$)|at most |at least |more than |not reached|unknown|missing")
+DIGIT_SPACE = "\u2007"
+
+
+class Cell(NamedTuple):
+    text: str
+    bold: bool = False
+
+
+class Layout(NamedTuple):
+    header: list[str]
+    numeric: list[bool]  # by column
+    rows: list[str | list[Cell]]  # a text is a heading
+
+
+def layout(table: Table) -> Layout:
+    """With headings over their rows, numbers aligned, and best values marked."""
+    start = table.headings
+    columns = [_aligned([row[at] for row in table.rows]) for at in range(start, len(table.header))]
+    numeric = [any(column) and all(NUMBER.match(text) for text in column if text) for column in columns]
+    rows: list[str | list[Cell]] = []
+    for number, row in enumerate(table.rows):
+        if start and (not number or row[:start] != table.rows[number - 1][:start]):
+            rows.append(", ".join(filter(None, row[:start])))
+        rows.append([Cell(column[number], (number, start + at) in table.bold) for at, column in enumerate(columns)])
+    return Layout(list(table.header[start:]), numeric, rows)
+
+
+def _aligned(column: list[str]) -> list[str]:
+    """Deviations are padded to one width, so that the means line up too."""
+    parts = [re.fullmatch(r"(-?[\d.]+ ± )([\d.]+)(.*)", text) for text in column]
+    width = max((len(part[2]) for part in parts if part), default=0)
+    return [
+        f"{part[1]}{part[2].rjust(width, DIGIT_SPACE)}{part[3]}" if part else text
+        for text, part in zip(column, parts, strict=True)
+    ]
 
 
 def csv_table(table: Table) -> str:

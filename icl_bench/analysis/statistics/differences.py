@@ -50,6 +50,27 @@ def paired_test(gaps: ArrayLike, shared: float = 0.0) -> Tested:
     return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), seeds), p)
 
 
+def pooled_difference(estimate: float, contributions: np.ndarray, rows: np.ndarray, folds: np.ndarray) -> Difference:
+    """Of a score that is pooled over folds. The rows are the pairs, as folds are too few to estimate an error from.
+
+    Each array has an entry for each row of each fold, and a row that several folds test counts once. A fold's rows
+    share its trained model, so whatever variance the folds show beyond that of the rows is added as shared.
+    """
+    by_row, by_fold = _means(contributions, rows), _means(contributions, folds)
+    shared = max(0.0, _variance(by_fold) - _variance(by_row))
+    return paired_test(by_row - by_row.mean() + estimate, shared).difference._replace(seeds=len(by_fold))
+
+
+def _means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    codes = np.unique(units, return_inverse=True)[1]
+    return np.bincount(codes, values) / np.bincount(codes)
+
+
+def _variance(means: np.ndarray) -> float:
+    """Of their mean."""
+    return float(means.var(ddof=1) / len(means)) if len(means) > 1 else 0.0
+
+
 def holm(p: Sequence[float]) -> np.ndarray:
     """p-values adjusted so that the chance of any false finding among them is at most the level (Holm 1979)."""
     values = np.array(p, dtype=float)

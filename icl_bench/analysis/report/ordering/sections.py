@@ -1,26 +1,31 @@
 """The report's section on choosing orderings and examples (Tables 1-3 and 6-11 of Xu et al. 2024)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
-from icl_bench.analysis.report.blocks import Block, Table, Text, best_cells
+from icl_bench.analysis.paired_runs import mean_difference, mean_scores
+from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
+from icl_bench.analysis.report.drawing import Styles, draw_by_shots
 from icl_bench.analysis.report.ordering.comparisons import (
     OrderingComparison,
+    by_form,
     by_setting,
     method_rank,
     ordering_comparisons,
 )
-from icl_bench.analysis.report.ordering.plots import method_styles, ordering_figures
-from icl_bench.analysis.report.ordering.shots import mean_by_shots
-from icl_bench.analysis.sentences import p_text
+from icl_bench.analysis.report.ordering.plots import ACCURACY, method_styles, ordering_figures
+from icl_bench.analysis.sentences import gain_cells, p_text
 from icl_bench.analysis.statistics.differences import ALPHA, holm
 from icl_bench.terminal import count
 from icl_bench.tracking.runs import Run
 
 TITLES = {"accuracy": "Accuracy", "ece": "Expected calibration error"}
+Grid = Mapping[int, Sequence[OrderingComparison]]
+"""The same datasets at each number of shots."""
 
 
 def ordering_sections(runs: Sequence[Run]) -> dict[str, list[Block]]:
@@ -34,7 +39,7 @@ def ordering_sections(runs: Sequence[Run]) -> dict[str, list[Block]]:
         adjusted = dict(zip(((at, method) for at, method, _ in tests), holm([p for *_, p in tests]), strict=True))
         shown = [{method for method in item.tests if adjusted[at, method] < ALPHA} for at, item in enumerate(found)]
         blocks += [*ordering_figures(name, found, shown, style), _differences(name, found, adjusted)]
-        blocks += mean_by_shots(name, found, style)
+        blocks += _mean_by_shots(name, found, style)
         blocks += [_by_dataset(name, found, metric) for metric in TITLES]
         sections["Choosing examples" if sets else "Choosing an order"] = blocks
     return sections
@@ -145,3 +150,66 @@ def _differences(name: str, found: Sequence[OrderingComparison], adjusted: dict[
         {(row, 4) for row, p in enumerate(adjusted.values()) if p < ALPHA},
         headings=3,
     )
+
+
+def _mean_by_shots(name: str, found: Sequence[OrderingComparison], style: Styles) -> list[Block]:
+    """The mean over datasets by the number of shots (Figure 4 of the paper)."""
+    facets, rows = [], []
+    for (model, protocol), group in grouped(found, lambda item: (item.model, item.protocol)).items():
+        for form, own in by_form(group).items():
+            if not (scores := _scores(grid := _grid(own))):
+                continue
+            datasets = ", ".join(display(item.dataset, DATASETS) for item in grid[min(grid)])
+            names = [display(model, MODELS), display(protocol, RULES) + form, datasets]
+            title = f"{names[0]}, {names[1]}\n{datasets}"
+            facets.append(Facet(title, partial(draw_by_shots, scores, style, ACCURACY), series=title))
+            rows += [
+                [
+                    *names,
+                    str(shots),
+                    display(method, METHODS),
+                    spread(seeds),
+                    *_gain(grid[shots], method),
+                    str(len(seeds)),
+                ]
+                for shots, methods in scores.items()
+                for method, seeds in methods.items()
+            ]
+    about = "Accuracy by the number of shots, averaged over the datasets: mean ± standard deviation over seeds."
+    return [
+        Figure(f"{name}-mean-by-shots", about, facets, share_x=False),
+        Table(
+            f"{name}-mean-by-shots",
+            f"{about} The gain over a random order is in points, and paired by seed. Its interval counts the seeds and "
+            "the test rows of these datasets, and holds for its own row.",
+            ["Model", "Setting", "Datasets", "Shots", "Method", "Accuracy (%)", "Gain", "95% interval", "Seeds"],
+            rows,
+            headings=3,
+        ),
+    ]
+
+
+def _grid(group: Sequence[OrderingComparison]) -> Grid:
+    """The datasets that ran with several numbers of shots, at the numbers that all of them have."""
+    datasets = [own for own in grouped(group, lambda item: item.dataset).values() if len(own) > 1]
+    by_shots = grouped((item for own in datasets for item in own), lambda item: item.shots)
+    grid = {shots: own for shots, own in sorted(by_shots.items()) if len(own) == len(datasets)}
+    return grid if min(len(grid), len(datasets)) > 1 else {}
+
+
+def _scores(grid: Grid) -> dict[int, dict[str, list[float]]]:
+    """Each seed's mean over the datasets, of the methods that have one at every number of shots."""
+    methods = dict.fromkeys(method for items in grid.values() for method in items[0].methods)
+    scores = {
+        method: [mean_scores([item.methods.get(method, {}) for item in items], "accuracy") for items in grid.values()]
+        for method in methods
+    }
+    whole = {method: own for method, own in scores.items() if all(own)}
+    return {shots: {method: own[at] for method, own in whole.items()} for at, shots in enumerate(grid) if whole}
+
+
+def _gain(items: Sequence[OrderingComparison], method: str) -> list[str]:
+    if not all(method in item.tests for item in items):
+        return gain_cells(None)
+    pairs = [(item.methods[method], item.methods[str(item.baseline)]) for item in items]
+    return gain_cells(mean_difference(pairs, "accuracy"))
