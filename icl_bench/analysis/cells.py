@@ -68,8 +68,8 @@ def named_alike(runs: Sequence[Run]) -> list[Run]:
 def without_superseded(runs: Sequence[Run]) -> list[Run]:
     """Each curve's runs of its newest code. They lose the setting SOURCE, as it does not make another method."""
     keys = set().union(*(run.params for run in runs))
-    if any(key.endswith("id_version") for key in keys):
-        runs = _of_highest_version(runs)
+    if versions := [key for key in keys if key.endswith("id_version")]:
+        runs = _of_highest_version(runs, versions)
     if SOURCE not in keys:
         return list(runs)
     # A run on all rows has no sampling, and one whose `seeds.*` equals its seed has no such setting.
@@ -83,14 +83,14 @@ def without_superseded(runs: Sequence[Run]) -> list[Run]:
     ]
 
 
-def _of_highest_version(runs: Sequence[Run]) -> list[Run]:
+def _of_highest_version(runs: Sequence[Run], versions: Sequence[str]) -> list[Run]:
     """Once a setting has been run under a higher `id_version`, the runs from before that correction are left out."""
 
     def version(run: Run) -> int:
-        return sum(int(value) - 1 for key, value in run.params.items() if key.endswith("id_version"))
+        return sum(int(run.params.get(key, 1)) - 1 for key in versions)
 
     def curve(run: Run) -> Settings:
-        return tuple(item for item in settings(run, ("seed", "train_size")) if not item[0].endswith("id_version"))
+        return settings(run, ("seed", "train_size", SOURCE, *versions))
 
     finished = grouped((run for run in runs if run.status == "finished"), curve)
     newest = {key: max(map(version, group)) for key, group in finished.items()}

@@ -96,7 +96,7 @@ def test_a_filtered_report_keeps_contenders_with_no_model_and_the_full_report(cl
 def test_a_failed_repeat_that_was_to_save_weights_is_not_hidden(cli, out, tiny):
     cli(line := f"run model.name={tiny('bert')} method=finetune test_size=2")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Finetune, "run", lambda *_: 1 / 0)
+        patch.setattr(Finetune, "fit", lambda *_: 1 / 0)
         assert "to save the weights, failed: ZeroDivisionError" in cli(line, "method.save=true", status=1).err
     shown = cli("status").out
     assert "finished: 1" in shown and "ZeroDivisionError" in shown
