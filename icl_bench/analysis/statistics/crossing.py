@@ -91,6 +91,10 @@ def break_even(sizes: ArrayLike, specialised: ArrayLike, general: ArrayLike, row
     """Where `specialised` overtakes `general` for good: `icl_bench.break_even` of arrays, which describes them.
 
     A missing run's partner is left out too.
+
+    Example:
+        >>> round(icl_bench.break_even([10, 100], [[0.5, 0.7], [0.5, 0.7]], [[0.6, 0.6], [0.6, 0.6]]).on_average)
+        32
     """
     given = np.asarray(specialised, dtype=float)
     sizes, ours, theirs, kept = _paired(sizes, given, general)
