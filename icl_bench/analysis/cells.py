@@ -7,13 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from icl_bench.tracking.runs import AXES, NONE, Run
+from icl_bench.tracking.runs import AXES, NONE, SCORES, Run
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Settings = tuple[tuple[str, str], ...]
 TEST_ROWS = ("dataset", "dataset.digest", "split", "test_size", "seeds.split")
 """Runs with the same seed and the same values of these have the same test rows."""
+SOURCE = "method.source"
+"""The digest of a plugin's code."""
 LONGEST_VALUE = 24
 DERIVED = ("prompt.", "model.chat", "method.max_tokens", "method.templates", "method.pooling", "dev_size")
 """Settings that mostly follow from others, as a template follows from its wording's name."""
@@ -64,16 +66,32 @@ def named_alike(runs: Sequence[Run]) -> list[Run]:
 
 
 def without_superseded(runs: Sequence[Run]) -> list[Run]:
+    """Each curve's runs of its newest code. They lose the setting SOURCE, as it does not make another method."""
+    keys = set().union(*(run.params for run in runs))
+    if versions := [key for key in keys if key.endswith("id_version")]:
+        runs = _of_highest_version(runs, versions)
+    if SOURCE not in keys:
+        return list(runs)
+    # A run on all rows has no sampling, and one whose `seeds.*` equals its seed has no such setting.
+    free = ("seed", "train_size", "sampling", SOURCE, *(key for key in keys if key.startswith("seeds.")))
+    finished = sorted((run for run in runs if run.status == "finished"), key=lambda run: (run.ended, run.id))
+    last = {settings(run, free): run for run in finished}
+    return [
+        replace(run, params=dict(settings(run, [SOURCE])))
+        for run in runs
+        if last.get(settings(run, free), run).params.get(SOURCE) == run.params.get(SOURCE)
+    ]
+
+
+def _of_highest_version(runs: Sequence[Run], versions: Sequence[str]) -> list[Run]:
     """Once a setting has been run under a higher `id_version`, the runs from before that correction are left out."""
 
     def version(run: Run) -> int:
-        return sum(int(value) - 1 for key, value in run.params.items() if key.endswith("id_version"))
+        return sum(int(run.params.get(key, 1)) - 1 for key in versions)
 
     def curve(run: Run) -> Settings:
-        return tuple(item for item in settings(run, ("seed", "train_size")) if not item[0].endswith("id_version"))
+        return settings(run, ("seed", "train_size", SOURCE, *versions))
 
-    if not any(key.endswith("id_version") for key in set().union(*(run.params for run in runs))):
-        return list(runs)
     finished = grouped((run for run in runs if run.status == "finished"), curve)
     newest = {key: max(map(version, group)) for key, group in finished.items()}
     return [run for run in runs if version(run) >= newest.get(curve(run), 0)]
@@ -107,14 +125,12 @@ def _excerpts(values: set[str]) -> dict[str, str]:
     long = sorted(value for value in values if len(value) > LONGEST_VALUE)
     common = commonprefix([value.split(" ") for value in long])  # noqa: RUF071, as these are words and no paths
     start = sum(len(word) + 1 for word in common) if len(long) > 1 else 0
-    shown = {value: value for value in values} | {value: "…" * (start > 0) + short(value[start:]) for value in long}
+    shown = {value: value for value in values}
+    for value in long:
+        shown[value] = "…" * (start > 0) + value[start:][:LONGEST_VALUE] + "…" * (len(value) > start + LONGEST_VALUE)
     if len(set(shown.values())) < len(shown):
         shown |= {value: f"{shown[value]} {number}" for number, value in enumerate(long, start=1)}
     return shown
-
-
-def short(value: str) -> str:
-    return value if len(value) <= LONGEST_VALUE else value[:LONGEST_VALUE] + "…"
 
 
 def cells(runs: Iterable[Run]) -> list[tuple[list[str], list[Run]]]:
@@ -141,10 +157,9 @@ def spread(values: Sequence[float] | np.ndarray, scale: float = 100, digits: int
 
 def summary_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
     """A row for each cell, without the columns that have nothing to say."""
-    metrics = ("accuracy", "f1_macro", "ece")
-    table = [[*AXES[:-1], "settings", "seeds", *metrics]]
+    table = [[*AXES[:-1], "settings", "seeds", *SCORES]]
     for axes, group in cells(runs):
-        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in metrics]
+        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in SCORES]
         table.append([*("" if value == NONE else value for value in axes), str(len(group)), *scores])
     columns = [column for column in zip(*table, strict=True) if any(column[1:])]
     header, *rows = [list(row) for row in zip(*columns, strict=True)] or [[]]

@@ -1,21 +1,26 @@
 """A run as MLflow holds it, which is all that analysis sees."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from icl_bench.files import digest
+from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.suspect_metrics import SUSPECT
 
 AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")
+SCORES = ("accuracy", "f1_macro", "ece")
 NONE = "none"
 """The value of an axis that a method ignores."""
 TAG = "icl_bench."
 TAGS_FORMAT = 1
 LONGEST_PARAM, LONGEST_TAG = 500, 5000
+Texts = dict[str, str]
 
 
 class RowResults(NamedTuple):
@@ -35,6 +40,7 @@ class Run:
     about: dict[str, Any] = field(default_factory=dict)  # study, role, balanced, and data for figures
     arguments: list[str] = field(default_factory=list)  # of an `icl-bench run` that gives this run
     cause: str = ""
+    ended: int = field(default=0, compare=False)  # in milliseconds
     rows: RowResults | None = field(default=None, compare=False, repr=False)  # only where they were asked for
     derived: dict[str, np.ndarray] = field(default_factory=dict, init=False, compare=False, repr=False)  # from `rows`
 
@@ -44,14 +50,13 @@ class Run:
         metrics = {name: value for name, value in record.get("metrics", {}).items() if value is not None}
         params = {key: _param(value) for key, value in values.items()}
         cause = record["error"]["cause"][:LONGEST_TAG] if "error" in record else ""
-        return cls(record["id"], record["status"], params, metrics, record["about"], record["arguments"], cause)
+        ended = int(1000 * record["ended"])
+        return cls(record["id"], record["status"], params, metrics, record["about"], record["arguments"], cause, ended)
 
     @classmethod
-    def from_mlflow(cls, run: Any) -> "Run":
-        return cls.from_stored(run.info.status, run.data.params, run.data.metrics, run.data.tags)
-
-    @classmethod
-    def from_stored(cls, status: str, params: dict[str, str], metrics: dict[str, float], tags: dict[str, str]) -> "Run":
+    def from_stored(
+        cls, status: str, ended: int | None, params: Texts, metrics: dict[str, float], tags: Texts
+    ) -> "Run":
         return cls(
             tags[TAG + "run_id"],
             status.lower(),
@@ -60,6 +65,7 @@ class Run:
             json.loads(tags.get(TAG + "about", "{}")),
             json.loads(tags.get(TAG + "arguments", "[]")),
             tags.get(TAG + "error", ""),
+            ended or 0,
         )
 
     @property
@@ -88,6 +94,15 @@ class Run:
         tags = {"run_id": self.id, "format": str(TAGS_FORMAT), "error": self.cause, "warning": " ".join(self.warnings)}
         tags |= {"about": json.dumps(about), "arguments": json.dumps(self.arguments)}
         return {TAG + key: value for key, value in tags.items() if 0 < len(value) <= LONGEST_TAG}
+
+
+def warning_lines(runs: Iterable[Run]) -> list[str]:
+    """About scores that may not be what they seem: one for each cause, model and dataset."""
+    found = Counter((cause, run.params["model"], run.params["dataset"]) for run in runs for cause in run.warnings)
+    return [
+        f"Warning: in {count(number, 'run')} {'' if model == 'none' else f'of {model} '}on {dataset}, {cause}"
+        for (cause, model, dataset), number in sorted(found.items())
+    ]
 
 
 def _param(value: Any) -> str:

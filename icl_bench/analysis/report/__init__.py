@@ -11,20 +11,18 @@ import jinja2
 
 from icl_bench.analysis.cells import without_superseded
 from icl_bench.analysis.costs import Prices
-from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, filled
+from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, paged
 from icl_bench.analysis.report.break_even.sections import break_even_sections
 from icl_bench.analysis.report.drawing import rendering
-from icl_bench.analysis.report.formats import FORMATS, file_stem
-from icl_bench.analysis.report.layout import layout
+from icl_bench.analysis.report.formats import FORMATS, file_stem, layout
 from icl_bench.analysis.report.ordering.baselines import baseline_sections
 from icl_bench.analysis.report.ordering.sections import ordering_sections
 from icl_bench.analysis.report.run_inventory import inventory_blocks
 from icl_bench.analysis.report.variance import variance_sections
-from icl_bench.analysis.suspect_results import warning_lines
 from icl_bench.errors import InputError, ServiceError
 from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import count, say
-from icl_bench.tracking.runs import Run
+from icl_bench.tracking.runs import Run, warning_lines
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import log_report
 
@@ -66,9 +64,7 @@ class Report:
         template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True, trim_blocks=True)
         summary = f"{count(len(runs), 'run')}: {len(runs) - failed:,} finished, {failed:,} failed."
         if given > len(runs):
-            summary += (
-                f" Left out: {count(given - len(runs), 'run')} from before a correction that changed the results."
-            )
+            summary += f" Left out: {count(given - len(runs), 'run')} of code that has been corrected or edited."
         return files | {PAGE: template.render(summary=summary, sections=shown, layout=layout).encode()}
 
     def _backward(self, runs: Sequence[Run]) -> Iterator[tuple[str, list[Block]]]:
@@ -83,7 +79,7 @@ class Report:
             lambda: {"The runs": inventory_blocks(runs, prices)},
         ]
         for make in reversed(makers):
-            yield from ((title, _paged(kept)) for title, own in reversed([*make().items()]) if (kept := filled(own)))
+            yield from ((title, kept) for title, own in reversed([*make().items()]) if (kept := paged(own)))
 
 
 def publish_report(
@@ -122,10 +118,6 @@ def publish_report(
 def _named(backward: Sequence[tuple[str, list[Block]]]) -> dict[str, list[Block]]:
     taken: set[tuple[str, str]] = set()
     return {title: [_renamed(block, taken) for block in own] for title, own in reversed(backward)}
-
-
-def _paged(blocks: Sequence[Block]) -> list[Block]:
-    return [page for block in blocks for page in (block.pages() if isinstance(block, Figure) else [block])]
 
 
 def _renamed(block: Block, taken: set[tuple[str, str]]) -> Block:

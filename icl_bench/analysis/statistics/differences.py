@@ -1,7 +1,7 @@
 """Paired differences between two methods, and their correction for many comparisons."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,25 @@ def paired_test(gaps: ArrayLike, shared: float = 0.0) -> Tested:
     return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), seeds), p)
 
 
-def paired_difference(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Difference | None:
-    """Of scores by seed, over the seeds that both have."""
-    gaps = [ours[seed] - theirs[seed] for seed in sorted(ours.keys() & theirs.keys())]
-    return paired_test(gaps).difference if gaps else None
+def pooled_difference(estimate: float, contributions: np.ndarray, rows: np.ndarray, folds: np.ndarray) -> Difference:
+    """Of a score that is pooled over folds. The rows are the pairs, as folds are too few to estimate an error from.
+
+    Each array has an entry for each row of each fold, and a row that several folds test counts once. A fold's rows
+    share its trained model, so whatever variance the folds show beyond that of the rows is added as shared.
+    """
+    by_row, by_fold = _means(contributions, rows), _means(contributions, folds)
+    shared = max(0.0, _variance(by_fold) - _variance(by_row))
+    return paired_test(by_row - by_row.mean() + estimate, shared).difference._replace(seeds=len(by_fold))
+
+
+def _means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    codes = np.unique(units, return_inverse=True)[1]
+    return np.bincount(codes, values) / np.bincount(codes)
+
+
+def _variance(means: np.ndarray) -> float:
+    """Of their mean."""
+    return float(means.var(ddof=1) / len(means)) if len(means) > 1 else 0.0
 
 
 def holm(p: Sequence[float]) -> np.ndarray:
