@@ -12,11 +12,9 @@ from torch import Tensor, nn
 
 from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import Budget, by_length
-from icl_bench.engine.cuts import counting_cuts, note_cuts
+from icl_bench.engine.cuts import counting_cuts, note_cuts, truncated
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.loading import FIRST_GPU, cuda_works, speed_up
-from icl_bench.errors import NonFinite
-from icl_bench.terminal import progress
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 Tokens = dict[str, list[list[int]]]
@@ -63,12 +61,7 @@ class Encoder(nn.Module):
         return features["sentence_embedding"]
 
     def tokenised(self, texts: Sequence[Text]) -> Tokens:
-        given, tokenizer = self._segments(texts, self.prompt), self.model.tokenizer
-        found = tokenizer(given, truncation=True, max_length=self.limit)
-        cut = np.array([len(ids) == self.limit for ids in found.input_ids])
-        if len(full := np.flatnonzero(cut)):
-            further = tokenizer([given[at] for at in full], truncation=True, max_length=self.limit + 1)
-            cut[full] = [len(ids) > self.limit for ids in further.input_ids]
+        found, cut = truncated(self.model.tokenizer, self._segments(texts, self.prompt), self.limit)
         note_cuts(self.name, self.limit, texts, cut)
         return {key: found.get(key) for key in self.inputs}
 
@@ -87,16 +80,10 @@ class Encoder(nn.Module):
             return self.model.encode(self._segments(texts, "")).astype(float)
         tokens = self.tokenised(texts)
 
-        def work(budget: int) -> np.ndarray:
-            batches, found = batches_of(tokens, budget), []
-            with progress("Encoding", len(texts)) as advance:
-                for batch in batches:
-                    grids = self.padded(tokens, batch).values()
-                    found.append(self(*(torch.from_numpy(grid).to(self.model.device) for grid in grids)))
-                    advance(len(batch))
-            return in_order(torch.cat(found).cpu().numpy(), batches)
+        def compute(batch: list[int]) -> Tensor:
+            return self(*(torch.from_numpy(grid).to(self.model.device) for grid in self.padded(tokens, batch).values()))
 
-        return Budget(self.model.device).run(work)
+        return Budget(self.model.device).rows("Encoding", list(map(len, tokens["input_ids"])), compute, remedy="")
 
     def _segments(self, texts: Sequence[Text], prompt: str) -> list[Any]:
         """With `pairs`, a text's first column is one segment, and the others are the second."""
@@ -105,10 +92,3 @@ class Encoder(nn.Module):
 
 def batches_of(tokens: Tokens, budget: int) -> list[list[int]]:
     return list(by_length(list(map(len, tokens["input_ids"])), budget))
-
-
-def in_order(logits: np.ndarray, batches: list[list[int]]) -> np.ndarray:
-    """From the order of `batches` to that of the texts."""
-    if not np.isfinite(logits).all():
-        raise NonFinite("The model gave a non-finite score.")
-    return logits.astype(float)[np.argsort(np.concatenate(batches))]

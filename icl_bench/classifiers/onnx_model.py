@@ -16,8 +16,9 @@ import torch
 from tokenizers import Tokenizer
 
 from icl_bench.classifiers import folders
-from icl_bench.classifiers.encoder import Encoder, batches_of, in_order
+from icl_bench.classifiers.encoder import Encoder, batches_of
 from icl_bench.data.corpus import Text
+from icl_bench.engine.batching import in_order
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.errors import InputError
 from icl_bench.terminal import progress

@@ -11,27 +11,24 @@ from icl_bench.errors import InputError
 from icl_bench.files import digest, write_atomically
 
 
-def frame_as_file(frame: pd.DataFrame, used: Sequence[str], folder: Path, name: str = "dataframe") -> Path:
+def frame_as_file(frame: pd.DataFrame, used: Sequence[str], folder: Path) -> Path:
     """A CSV file under `folder` with every cell quoted. `used` are the columns that will be read."""
-    names = [normalise_text(str(column)) for column in frame.columns]
     for column in used:
-        if normalise_text(column) in names:
-            cells = frame.iloc[:, names.index(normalise_text(column))]
+        for cells in _named(frame, column)[:1]:
             if not (scalar := cells.map(pd.api.types.is_scalar).astype(bool)).all():
                 raise InputError(
                     f"Row {cells.index[scalar.argmin()]!r} of the DataFrame has several values in {column!r}. "
                     "A row takes one text and one label."
                 )
     content = frame.to_csv(index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    if not (path := folder / digest(content) / f"{name}.csv").exists():
+    if not (path := folder / digest(content) / "dataframe.csv").exists():
         write_atomically(path, content.encode(errors="replace"))
     return path
 
 
 def holds_text(frame: pd.DataFrame, column: str) -> bool:
-    found = (
-        frame.iloc[:, at]
-        for at, name in enumerate(frame.columns)
-        if normalise_text(str(name)) == normalise_text(column)
-    )
-    return any(isinstance(cell, str) for cells in found for cell in cells.dropna().head(1))
+    return any(isinstance(cell, str) for cells in _named(frame, column) for cell in cells.dropna().head(1))
+
+
+def _named(frame: pd.DataFrame, column: str) -> list[pd.Series]:
+    return [cells for name, cells in frame.items() if normalise_text(str(name)) == normalise_text(column)]

@@ -33,19 +33,20 @@ def check_destination(out: Path, source: Path) -> None:
         raise InputError(f"{out} is the input file or a folder. Name a new file with --out.")
 
 
-def write_table(
-    out: Path, table: Table, rows: Grid, added: Mapping[str, Sequence[Any]], apostrophes: bool = True
-) -> int:
-    """In the format that `out` names. `rows` are those of `table`. Returns how many cells got an apostrophe."""
+def write_table(out: Path, table: Table, rows: Grid, added: Mapping[str, Sequence[Any]]) -> None:
+    """In the format that `out` names. `rows` are those of `table`."""
     kinds = {name: next((type(cell) for cell in own if cell is not None), str) for name, own in added.items()}
     whole = ([*cells, *more] for cells, *more in zip(rows, *added.values(), strict=True))
-    return write_rows(out, table, whole, kinds, apostrophes)
+    write_rows(out, table, whole, kinds)
 
 
 def write_rows(
     out: Path, table: Table, rows: Iterable[list[Any]], added: Mapping[str, type], apostrophes: bool = True
 ) -> int:
-    """As `write_table`, holding few rows at a time. They end in the cells of the columns `added`, of those types."""
+    """As `write_table`, holding few rows at a time. They end in the cells of the columns `added`, of those types.
+
+    Returns how many cells got an apostrophe.
+    """
     header, rows = [*table.header, *added], iter(rows)
     with replacing(out, digest(out.name)) as file:  # what a kill leaves of a draft, the next attempt writes over
         match out.suffix.lower():

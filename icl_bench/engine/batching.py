@@ -5,9 +5,13 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
+
+from icl_bench.errors import NonFinite
+from icl_bench.terminal import progress
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -18,6 +22,7 @@ ATTENTION_KERNELS = [
     SDPBackend.OVERRIDEABLE,
 ]
 """All but cuDNN's, which an H100 prefers. It builds a plan for every new shape, and our batches' shapes all differ."""
+IN_FLOAT32 = "Try model.dtype=float32."
 
 
 def by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
@@ -58,6 +63,28 @@ class Budget:
             torch.cuda.empty_cache()
             self.tokens //= 2
             log.warning("Out of memory: going on with %d tokens a batch.", self.tokens)
+
+    def rows(
+        self, title: str, lengths: Sequence[int], compute: Callable[[list[int]], torch.Tensor], remedy: str = IN_FLOAT32
+    ) -> np.ndarray:
+        """A row for each text of these `lengths`. `compute` gets a batch of their numbers. A GPU is waited for once."""
+
+        def work(tokens: int) -> np.ndarray:
+            batches, found = list(by_length(lengths, tokens)), []
+            with progress(title, len(lengths)) as advance:
+                for batch in batches:
+                    found.append(compute(batch))
+                    advance(len(batch))
+            return in_order(torch.cat(found).cpu().float().numpy(), batches, remedy)
+
+        return self.run(work)
+
+
+def in_order(rows: np.ndarray, batches: list[list[int]], remedy: str = "") -> np.ndarray:
+    """From the order of `batches` to that of the texts, in float64."""
+    if not np.isfinite(rows).all():
+        raise NonFinite(f"The model gave a non-finite score. {remedy}".strip())
+    return rows[np.argsort(np.concatenate(batches))].astype(float)
 
 
 def out_of_memory(error: Exception) -> bool:

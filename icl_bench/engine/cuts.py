@@ -1,14 +1,17 @@
 """Counting the texts that a model reads only in part."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.model_files import find_file
+from icl_bench.engine.models.model_files import bare_tokenizer
 from icl_bench.terminal import count, say_once
 
 EMBEDDED_TOKENS = 256
@@ -80,25 +83,28 @@ def may_be_too_long(text: str, limit: int) -> bool:
     return len(text) + SPECIAL_TOKENS > limit or not text.isascii()
 
 
-def too_long(tokenizer: Any, texts: Sequence[str], limit: int) -> list[bool]:
-    """By a tokenizer of transformers."""
-    doubtful = [text for text in texts if may_be_too_long(text, limit)]
-    found = tokenizer(doubtful, truncation=True, max_length=limit + 1).input_ids if doubtful else []
-    long = {text for text, ids in zip(doubtful, found, strict=True) if len(ids) > limit}
-    return [text in long for text in texts]
+def too_long(tokenize: Callable[..., Any], texts: Sequence[str | tuple[str, str]], limit: int) -> list[bool]:
+    """`tokenize` is called as a tokenizer of transformers is. A text may be a pair of segments."""
+    found = tokenize(list(texts), truncation=True, max_length=limit + 1).input_ids if texts else []
+    return [len(ids) > limit for ids in found]
+
+
+def truncated(
+    tokenize: Callable[..., Any], texts: Sequence[str | tuple[str, str]], limit: int
+) -> tuple[Any, np.ndarray]:
+    """The texts' tokens, and whether each lost any. Only one that fills the limit can."""
+    found = tokenize(list(texts), truncation=True, max_length=limit)
+    cut = np.array([len(ids) == limit for ids in found.input_ids])
+    cut[np.flatnonzero(cut)] = too_long(tokenize, list(compress(texts, cut)), limit)
+    return found, cut
 
 
 def count_too_long(model: LocalModel, texts: Sequence[str], limit: int = EMBEDDED_TOKENS) -> int | None:
     """From the model's tokenizer.json alone, with no torch. None if it has no such file."""
-    from tokenizers import Tokenizer
-
     if not (doubtful := [text for text in texts if may_be_too_long(text, limit)]):
         return 0
-    if not (path := find_file(model.name, model.revision, "tokenizer.json")):
+    if not (tokenizer := bare_tokenizer(model.name, model.revision)):
         return None
-    tokenizer = Tokenizer.from_file(str(path))
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
     tokenizer.encode_special_tokens = True
     batches = (doubtful[start : start + AT_ONCE] for start in range(0, len(doubtful), AT_ONCE))
     return sum(len(found) > limit for batch in batches for found in tokenizer.encode_batch_fast(batch))

@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 
 from icl_bench.engine.backend import CACHE_VERSION
-from icl_bench.engine.batching import Budget, by_length
+from icl_bench.engine.batching import Budget
 from icl_bench.engine.cuts import EMBEDDED_TOKENS, counting_cuts, may_be_too_long, note_cuts, too_long
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.loading import one_device, speed_up, use_precision
@@ -19,9 +20,6 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.scoring.cache import ScoreCache
 from icl_bench.files import digest
-from icl_bench.terminal import progress
-
-MAX_LENGTH = EMBEDDED_TOKENS
 
 
 def load_sentence_model(spec: LocalModel) -> Any:
@@ -32,7 +30,7 @@ def load_sentence_model(spec: LocalModel) -> Any:
     options = {"dtype": use_precision(spec), **NO_HUB_KERNELS}
     model = SentenceTransformer(spec.name, revision=spec.revision, device=one_device(spec), model_kwargs=options)
     config = model.transformers_model.config
-    limits = (MAX_LENGTH, spec.context, getattr(config, "max_position_embeddings", None))
+    limits = (EMBEDDED_TOKENS, spec.context, getattr(config, "max_position_embeddings", None))
     model.max_seq_length = min(filter(None, limits))
     model.tokenizer.split_special_tokens = True  # "[SEP]" in a user's text is text
     return speed_up(model).eval().requires_grad_(False)
@@ -45,18 +43,11 @@ def embed(model: Any, texts: Sequence[str], batch_tokens: int | None = None) -> 
     note_cuts(tokenizer.name_or_path, limit, texts, (len(ids) > limit for ids in found))
     lengths = [min(len(ids), limit) for ids in found]
 
-    def work(budget: int) -> np.ndarray:
-        vectors: dict[int, np.ndarray] = {}
-        with progress("Embedding", len(texts)) as advance:
-            for batch in by_length(lengths, budget):
-                found = model.encode(
-                    [texts[index] for index in batch], batch_size=len(batch), normalize_embeddings=True
-                )
-                vectors.update(zip(batch, found, strict=True))
-                advance(len(batch))
-        return np.array([vectors[index] for index in range(len(texts))], dtype=np.float32)
+    def compute(batch: list[int]) -> torch.Tensor:
+        own = [texts[index] for index in batch]
+        return torch.from_numpy(model.encode(own, batch_size=len(own), normalize_embeddings=True))
 
-    return Budget(model.device, batch_tokens).run(work)
+    return Budget(model.device, batch_tokens).rows("Embedding", lengths, compute).astype(np.float32)
 
 
 class Embedder:

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from icl_bench.engine.backend import CACHE_VERSION, Answers
-from icl_bench.engine.batching import Budget, by_length, input_device
-from icl_bench.engine.cuts import note_cuts
+from icl_bench.engine.batching import Budget, input_device
+from icl_bench.engine.cuts import note_cuts, too_long
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.cache import ScoreCache
-from icl_bench.errors import NonFinite
 from icl_bench.files import digest
-from icl_bench.terminal import progress, say
+from icl_bench.terminal import say
 
 MAX_LENGTH = 512
 
@@ -47,33 +47,21 @@ class Entailment:
 
     def _cut(self, premises: Sequence[str], hypotheses: Sequence[str], lengths: np.ndarray) -> np.ndarray:
         """Whether each premise loses tokens beside any hypothesis. Only a pair that fills the limit can."""
-        cut = np.zeros(len(premises), dtype=bool)
-        if len(full := np.flatnonzero((lengths >= self._limit).any(axis=1))):
-            tokenize = partial(self._tokens.tokenizer, split_special_tokens=True)
-            longest = max(hypotheses, key=lambda text: len(tokenize(text).input_ids))
-            found = tokenize(
-                [(premises[at], longest) for at in full.tolist()], truncation=True, max_length=self._limit + 1
-            )
-            cut[full] = [len(ids) > self._limit for ids in found.input_ids]
+        cut = (lengths >= self._limit).any(axis=1)
+        if len(full := np.flatnonzero(cut)):
+            longest = max(hypotheses, key=lambda text: len(self._tokens.as_text(text).input_ids))
+            cut[full] = too_long(self._tokens.as_text, [(premises[at], longest) for at in full.tolist()], self._limit)
         return cut
 
     def _score(self, pairs: list[tuple[str, str]]) -> np.ndarray:
         """[pair, (logit, seconds, tokens)]"""
-        model, tokenizer, start = self._model, self._tokens.tokenizer, time.perf_counter()
-        options = {"truncation": "only_first", "max_length": self._limit, "split_special_tokens": True}
-        lengths = list(map(len, tokenizer(pairs, **options).input_ids))
+        model, start = self._model, time.perf_counter()
+        tokenize = partial(self._tokens.as_text, truncation="only_first", max_length=self._limit)
+        lengths = list(map(len, tokenize(pairs).input_ids))
 
-        def work(budget: int) -> np.ndarray:
-            logits = np.empty(len(pairs))
-            with progress("Pairs", len(pairs)) as advance:
-                for batch in by_length(lengths, budget):
-                    inputs = tokenizer([pairs[at] for at in batch], padding=True, return_tensors="pt", **options)
-                    output = model(**inputs.to(input_device(model))).logits
-                    logits[batch] = output[:, self._spec.entailment].float().cpu().numpy()
-                    advance(len(batch))
-            return logits
+        def compute(batch: list[int]) -> Tensor:
+            inputs = tokenize([pairs[at] for at in batch], padding=True, return_tensors="pt")
+            return model(**inputs.to(input_device(model))).logits[:, self._spec.entailment]
 
-        logits = Budget(input_device(model), self._spec.batch_tokens).run(work)
-        if not np.isfinite(logits).all():
-            raise NonFinite("The model gave a non-finite score. Try model.dtype=float32.")
+        logits = Budget(input_device(model), self._spec.batch_tokens).rows("Pairs", lengths, compute)
         return np.column_stack([logits, np.full(len(pairs), (time.perf_counter() - start) / len(pairs)), lengths])

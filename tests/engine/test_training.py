@@ -11,8 +11,9 @@ from torch.nn import functional as F
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.training.checkpoints import restore_weights, save_weights
-from icl_bench.engine.training.classifier import Classifier, encode, fit
-from icl_bench.engine.training.instruction_tuning import tune
+from icl_bench.engine.training.classifier import Classifier, ClassifierTraining, encode
+from icl_bench.engine.training.instruction_tuning import AnswerTraining
+from icl_bench.engine.training.loop import train
 from icl_bench.engine.training.optimisation import trainable_copy
 from icl_bench.errors import NonFinite
 from icl_bench.methods.tuning.instruction_tune import InstructionTune
@@ -68,7 +69,7 @@ def test_fine_tuning_matches_a_plain_loop(tiny, kind, pairs):
 
     expected = plain_losses(plain, lambda batch: F.cross_entropy(logits(batch), torch.tensor(LABELS[batch])))
     rows = encode(tokens, texts, 64)
-    history = fit(fast, rows, LABELS, [BATCHES] * 3, 1e-3)
+    history = train(ClassifierTraining(fast, rows, LABELS, [BATCHES] * 3, 1e-3)).history
     np.testing.assert_allclose([loss for _, loss in history.curves["train_loss"]], expected, atol=1e-4)
     np.testing.assert_allclose(fast.logprobs(rows), logits(range(7)).log_softmax(-1).detach(), atol=1e-3)
 
@@ -86,7 +87,7 @@ def test_instruction_tuning_matches_a_plain_loop_and_leaves_the_frozen_model(tin
         return plain(**inputs, labels=targets.input_ids.masked_fill(targets.attention_mask == 0, -100)).loss
 
     expected = plain_losses(plain, loss)
-    history = tune(fast, tokens.encode(TEXTS), tokens.encode(words), BATCHES * 3, 1e-3)
+    history = train(AnswerTraining(fast, tokens.encode(TEXTS), tokens.encode(words), BATCHES * 3, 1e-3)).history
     np.testing.assert_allclose([value for _, value in history.curves["train_loss"]], expected, atol=2e-3)
     assert expected[-1] < expected[2]
     assert all(torch.equal(weight, before[name]) for name, weight in frozen.state_dict().items())
@@ -100,7 +101,7 @@ def test_early_stopping_ends_at_the_best_epoch(tiny):
     frozen, tokens = loaded(tiny("bert"))
     model, rows = Classifier(frozen, 2, 0.0, tokens.pad, seed=0), encode(tokens, [(text,) for text in TEXTS * 2], 64)
     labels = np.concatenate([LABELS, 1 - LABELS])  # so that learning raises the validation loss
-    history = fit(model, rows, labels, [BATCHES] * 20, 3e-3, validation=range(6, 12), patience=2)
+    history = train(ClassifierTraining(model, rows, labels, [BATCHES] * 20, 3e-3, validation=range(6, 12))).history
     losses = [loss for _, loss in history.curves["validation_loss"]]
     assert len(losses) == np.argmin(losses) + 3 < 20
     assert -model.logprobs(rows[6:])[range(6), labels[6:]].mean() == pytest.approx(min(losses), abs=1e-5)
@@ -111,7 +112,7 @@ def test_a_non_finite_loss_is_an_error(tiny):
     model = Classifier(frozen, 2, 0.0, tokens.pad, seed=0)
     model.head.bias.data[0] = torch.nan
     with pytest.raises(NonFinite):
-        fit(model, encode(tokens, [(text,) for text in TEXTS], 64), LABELS, [BATCHES], 1e-3)
+        train(ClassifierTraining(model, encode(tokens, [(text,) for text in TEXTS], 64), LABELS, [BATCHES], 1e-3))
 
 
 @pytest.mark.parametrize(

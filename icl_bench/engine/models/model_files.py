@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,18 @@ def read_json(name: str, revision: str | None, file: str) -> Any:
     return json.loads(path.read_bytes()) if path else {}
 
 
+def bare_tokenizer(name: str, revision: str | None) -> Any:
+    """From its tokenizer.json, with neither padding nor truncation. None if it has no such file."""
+    from tokenizers import Tokenizer
+
+    if not (path := find_file(name, revision, "tokenizer.json")):
+        return None
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
 def chat_template(name: str, revision: str | None) -> str:
     """Empty if the model has none."""
     if inline := read_json(name, revision, "tokenizer_config.json").get("chat_template"):
@@ -76,11 +89,20 @@ def prescribed_pooling(name: str, revision: str | None) -> str:
 
 
 def folder_digest(folder: Path, memo: Path) -> str:
-    """A hash of the content, remembered in `memo` for as long as the files keep their sizes and times."""
     paths = sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES and path.is_file())
+    return _remembered(paths, memo, lambda: digest({path.name: _hash(path) for path in paths}))
+
+
+def files_digest(paths: Sequence[Path], memo: Path) -> str:
+    """Of their content alone, and not of their names."""
+    return _remembered(paths, memo, lambda: digest(list(map(_hash, paths))))
+
+
+def _remembered(paths: Sequence[Path], memo: Path, compute: Callable[[], str]) -> str:
+    """Kept in `memo` for as long as the files keep their sizes and times."""
     note = memo / digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths])
     if not note.exists():
-        write_atomically(note, digest({path.name: _hash(path) for path in paths}))
+        write_atomically(note, compute())
     return note.read_text()
 
 

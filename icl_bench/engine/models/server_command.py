@@ -1,13 +1,11 @@
 """The command that starts a server, and what a run's id takes from it."""
 
-import hashlib
 import re
 import shlex
 from pathlib import Path
 
-from icl_bench.engine.models.model_files import folder_digest
+from icl_bench.engine.models.model_files import files_digest, folder_digest
 from icl_bench.errors import InputError
-from icl_bench.files import digest, write_atomically
 
 PORT = "{port}"
 INPUT_FILES = (".gguf", ".jinja", ".sh", ".py", ".yaml")
@@ -60,16 +58,8 @@ def _words(command: str) -> list[tuple[str, str, Path | None]]:
 
 
 def _digest(path: Path, memo: Path) -> str:
-    """Remembered in `memo` for as long as the files keep their sizes and times."""
     if path.is_dir():
         return folder_digest(path, memo)
     split = re.fullmatch(r"(.*-)\d{5}(-of-(\d{5})\.gguf)", path.name)  # a command names only the first part
     parts = [path.with_name(f"{split[1]}{at + 1:05}{split[2]}") for at in range(int(split[3]))] if split else [path]
-    note = memo / digest([(str(part), part.stat().st_size, part.stat().st_mtime_ns) for part in parts])
-    if not note.exists():
-        hashes = []
-        for part in parts:
-            with part.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-        write_atomically(note, digest(hashes))
-    return note.read_text()
+    return files_digest(parts, memo)

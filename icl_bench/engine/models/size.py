@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.model_files import find_file, read_json
+from icl_bench.engine.models.model_files import bare_tokenizer, read_json
 
 BYTES_PER_TOKEN = 4.2
 """Of English, where there is no tokenizer."""
@@ -69,12 +69,6 @@ def mean_tokens(model: LocalModel | None, texts: Sequence[str], most: int | None
 
 @lru_cache(maxsize=2)
 def _tokenizer(name: str, revision: str | None) -> Any:
-    from tokenizers import Tokenizer
-
     with suppress(OSError):
-        if path := find_file(name, revision, "tokenizer.json"):
-            tokenizer = Tokenizer.from_file(str(path))
-            tokenizer.no_padding()
-            tokenizer.no_truncation()
-            return tokenizer
+        return bare_tokenizer(name, revision)
     return None

@@ -55,6 +55,10 @@ class PromptTokenizer:
     def pad(self) -> int:
         return self.tokenizer.pad_token_id or 0
 
+    def as_text(self, texts: Any, **options: Any) -> Any:
+        """The tokenizer's own call, in which "[SEP]" in a user's text is text."""
+        return self.tokenizer(texts, split_special_tokens=True, **options)
+
     def render(self, prompt: str, form: Form) -> str:
         """The text that the model sees."""
         return self._chat(as_messages(prompt, form)) if form in CHAT_FORMS else prompt

@@ -4,10 +4,9 @@ import os
 import threading
 import time
 import uuid
-from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from icl_bench.engine.backend import CACHE_VERSION, Answers
 from icl_bench.engine.models.api_model import OPENAI, ApiModel
 from icl_bench.engine.models.tokenizer import Form, as_messages
 from icl_bench.engine.remote.failures import LONGEST_WAIT, Kind, classify, pause
+from icl_bench.engine.remote.lanes import in_lanes
 from icl_bench.engine.remote.replies import Reply, cut_by_endpoint, is_reusable, text_of
 from icl_bench.engine.remote.request_count import RequestCount
 from icl_bench.engine.remote.server import Untrustworthy
@@ -43,11 +43,11 @@ class ApiBackend:
         self.seed = 0  # of the run at hand: sampled replies are cached for each seed
         self._key = os.environ.get(spec.api_key_env, "")
         self._cache = cache
-        self._replies: dict[str, ReplyCache] = {}
+        self._replies = lru_cache(maxsize=1)(ReplyCache)
         self._served: set[str] = set()
         self._fatal: str | None = None  # a refusal that every later request would meet too
         self._fatal_at: dict[int, str] = {}  # one that holds for a value of max_tokens
-        self._lock = threading.Lock()
+        self._lock, self._stop = threading.Lock(), threading.Event()
         self._checked: bool | Untrustworthy = False
         # The client's own retries would also repeat a request that failed for lack of quota.
         self._client = openai.OpenAI(
@@ -75,8 +75,8 @@ class ApiBackend:
     def _check(self) -> None:
         if not self._checked:
             try:
-                reply = self._ask(as_messages(PROBE, "chat"), 1, threading.Event(), True)
-                require_plausible((reply and reply.top) or {}, f"{self.spec.name} at {self.spec.base_url}")
+                reply = self._ask(as_messages(PROBE, "chat"), 1, True)
+                require_plausible(reply.top or {}, f"{self.spec.name} at {self.spec.base_url}")
                 self._checked = True
             except Untrustworthy as error:
                 self._checked = error
@@ -84,45 +84,35 @@ class ApiBackend:
             raise self._checked.with_traceback(None)
 
     def _replies_to(self, prompts: Sequence[str], max_tokens: int, form: Form, key: str, top: bool) -> list[Reply]:
-        cache, stop = self._replies.setdefault(key, ReplyCache(self._cache / f"replies-{key}")), threading.Event()
-
+        cache = self._replies(self._cache / f"replies-{key}")
         cache.missing(prompts)  # which reads what other workers have added
         found = {
             prompt: Reply(text_of(entry[0]), *entry[1:])
             for prompt in prompts
             if is_reusable(entry := cache.get(prompt))
         }
+        missing = sorted(set(prompts) - found.keys())  # prompts with the same shots meet the endpoint's cache
 
-        def answer(prompt: str) -> None:
-            try:
-                if not stop.is_set() and (reply := self._ask(as_messages(prompt, form), max_tokens, stop, top)):
-                    with self._lock:
-                        found[prompt], self.computed = reply, self.computed + 1
-                        if reply.ending == "refused" or (reply.top if top else reply.ending != "cut off"):
-                            cache.put({prompt: reply})
-            except Exception:
-                stop.set()
-                raise
+        def answer(at: int) -> None:
+            reply = self._ask(as_messages(missing[at], form), max_tokens, top)
+            with self._lock:
+                found[missing[at]], self.computed = reply, self.computed + 1
+                if reply.ending == "refused" or (reply.top if top else reply.ending != "cut off"):
+                    cache.put({missing[at]: reply})
 
-        missing = deque(sorted(set(prompts) - found.keys()))  # prompts with the same shots meet the endpoint's cache
-        if missing and top:
-            self._check()
-        if missing:
-            answer(missing.popleft())  # alone, so that a wrong name or key costs one request
-        while missing and all(reply.ending == "cut off" for reply in found.values()):
-            if len(found) >= PROBES:
+        def all_cut_off() -> bool:
+            if (so_far := all(reply.ending == "cut off" for reply in found.values())) and len(found) >= PROBES:
                 self._fatal_at[max_tokens] = message = (
                     f"The first {PROBES} answers of {self.spec.name} were cut off at {max_tokens} tokens, before any "
                     "text came, as a reasoning model's are. Raise method.max_tokens, or lower its reasoning, as in "
                     "model.extra={reasoning_effort:minimal}."
                 )
                 raise ServiceError(message)
-            answer(missing.popleft())
-        with ThreadPoolExecutor(self.spec.concurrency) as pool:
-            try:
-                list(pool.map(answer, missing))
-            finally:
-                stop.set()
+            return so_far
+
+        if missing and top:
+            self._check()
+        in_lanes(len(missing), answer, self.spec.concurrency, 1, self._stop, in_doubt=all_cut_off)
         return [found[prompt] for prompt in prompts]
 
     def _answers(self, replies: list[Reply]) -> Answers:
@@ -137,8 +127,7 @@ class ApiBackend:
             Answers.of_replies(replies), faults=faults | {"endpoint_cut_share": int(cut_by_endpoint(replies).sum())}
         )
 
-    def _ask(self, messages: list[Any], max_tokens: int, stop: threading.Event, top: bool = False) -> Reply | None:
-        """None if another request failed meanwhile."""
+    def _ask(self, messages: list[Any], max_tokens: int, top: bool) -> Reply:
         options: dict[str, Any] = {str(self.spec.token_parameter): max_tokens, "extra_body": self.spec.extra}
         if self.spec.temperature is not None:
             options["temperature"] = 1 if top else self.spec.temperature  # some endpoints scale the probabilities
@@ -156,11 +145,11 @@ class ApiBackend:
             kind = classify(failure, str(self.spec.token_parameter)) if failure else "passing"
             if kind == "filtered":
                 return Reply("", time.perf_counter() - start, 0, "", "refused")
-            if kind != "passing" or attempt == self.spec.retries or (wait := pause(failure, attempt)) > LONGEST_WAIT:
-                raise self._failure(kind, str(failure or "its reply ended in an error."))
-            if stop.wait(wait):
+            if kind != "passing" or attempt == self.spec.retries:
                 break
-        return None
+            if (wait := pause(failure, attempt)) > LONGEST_WAIT or self._stop.wait(wait):
+                break
+        raise self._failure(kind, str(failure or "its reply ended in an error."))
 
     def _admit(self, max_tokens: int) -> None:
         with self._lock:

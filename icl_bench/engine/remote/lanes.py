@@ -8,19 +8,28 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from icl_bench.interruption import checkpoint
 
 
-def in_lanes(jobs: int, work: Callable[[int], None], lanes: int, least: int, stop: threading.Event) -> None:
+def in_lanes(
+    jobs: int,
+    work: Callable[[int], None],
+    lanes: int,
+    least: int,
+    stop: threading.Event,
+    in_doubt: Callable[[], bool] = lambda: False,
+) -> None:
     """Call `work(job)` for each job, where neighbouring jobs share the start of their prompts.
 
     Each lane works through a stretch of neighbours, and then takes over the far half of the longest stretch that is
     left. No stretch is made shorter than `least`. The first job goes alone: it fills a cache that all lanes may share,
-    and if it fails, no other is sent. The first error sets `stop`, and is raised when the jobs in flight have ended.
+    and if it fails, no other is sent. So do the next, while `in_doubt()`. The first error sets `stop`, and is raised
+    when the jobs in flight have ended.
     """
-    if not jobs:
-        return
     stop.clear()
-    work(0)
+    done = 0
+    while done < jobs and (not done or in_doubt()):
+        work(done)
+        done += 1
     lanes = max(1, min(lanes, jobs // least))
-    stretches = [deque(range(max(1, jobs * lane // lanes), jobs * (lane + 1) // lanes)) for lane in range(lanes)]
+    stretches = [deque(range(max(done, jobs * lane // lanes), jobs * (lane + 1) // lanes)) for lane in range(lanes)]
     lock = threading.Lock()
 
     def next_job(lane: int) -> int | None:

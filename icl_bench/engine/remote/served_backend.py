@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class ServedBackend:
         self.server: Server = spec.protocol(spec, traffic, cache.parent / "logs")
         self.server.connection.on_return = self._returned
         self._cache = cache
-        self._answers: dict[Path, ReplyCache] = {}
+        self._answers = lru_cache(maxsize=1)(ReplyCache)
         self._lock = threading.Lock()
         self._verified = self._checked = False  # its weights, and its probabilities
         self._refusal: ServiceError | None = None  # of weights that are not the planned ones
@@ -75,9 +76,7 @@ class ServedBackend:
         self._verified = self._checked = False
 
     def _fetch(self, folder: Path, prompts: Sequence[str], jobs_for: Callable[[list[str]], list[Job]]) -> list[Any]:
-        if folder not in self._answers:
-            self._answers = {folder: ReplyCache(folder)}
-        cache = self._answers[folder]
+        cache = self._answers(folder)
         if missing := sorted(cache.missing(prompts)):  # which puts prompts with the same shots side by side
             self._refusal = None
             self._require_planned_weights()

@@ -6,10 +6,7 @@ from typing import Any, ClassVar
 
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.remote.server import Description
-from icl_bench.engine.remote.token_server import TokenServer
-
-PLAIN = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1}
-"""Or the model's generation_config.json would set them."""
+from icl_bench.engine.remote.token_server import PLAIN_SAMPLING, TokenServer
 
 
 class Sglang(TokenServer):
@@ -37,7 +34,7 @@ class Sglang(TokenServer):
         return reply["text"], reply["meta_info"]["completion_tokens"]
 
     def _generation(self, prompt: list[int], max_tokens: int, temperature: float, **options: Any) -> dict[str, Any]:
-        sampling = PLAIN | {"max_new_tokens": max_tokens, "temperature": temperature}
+        sampling = PLAIN_SAMPLING | {"max_new_tokens": max_tokens, "temperature": temperature}
         reply = self.call("/generate", {"input_ids": prompt, "sampling_params": sampling} | options)
         self.count(len(prompt), reply["meta_info"].get("cached_tokens"), reply["meta_info"]["completion_tokens"])
         return reply

@@ -22,6 +22,8 @@ PROBE, PROBE_WORDS = "Yesterday we went to the", " park store beach of and zebra
 """Likely and unlikely next words: some are outside any top 20, and together they hold far from all probability."""
 TOLERANCE = 0.5
 """Between two readings of one log-probability. Half precision and quantisation make them depend on the batch."""
+PLAIN_SAMPLING = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1}
+"""For vLLM and SGLang, or the model's generation_config.json would set them."""
 
 
 def label_scores(labels: Sequence[list[int]], ask: Callable[[list[int], list[int], bool], list[float]]) -> list[float]:

@@ -5,13 +5,11 @@ from typing import Any, ClassVar
 
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.remote.server import Description
-from icl_bench.engine.remote.token_server import TokenServer
+from icl_bench.engine.remote.token_server import PLAIN_SAMPLING, TokenServer
 from icl_bench.errors import ServiceError
 
 MOST_TOKENS = 128
 """In one request's `logprob_token_ids`."""
-PLAIN = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1}
-"""Or the model's generation_config.json would set them."""
 
 
 class Vllm(TokenServer):
@@ -48,7 +46,7 @@ class Vllm(TokenServer):
         return reply["choices"][0]["text"], reply["usage"]["completion_tokens"]
 
     def _completion(self, prompt: list[int], **options: Any) -> dict[str, Any]:
-        reply = self.call("/v1/completions", {"model": self.spec.name, "prompt": prompt} | PLAIN | options)
+        reply = self.call("/v1/completions", {"model": self.spec.name, "prompt": prompt} | PLAIN_SAMPLING | options)
         details = reply["usage"].get("prompt_tokens_details") or {}  # with --enable-prompt-tokens-details
         self.count(len(prompt), details.get("cached_tokens"), reply["usage"]["completion_tokens"])
         return reply

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +29,7 @@ class LocalBackend:
     def __init__(self, spec: LocalModel, cache: Path, weights: Any = None) -> None:
         self.spec, self.computed = spec, 0
         self._cache, self._weights = cache, weights
-        self._scores: dict[Path, ScoreCache] = {}
-        self._states: dict[Path, ScoreCache] = {}
-        self._replies: dict[Path, ReplyCache] = {}
+        self._scores, self._states, self._replies = map(lru_cache(maxsize=1), (ScoreCache, ScoreCache, ReplyCache))
 
     @cached_property
     def tokens(self) -> PromptTokenizer:
@@ -84,10 +82,8 @@ class LocalBackend:
     def states(self, prompts: Sequence[str], continuations: Sequence[str], form: Form) -> np.ndarray:
         """[prompt, dimension]: the last hidden state before the answer. The same pass caches `logprobs`."""
         folder = self._folder("states", form)
-        if folder not in self._states:
-            if not (width := folder / "width").exists():
-                write_atomically(width, str(self.weights.get_output_embeddings().weight.shape[1]))
-            self._states = {folder: ScoreCache(folder, int(width.read_text()))}
+        if not (width := folder / "width").exists():
+            write_atomically(width, str(self.weights.get_output_embeddings().weight.shape[1]))
 
         def compute(missing: list[int]) -> np.ndarray:
             from icl_bench.engine.scoring.answer_states import AnswerStates
@@ -97,13 +93,10 @@ class LocalBackend:
             self._score_cache(continuations, form).fetch(asked, lambda new: scores[new])
             return states.total()
 
-        return self._states[folder].fetch(prompts, compute).astype(np.float32)
+        return self._states(folder, int(width.read_text())).fetch(prompts, compute).astype(np.float32)
 
     def generate(self, prompts: Sequence[str], max_tokens: int, form: Form) -> Answers:
-        folder = self._folder("replies", max_tokens, form)
-        if folder not in self._replies:
-            self._replies = {folder: ReplyCache(folder)}
-        cache = self._replies[folder]
+        cache = self._replies(self._folder("replies", max_tokens, form))
         if missing := cache.missing(prompts):
             scorer, start = self.scorer, time.perf_counter()
             encoded = self.tokens.encode(missing, form)
@@ -134,17 +127,14 @@ class LocalBackend:
         return runtime_info
 
     def _score_cache(self, continuations: Sequence[str], form: Form) -> ScoreCache:
-        if (folder := self._folder("scores", list(continuations), form)) not in self._scores:
-            self._scores = {folder: ScoreCache(folder, len(continuations) + 2)}
-        return self._scores[folder]
+        return self._scores(self._folder("scores", list(continuations), form), len(continuations) + 2)
 
     def _score(
         self, prompts: Sequence[str], continuations: Sequence[str], form: Form, states: "AnswerStates | None" = None
     ) -> np.ndarray:
         scorer, start = self.scorer, time.perf_counter()
         requests = self.tokens.requests(prompts, continuations, form)
-        scores = scorer.score(requests, states) if states else scorer.score(requests)  # as an override may take
-        return self._with_costs(scores, start, [len(prompt) for prompt, _ in requests])
+        return self._with_costs(scorer.score(requests, states), start, [len(prompt) for prompt, _ in requests])
 
     def _with_costs(self, scores: np.ndarray, start: float, tokens: list[int]) -> np.ndarray:
         """[prompt, (each label's score, seconds, tokens)], of work that began at the time `start`."""

@@ -207,7 +207,7 @@ def rotation_switch(config: Any) -> float:
     return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else np.inf
 
 
-def obstacle(config: Any, context: int | None) -> str | None:
+def obstacle(config: Any) -> str | None:
     """Why packing would be wrong for this architecture in a way that a short probe can't see."""
     if kinds := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
         return f"it has {', '.join(sorted(kinds))} layers"

@@ -29,9 +29,9 @@ def score_plain(model: Any, requests: Sequence[Request]) -> np.ndarray:
 
 
 @torch.inference_mode()
-def why_not_packed(model: Any, text: list[int], context: int | None) -> str | None:
+def why_not_packed(model: Any, text: list[int]) -> str | None:
     """The reason to use padded batches, or None. `text` is at least twelve tokens of ordinary prose."""
-    if reason := obstacle(model.config, context):
+    if reason := obstacle(model.config):
         return reason
     labels = [text[9:12]]
     requests = [Request(prompt, labels) for prompt in (text[:9], text[:3] + text[6:9], text[:1] + text[4:9])]

@@ -39,7 +39,7 @@ class Scorer:
         self.budget = Budget(input_device(model), batch_tokens)
         self.path, self.reason = "seq2seq", None
         if not tokens.seq2seq:
-            self.reason = why_not_packed(model, tokens.encode([PROBE_TEXT])[0], tokens.context)
+            self.reason = why_not_packed(model, tokens.encode([PROBE_TEXT])[0])
             self.path = "padded" if self.reason else "packed"
         if self.reason:
             log.warning("Scoring in padded batches, without prefix sharing: %s.", self.reason)

@@ -9,18 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from icl_bench.engine.batching import Budget, by_length, input_device, padded
+from icl_bench.engine.batching import Budget, input_device, padded
+from icl_bench.engine.cuts import truncated
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.training.checkpoints import tuned
-from icl_bench.engine.training.loop import IGNORED, Padded, Training, mean_loss, train
-from icl_bench.engine.training.optimisation import (
-    History,
-    trainable_copy,
-    vocabulary,
-)
+from icl_bench.engine.training.loop import IGNORED, Padded, Training, mean_loss, on_device
+from icl_bench.engine.training.optimisation import trainable_copy, vocabulary
 from icl_bench.errors import InputError, NonFinite
 from icl_bench.metrics import accuracy, f1_macro
-from icl_bench.terminal import progress
 
 PACKABLE = {"bert", "distilbert", "roberta", "xlm-roberta"}
 """Encoders whose tokens meet only through attention, at the positions that they are given."""
@@ -40,12 +36,10 @@ def encode(tokens: PromptTokenizer, texts: Sequence[tuple[str, ...]], max_length
     """The first column is one segment, and any others are the second. The longer segment loses its end."""
     if not texts:
         return []
-    columns = [[text[0] for text in texts]] + ([[" ".join(text[1:]) for text in texts]] if len(texts[0]) > 1 else [])
-    limit = min(max_length, tokens.context or max_length)
-    batch = tokens.tokenizer(*columns, truncation=True, max_length=limit, split_special_tokens=True)
-    whole = tokens.tokenizer(*columns, truncation=True, max_length=limit + 1, split_special_tokens=True)["input_ids"]
+    given = [(text[0], " ".join(text[1:])) if len(text) > 1 else text[0] for text in texts]
+    batch, cut = truncated(tokens.as_text, given, min(max_length, tokens.context or max_length))
     segments = batch.get("token_type_ids") or [None] * len(texts)
-    return list(map(Encoded, batch["input_ids"], segments, (len(ids) > limit for ids in whole)))
+    return list(map(Encoded, batch["input_ids"], segments, cut.tolist()))
 
 
 class Classifier(nn.Module):
@@ -68,9 +62,8 @@ class Classifier(nn.Module):
         self.encoder, self.pad = trainable(frozen, seed), pad
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(frozen.config.hidden_size, classes)
-        if trainable is trainable_copy and getattr(
-            frozen, "untrained_pooler", False
-        ):  # RoBERTa's was drawn at loading, outside any seed
+        if trainable is trainable_copy and getattr(frozen, "untrained_pooler", False):
+            # RoBERTa's was drawn at loading, outside any seed.
             for layer in (part for part in self.encoder.pooler.modules() if isinstance(part, nn.Linear)):
                 nn.init.normal_(layer.weight, std=frozen.config.initializer_range)
                 nn.init.zeros_(layer.bias)
@@ -79,9 +72,7 @@ class Classifier(nn.Module):
     def forward(self, batch: Sequence[Encoded]) -> Tensor:
         """Logits, [example, class]."""
         if self.training and self.encoder.config.model_type in PACKABLE:
-            inputs = {name: torch.from_numpy(part.values) for name, part in self.packed(batch).items()}
-            device = self.head.weight.device
-            return self.of_packed({name: part.to(device, non_blocking=True) for name, part in inputs.items()})
+            return self.of_packed(on_device(self.packed(batch), self.head.weight.device))
         output = self.encoder(**self._inputs(batch))
         first = output.pooler_output if self.pooled else output.last_hidden_state[:, 0]
         return self.head(self.dropout(first.to(self.head.weight.dtype)))
@@ -130,23 +121,18 @@ class Classifier(nn.Module):
     def logprobs(self, rows: Sequence[Encoded], batch_tokens: int | None = None) -> np.ndarray:
         """[example, class], computed in batches of similar length."""
 
-        def work(budget: int) -> np.ndarray:
-            result = np.empty((len(rows), self.head.out_features))
-            with progress("Predicting", len(rows)) as advance:
-                for batch in by_length([len(row.ids) for row in rows], budget):
-                    result[batch] = self([rows[index] for index in batch]).log_softmax(-1).cpu().numpy()
-                    advance(len(batch))
-            return result
+        def compute(batch: list[int]) -> Tensor:
+            return self([rows[index] for index in batch]).log_softmax(-1)
 
+        if not rows:
+            return np.empty((0, self.head.out_features))
         self.eval()
-        result = Budget(self.head.weight.device, batch_tokens).run(work)
-        if not np.isfinite(result).all():
-            raise NonFinite("The tuned model gives non-finite scores. Try a lower method.lr.")
-        return result
+        budget = Budget(self.head.weight.device, batch_tokens)
+        return budget.rows("Predicting", [len(row.ids) for row in rows], compute, "Try a lower method.lr.")
 
 
 class ClassifierTraining(Training):
-    """Takes the arguments of `fit`."""
+    """Trains on each epoch's batches of row numbers. Validation rows end it at the epoch of their lowest loss."""
 
     model: Classifier
 
@@ -201,7 +187,7 @@ class ClassifierTraining(Training):
         self.model.train()
         truth, said = self.labels[self.validation], scores.argmax(axis=1)
         value = -float(scores[np.arange(len(truth)), truth].mean())
-        self.history.log("validation_loss", steps, value)
+        self.history.curves.setdefault("validation_loss", []).append((steps, value))
         if value < self.history.kept.get("validation_loss", np.inf):
             self.history.kept = {"kept_epoch": epoch, "validation_loss": value}
             self.history.kept |= {
@@ -210,18 +196,3 @@ class ClassifierTraining(Training):
             }
             self._best_weights = {name: weight.detach().clone() for name, weight in tuned(self.model).items()}
         return epoch - self.history.kept["kept_epoch"] < self.patience
-
-
-def fit(
-    model: Classifier,
-    rows: Sequence[Encoded],
-    labels: np.ndarray,
-    epochs: Sequence[Sequence[np.ndarray]],
-    lr: float,
-    dtype: str = "float32",
-    validation: Sequence[int] = (),
-    patience: int = 2,
-    scheduled: bool = False,
-) -> History:
-    """Train on each epoch's batches of row numbers. With validation rows, end at the epoch of their lowest loss."""
-    return train(ClassifierTraining(model, rows, labels, epochs, lr, dtype, validation, patience, scheduled)).history

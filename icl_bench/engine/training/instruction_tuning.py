@@ -9,12 +9,12 @@ from torch import Tensor
 
 from icl_bench.engine.batching import input_device, padded
 from icl_bench.engine.scoring.packed import sliding_window
-from icl_bench.engine.training.loop import IGNORED, Padded, Training, mean_loss, train
-from icl_bench.engine.training.optimisation import History, vocabulary
+from icl_bench.engine.training.loop import IGNORED, Padded, Training, mean_loss, on_device
+from icl_bench.engine.training.optimisation import vocabulary
 
 
 class AnswerTraining(Training):
-    """Takes the arguments of `tune`."""
+    """One step for each batch of row numbers. `scheduled` warms the rate up and down, and damps large losses."""
 
     def __init__(
         self,
@@ -34,15 +34,11 @@ class AnswerTraining(Training):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         model, device = self.body, input_device(self.body)
-        asked, wanted = [self.prompts[index] for index in batch], [self.answers[index] for index in batch]
         if model.config.is_encoder_decoder:
+            asked, wanted = [self.prompts[index] for index in batch], [self.answers[index] for index in batch]
             labels = padded(wanted, IGNORED, device)["input_ids"]
             return model(**padded(asked, self.pad, device), labels=labels, use_cache=False).loss
-        inputs = {
-            name: torch.from_numpy(part.values).to(device, non_blocking=True)
-            for name, part in self.inputs(batch).items()
-        }
-        return self.stacked_loss(inputs)
+        return self.stacked_loss(on_device(self.inputs(batch), device))
 
     def inputs(self, batch: np.ndarray) -> dict[str, Padded]:
         """Padding is on the right, where no real token of a decoder can see it."""
@@ -88,16 +84,3 @@ def _grid(rows: Sequence[Sequence[int]], axis: str, fill: int, cut: int = 0) -> 
     """[row, token], without the last `cut` columns."""
     width = max(map(len, rows))
     return Padded(np.array([[*row, *[fill] * (width - len(row))][: width - cut] for row in rows]), ("rows", axis), fill)
-
-
-def tune(
-    model: Any,
-    prompts: Sequence[list[int]],
-    answers: Sequence[list[int]],
-    batches: Sequence[np.ndarray],
-    lr: float,
-    dtype: str = "float32",
-    scheduled: bool = False,
-) -> History:
-    """One step for each batch of row numbers. `scheduled` warms the rate up and down, and damps large losses."""
-    return train(AnswerTraining(model, prompts, answers, batches, lr, dtype, scheduled)).history

@@ -30,6 +30,10 @@ class Padded(NamedTuple):
     fill: int = 0
 
 
+def on_device(inputs: dict[str, Padded], device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(part.values).to(device, non_blocking=True) for name, part in inputs.items()}
+
+
 class Training:
     """A subclass gives `loss` for the run alone, and `inputs` with `stacked_loss` for a group."""
 
@@ -114,7 +118,7 @@ def train(run: Training) -> Training:
 
     with (
         only_used_rows(run.model, run.body.get_input_embeddings(), run.used),
-        adam(run.model, run.lr, run.dtype, run.damped, wait=False) as step,
+        adam(run.model, run.lr, run.dtype, run.damped) as step,
         progress("Training", len(run.batches)) as advance,
     ):
         run.model.train()

@@ -28,9 +28,6 @@ class History:
     tokens: int = 0
     kept: dict[str, float] = field(default_factory=dict)  # the validation scores of the epoch that was kept
 
-    def log(self, name: str, step: int, value: float) -> None:
-        self.curves.setdefault(name, []).append((step, value))
-
 
 def trainable_copy(frozen: Any, seed: int) -> Any:
     """Float32 weights that share nothing with `frozen`, and a random state that owes nothing to earlier runs."""
@@ -100,15 +97,13 @@ def only_used_rows(model: nn.Module, table: nn.Module, ids: Iterable[int]) -> It
 
 
 @contextmanager
-def adam(
-    model: nn.Module, lr: float, dtype: str, damped: bool = False, wait: bool = True
-) -> Iterator[Callable[..., Any]]:
-    """Gives `step(loss_function, scale=1)`, which updates the model once at `scale` times `lr` and returns the loss.
+def adam(model: nn.Module, lr: float, dtype: str, damped: bool) -> Iterator[Callable[..., Tensor]]:
+    """Gives `step(loss_function, scale)`, which updates the model once at `scale` times `lr` and returns the loss.
 
     A CPU updates each tensor as soon as its gradient is complete, while both are still in the processor's cache,
     and never holds all gradients at once. A GPU is faster with one fused update.
 
-    Without `wait`, the loss is a tensor, and the caller checks it when it reads it.
+    A GPU is not waited for, so the caller checks the loss when it reads it.
 
     With `damped`, a loss above 1 gives the gradient of its logarithm. Like clipping, which needs all gradients at
     once, that keeps a few large first steps from shrinking all of Adam's later ones.
@@ -124,17 +119,17 @@ def adam(
             optimisers = [whole := torch.optim.Adam(weights, lr=lr, fused=True)]
         undo.enter_context(training_on(device))
 
-        def step(compute_loss: Callable[[], Tensor], scale: float = 1.0) -> Tensor | float:
+        def step(compute_loss: Callable[[], Tensor], scale: float) -> Tensor:
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = scale * lr
             with torch.autocast(device.type, torch.bfloat16, enabled=dtype == "bfloat16"):
                 loss = compute_loss()
-            if wait or device.type == "cpu":
+            if device.type == "cpu":
                 require_finite_loss(loss.item())
             (loss / loss.detach().clamp(min=1) if damped else loss).backward()
             if whole:
                 _update(whole)
-            return loss.item() if wait else loss.detach()
+            return loss.detach()
 
         yield step
 
@@ -146,10 +141,16 @@ def require_finite_loss(loss: float) -> None:
 
 @contextmanager
 def training_on(device: torch.device) -> Iterator[None]:
-    """Makes a GPU's steps repeatable, and keeps transformers from waiting for it to see whether a batch is padded."""
+    """Makes a GPU's steps repeatable, and keeps transformers from waiting for it to see whether a batch is padded.
+
+    A CPU's kernels already are repeatable. With `warn_only`, the backward pass of a GPU's fused attention would not be.
+    A plugin whose operators have no deterministic kernel can choose `warn_only` itself, and that choice stays.
+    """
     with ExitStack() as undo:
         if device.type != "cpu":
-            undo.enter_context(deterministic(device))
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(torch.set_deterministic_debug_mode, chosen := torch.get_deterministic_debug_mode())
+            torch.set_deterministic_debug_mode(chosen or "error")
             undo.enter_context(sdpa_kernel(ATTENTION_KERNELS))
             for name in ("sdpa", "eager"):
                 MASK_FUNCTIONS[name] = partial(_always_a_mask, MASK_FUNCTIONS[name])
@@ -159,20 +160,6 @@ def training_on(device: torch.device) -> Iterator[None]:
 
 def _always_a_mask(make: Callable[..., Tensor], **options: Any) -> Tensor:
     return make(**options | {"allow_is_causal_skip": False, "allow_is_bidirectional_skip": False})
-
-
-@contextmanager
-def deterministic(device: torch.device) -> Iterator[None]:
-    """A CPU's kernels already are. With `warn_only`, the backward pass of a GPU's fused attention would not be.
-
-    A plugin whose operators have no deterministic kernel can choose `warn_only` itself, and that choice stays.
-    """
-    with ExitStack() as undo:
-        if device.type != "cpu":
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            undo.callback(torch.set_deterministic_debug_mode, chosen := torch.get_deterministic_debug_mode())
-            torch.set_deterministic_debug_mode(chosen or "error")
-        yield
 
 
 def _update(optimiser: torch.optim.Optimizer) -> None:
