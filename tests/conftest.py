@@ -9,13 +9,13 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
+import sitecustomize  # noqa: F401  # this process started before PYTHONPATH led to it
+from choosing import first_cases, skip_what_is_slow, slow_files_first
 from helpers import FLAN, GPT2, ICL_BENCH, TESTS, lacking, pretrained, wait_for
-from hydra._internal.hydra import Hydra
-from hydra.types import RunMode
 from hypothesis import settings
+from shortcuts import shorten_hydra, shorten_mlflow
 
 from icl_bench.cli import app
 from icl_bench.engine.models import model_files
@@ -31,6 +31,22 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run each test's first case, unless it needs something slow.")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = first_cases(items) if config.getoption("quick") else slow_files_first(items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nothing_slow(pytestconfig):
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            skip_what_is_slow(patch)
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_default_data_dir():
     """Not done on import, because xdist's workers inherit their environment after it."""
@@ -38,16 +54,10 @@ def no_default_data_dir():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def known_mode():
-    """Hydra composes a whole config just to read its mode, which is a third of a command's planning here."""
-    get_mode = Hydra.get_mode
-
-    def quick(self, config_name, overrides, *more, **options):
-        if any(re.search("hydra|experiment", override) for override in overrides):
-            return get_mode(self, config_name, overrides, *more, **options)
-        return RunMode.MULTIRUN
-
-    with patch.object(Hydra, "get_mode", quick):
+def libraries_repeat_nothing():
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_hydra(patch)
+        shorten_mlflow(patch)
         yield
 
 
@@ -97,7 +107,8 @@ def cli(out, capsys, monkeypatch):
 
     def call(line, *more, status=0, folder=out):
         name, *arguments = line.split()
-        monkeypatch.setattr(sys, "argv", ["icl-bench", name, f"--output-dir={folder}", *arguments, *map(str, more)])
+        place = [f"--output-dir={folder}"] if folder else []
+        monkeypatch.setattr(sys, "argv", ["icl-bench", name, *place, *arguments, *map(str, more)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as ending:
             app()

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import cache, lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -18,6 +19,8 @@ from benchmarks.to_gguf import convert
 
 EXACT = "-ctk f32 -ctv f32 -fa off"
 """With a float32 file, llama.cpp then computes what transformers does."""
+SMALL = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "initializer_range": 0.2}
+SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2}
 
 
 def program(name):
@@ -28,6 +31,26 @@ def program(name):
 def smollm2_gguf(tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "smollm2.gguf"
     return path if path.exists() else convert(pretrained(SMOLLM2), path)
+
+
+def small_smollm2(tmp_path_factory):
+    """A folder and a GGUF file of one small random model, with SmolLM2's tokenizer and chat template."""
+    import torch
+    import transformers as tf
+    from huggingface_hub import snapshot_download
+
+    folder = tmp_path_factory.getbasetemp() / "small-smollm2"
+    if not (gguf := folder.with_suffix(".gguf")).exists():
+        real = Path(snapshot_download(pretrained(SMOLLM2), allow_patterns="*.json"))
+        config = json.loads((real / "config.json").read_bytes()) | SMALL
+        torch.manual_seed(0)
+        tf.LlamaForCausalLM(tf.LlamaConfig(**config)).float().save_pretrained(folder)
+        (folder / "config.json").write_text(json.dumps(config))
+        for path in real.glob("token*.json"):
+            shutil.copy(path, folder)
+        with patch("huggingface_hub.snapshot_download", return_value=folder):
+            convert(SMOLLM2, gguf)
+    return folder, gguf
 
 
 def llama_command(gguf, flags=""):

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -114,11 +115,12 @@ def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch):
         assert runner.run(test).failed == 0 and test.examples
 
 
-def test_the_example_script_runs(out, tmp_path):
+def test_the_example_script_runs(out, tmp_path, monkeypatch, capsys):
     pretrained("distilbert/distilgpt2"), pretrained("sentence-transformers/all-MiniLM-L6-v2")
     shutil.copytree(out, tmp_path / "outputs")
-    script = [sys.executable, TESTS.parent / "examples/break_even.py"]
-    shown = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(TESTS.parent / "examples/break_even.py"), run_name="__main__")
+    shown = capsys.readouterr().out
     assert re.search(
         r"\w+ (negative +positive|positive +negative) +0\.\d+", shown.replace(".  ", " ").replace(". ", " ")
     )

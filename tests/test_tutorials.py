@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,16 +13,21 @@ import pytest
 from helpers import TESTS, free_port, pretrained, serving
 
 DOCS = TESTS.parent / "docs"
+PLAIN = re.compile(r"icl-bench( +([\w=.,/-]+|'[^']*'))+")
 
 
 @pytest.fixture
-def follow(tmp_path, out):
-    """Runs a page's commands in an empty folder, and gives their output."""
+def follow(tmp_path, out, cli, monkeypatch):
+    """Runs a page's commands in an empty folder, and gives their output.
+
+    Those that need no shell run in this process, which has imported torch already.
+    """
     for name in ("distilbert/distilgpt2", "google/flan-t5-base", "sentence-transformers/all-MiniLM-L6-v2"):
         pretrained(name)
     shutil.move(out, tmp_path / "outputs")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
+    options = {"env": os.environ | {"PATH": path}}
+    monkeypatch.chdir(tmp_path)
 
     def run(page):
         shown = ""
@@ -29,6 +35,10 @@ def follow(tmp_path, out):
             if block.strip() == "icl-bench ui":
                 with serving([*block.split(), f"--port={(port := free_port())}"], port, **options):
                     continue
+            lines = block.replace("\\\n", " ").splitlines()
+            if all(PLAIN.fullmatch(line) for line in lines):
+                shown += "".join(cli(*shlex.split(line)[1:], folder=None).out for line in lines)
+                continue
             done = subprocess.run(["bash", "-euc", block], capture_output=True, text=True, **options)
             assert done.returncode == 0, block + done.stderr
             shown += done.stdout

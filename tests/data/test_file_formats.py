@@ -197,7 +197,7 @@ ABSURD = {
 
 @pytest.mark.parametrize("line", ABSURD)
 def test_absurd_input_is_refused_within_two_gigabytes(tiny, tmp_path, line):
-    write_rows(tmp_path / "long.csv", [("text", "label"), *ROWS, ("word " * 4_000_000, "bug")])
+    (tmp_path / "long.csv").write_text(f"text,label\nIt broke,bug\nAdd this,idea\n{'word ' * 4_000_000},bug\n")
     (tmp_path / "deep.jsonl").write_text(json.dumps(RECORDS[0]) + '\n{"text": ' + "[" * 200_000 + "]" * 200_000 + "}")
     far_cell(tmp_path / "far.xlsx")
     command = ["prlimit", f"--as={2 * 10**9}", *ICL_BENCH, "run", "-m", f"model.name={tiny('gpt2')}", *line.split()]

@@ -10,7 +10,7 @@ import os
 import runpy
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -75,7 +75,8 @@ class OnSim(torch.Tensor):
     def __new__(cls, held, device=None, requires_grad=False):
         if device is None:  # accelerate makes a weight anew from its class
             return torch.nn.Parameter(held, requires_grad)
-        with torch.inference_mode(held.is_inference()):
+        inference = held.is_inference()
+        with nullcontext() if inference == torch.is_inference_mode_enabled() else torch.inference_mode(inference):
             self = torch.Tensor._make_wrapper_subclass(
                 cls, held.shape, held.stride(), held.storage_offset(), dtype=held.dtype, device=device
             )
@@ -123,6 +124,11 @@ class OnSim(torch.Tensor):
 class Rules(TorchDispatchMode):
     current = None
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing is compiled, and torch's guard against that would slow every operator."""
+        return False
+
     def __init__(self):
         super().__init__()
         self.usage = Usage()
@@ -158,7 +164,7 @@ class Rules(TorchDispatchMode):
             result = func(plain[0].float(), *plain[1:], **named).to(plain[0].dtype)
         else:
             result = func(*plain, **named)
-        changed = {id(one.held): one for one in here} if func._schema.is_mutable else {}
+        changed = {id(one.held): one for one in here} if is_mutable(func) else {}
 
         def placed(value):
             if isinstance(value, torch.Tensor):
@@ -171,6 +177,16 @@ class Rules(TorchDispatchMode):
 @cache
 def is_composite(func):
     return func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
+
+
+@cache
+def is_mutable(func):
+    return func._schema.is_mutable
+
+
+@cache
+def depends_on_values(func):
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(func.tags))
 
 
 def device_of(func, args, tensors):
@@ -190,8 +206,7 @@ def waits(func, args, kwargs):
     if func.overloadpacket in INDEXING:
         masked = any(isinstance(index, OnSim) and index.dtype == torch.bool for index in args[1])
         return masked and (func.overloadpacket is aten.index or args[2].numel() > 1)
-    tags = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-    return bool(tags.intersection(func.tags)) and kwargs.get("output_size") is None
+    return depends_on_values(func) and kwargs.get("output_size") is None
 
 
 def install():

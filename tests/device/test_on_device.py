@@ -27,6 +27,8 @@ from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.engine.embedding import embed, load_sentence_model
 from icl_bench.engine.models import loading
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.scoring import scorer
+from icl_bench.engine.scoring.packing_check import why_not_packed
 from icl_bench.errors import InputError
 from icl_bench.methods.base import declares
 from icl_bench.sweep.command import CONF
@@ -51,12 +53,22 @@ LAYOUTS = {
     "bert": {"embeddings": 0, "encoder": 1, "pooler": 1},
     "modernbert": {"embeddings": 0, "rotary_emb": 0, "layers.0": 0, "layers.1": 1, "final_norm": 1},
 }
+PROBED = {}
 
 
 def start_device():
     pretend_device.install()
     transformers.PreTrainedModel.set_use_kernels = refuse_hub_kernels
+    scorer.why_not_packed = probed_once
     gc.freeze()
+
+
+def probed_once(model, text):
+    """The same model is loaded for many tests, and would be probed the same way in each."""
+    layers = frozenset((name, weight.device, weight.dtype) for name, weight in model.named_parameters())
+    if (key := (model.name_or_path, layers)) not in PROBED:
+        PROBED[key] = why_not_packed(model, text)
+    return PROBED[key]
 
 
 def refuse_hub_kernels(model, use_kernels, *_, **__):

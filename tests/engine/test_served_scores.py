@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from helpers import SMOLLM2, answers, pretrained, records, wait_for, write_rows
-from servers import EXACT, llama_server, overrides, processes_with, program, smollm2_gguf, stand_in
+from servers import EXACT, llama_server, overrides, processes_with, program, small_smollm2, smollm2_gguf, stand_in
 
 import icl_bench
 from icl_bench.engine.model_cache import ModelCache
@@ -42,6 +42,19 @@ def gguf(tmp_path_factory):
 def llama(gguf):
     with llama_server(gguf, f"-np 1 {EXACT}") as url:
         yield url
+
+
+@pytest.fixture(scope="module")
+def small_gguf(tmp_path_factory):
+    return small_smollm2(tmp_path_factory)[1]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """A small model, for what holds under any weights: a server's address, and the folder of the same model."""
+    folder, gguf = small_smollm2(tmp_path_factory)
+    with llama_server(gguf, f"-np 1 {EXACT}") as url:
+        yield url, folder
 
 
 @pytest.fixture(scope="module")
@@ -89,18 +102,18 @@ def test_vllm_is_asked_about_many_labels_in_parts(backend, here):
         assert gap(backend(overrides("vllm", server.url)), here, "Word:", [word[1:] for word in words], "text") < 1e-3
 
 
-def both(cli, out, llama, line):
+def both(cli, out, url, name, line):
     """The records of a run on llama.cpp and of the same run here."""
-    cli(f"run {line} {overrides('llama_cpp', llama)}")
-    cli(f"run {line} model=smollm2")
+    cli(f"run {line} {overrides('llama_cpp', url)}")
+    cli(f"run {line} model=smollm2 model.name={name}")
     return sorted(records(out, details=True), key=lambda record: "model.server" not in record["settings"])
 
 
-def test_pdo_up_chooses_the_same_orderings_through_llama_cpp(cli, out, llama):
+def test_pdo_up_chooses_the_same_orderings_through_llama_cpp(cli, out, small):
     line = f"{SMALL} method=pdo_up shots=3 dev_size=4 method.top=2 scoring=pmi"
-    planned = cli(f"plan {line} {overrides('llama_cpp', llama)} model.prices={{input:1000,cached:100}}").out
+    planned = cli(f"plan {line} {overrides('llama_cpp', small[0])} model.prices={{input:1000,cached:100}}").out
     requests, sent, shared, _, least, _, most = planned.splitlines()[-1].replace(",", "").split()[2:]
-    served, local = both(cli, out, llama, line)
+    served, local = both(cli, out, *small, line)
     ranks = [[entry["rank"] for entry in record["details"]["candidates"]] for record in (served, local)]
     assert ranks[0] == ranks[1] and len(ranks[0]) == 6
     assert np.abs(np.array(served["details"]["probs"]) - local["details"]["probs"]).max() < 1e-3
@@ -123,8 +136,9 @@ def test_pdo_up_chooses_the_same_orderings_through_llama_cpp(cli, out, llama):
         "method=icl shots=8 prompt=minimal scoring=direct model.context=60 overflow=drop_shots",
     ],
 )
-def test_other_methods_predict_the_same_through_llama_cpp(cli, out, llama, line):
-    served, local = both(cli, out, llama, f"{SMALL} {line}")
+def test_other_methods_predict_the_same_through_llama_cpp(cli, out, llama, small, line):
+    model = small if "scoring=" in line or "ensemble" in line else (llama, SMOLLM2)  # to generate takes a real one
+    served, local = both(cli, out, *model, f"{SMALL} {line}")
     assert served["details"]["predicted"] == local["details"]["predicted"]
     assert all(served["metrics"].get(name) == local["metrics"].get(name) for name in ("tokens", "shots_used"))
     assert np.abs(np.array(served["details"]["probs"] or 0) - (local["details"]["probs"] or 0)).max() < 1e-3
@@ -139,11 +153,11 @@ def test_the_prompt_command_shows_the_servers_template_and_a_long_prompt_is_refu
 
 
 @pytest.mark.parametrize("flags", ["-np 1", "-np 4 --kv-unified"], ids=["1 slot", "4 slots, as by default"])
-def test_the_shots_come_from_the_servers_cache(backend, gguf, here, flags):
+def test_the_shots_come_from_the_servers_cache(backend, small_gguf, here, flags):
     shots = [f"{number}: {'yes' if number % 2 else 'no'}\n" for number in range(8)]
     prefixes = ["".join(np.random.default_rng(seed).permutation(shots)) for seed in range(2)]
     [length] = {len(ids) for ids in here.tokens.encode(prefixes)}
-    with llama_server(gguf, flags) as url:
+    with llama_server(small_gguf, flags) as url:
         served, cached = backend(overrides("llama_cpp", url)), []
         served.server.count = lambda sent, hit, generated: sent > length and cached.append(min(hit, length))
         served.logprobs([f"{prefix}{row}:" for row in range(10, 42) for prefix in prefixes], [" no", " yes"], "text")
@@ -233,8 +247,8 @@ def test_speculative_decoding_changes_no_score_as_a_first_token_is_never_drafted
         assert gap(served, here, "good enough, " * 8 + "so", HARD["one begins with another"], "text") < 1e-3
 
 
-def test_a_chat_prompt_has_one_start_token_where_the_model_adds_its_own(backend, gguf, here):
-    with llama_server(gguf, "--override-kv tokenizer.ggml.add_bos_token=bool:true") as url:
+def test_a_chat_prompt_has_one_start_token_where_the_model_adds_its_own(backend, small_gguf, here):
+    with llama_server(small_gguf, "--override-kv tokenizer.ggml.add_bos_token=bool:true") as url:
         tokens = backend(overrides("llama_cpp", url)).tokens
         assert tokens.encode(["Hi"], "chat") == here.tokens.encode(["Hi"], "chat")
         assert tokens.encode(["Hi"], "text") == [[1, *here.tokens.encode(["Hi"], "text")[0]]]

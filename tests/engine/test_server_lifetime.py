@@ -9,10 +9,11 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from helpers import ICL_BENCH, alive, free_port, records, wait_for
-from servers import EXACT, llama_command, llama_server, overrides, processes_with, smollm2_gguf, stand_in
+from servers import EXACT, llama_command, llama_server, overrides, processes_with, small_smollm2, stand_in
 
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.remote.process import ServerProcess
+from icl_bench.engine.scoring.cache import ReplyCache
 from icl_bench.errors import InputError, ServiceError
 
 SWEEP = "run -m dataset=short_reviews method=icl shots=2 prompt=minimal scoring=direct test_size=12 seed=0,1,2"
@@ -21,7 +22,7 @@ SWEEP = "run -m dataset=short_reviews method=icl shots=2 prompt=minimal scoring=
 @pytest.fixture(scope="module")
 def gguf(tmp_path_factory):
     """A name of its own, by which these tests find their servers."""
-    (path := tmp_path_factory.mktemp("own") / "own.gguf").hardlink_to(smollm2_gguf(tmp_path_factory))
+    (path := tmp_path_factory.mktemp("own") / "own.gguf").hardlink_to(small_smollm2(tmp_path_factory)[1])
     return path
 
 
@@ -33,21 +34,33 @@ def answered(out):
     return sum(shard.read_bytes().count(b"\n") for shard in out.glob("cache/served-*/*.shard"))
 
 
-def in_background(work):
-    (thread := threading.Thread(target=work, daemon=True)).start()
-    return thread
+@pytest.fixture
+def after_answers(out, monkeypatch):
+    """Has `action` called in the middle of a sweep in this process, as its answers reach each of `counts`."""
+
+    def watch(counts, action):
+        put = ReplyCache.put
+
+        def put_and_act(*args):
+            put(*args)
+            if answered(out) in counts:
+                action()
+
+        monkeypatch.setattr(ReplyCache, "put", put_and_act)
+
+    return watch
 
 
-def test_a_server_that_is_killed_twice_changes_no_result_and_nothing_is_asked_twice(cli, out, tmp_path, gguf):
+def test_a_server_that_is_killed_twice_changes_no_result_and_nothing_is_asked_twice(
+    cli, out, tmp_path, gguf, after_answers
+):
     own, killed = ["model=llama_cpp", f"model.command='{llama_command(gguf, EXACT)}'"], []
 
-    def kill_twice():
-        for mark in (4, 18):
-            wait_for(lambda mark=mark: answered(out) >= mark)
-            killed.extend(servers(gguf))
-            killed[-1].kill()
+    def kill():
+        killed.extend(servers(gguf))
+        killed[-1].kill()
 
-    in_background(kill_twice)
+    after_answers((4, 18), kill)
     assert cli(SWEEP, *own).err.count("Starting a server") == 3 and len({server.pid for server in killed}) == 2
     assert not processes_with(gguf)
     cli(SWEEP, *own, folder=tmp_path / "calm")
@@ -61,7 +74,8 @@ def test_a_server_that_is_killed_twice_changes_no_result_and_nothing_is_asked_tw
 @pytest.mark.parametrize("launcher", ["basic", "local"])
 def test_kill_9_of_the_sweep_leaves_no_server(out, gguf, launcher):
     own = ["model=llama_cpp", f"model.command='{llama_command(gguf)}'", f"hydra/launcher={launcher}"]
-    with subprocess.Popen([*ICL_BENCH, *SWEEP.split(), *own, "test_size=48", f"output_dir={out}"]) as sweep:
+    own += ["test_size=48", "seed=range(40)"]  # so that it is still going when it is killed
+    with subprocess.Popen([*ICL_BENCH, *SWEEP.split(), *own, f"output_dir={out}"]) as sweep:
         wait_for(lambda: answered(out))
         assert servers(gguf) and sweep.poll() is None
         sweep.kill()
@@ -88,19 +102,19 @@ def test_a_server_that_does_not_start_fails_all_runs_after_one_try(cli, command,
     assert cause in said and "3 runs failed" in said and said.count("Starting a server") == 1
 
 
-def test_a_sweep_waits_for_a_server_that_someone_else_restarts(cli, out, gguf):
+def test_a_sweep_waits_for_a_server_that_someone_else_restarts(cli, out, gguf, after_answers):
     port, stack = free_port(), ExitStack()
+    starting = threading.Timer(0.5, lambda: stack.enter_context(llama_server(gguf, port=port)))
 
     def restart():
-        wait_for(lambda: answered(out) >= 3)
         stack.close()
-        stack.enter_context(llama_server(gguf, port=port))
+        starting.start()
 
     with stack:
         url = stack.enter_context(llama_server(gguf, port=port))
-        thread = in_background(restart)
-        cli(f"{SWEEP} seed=0 {overrides('llama_cpp', url)}")
-        thread.join()
+        after_answers((3,), restart)
+        assert "Waiting up to" in cli(f"{SWEEP} seed=0 {overrides('llama_cpp', url)}").err
+        starting.join()
     assert answered(out) == 12
 
 
