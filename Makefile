@@ -1,9 +1,11 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
+BY_FILE := --dist loadfile --no-loadscope-reorder
 export ICL_BENCH_DATA_DIR ?= $(abspath $(wildcard ../shared/data))
 
-.PHONY: install servers demo test test-lowest lint bench bench-advice bench-scale bench-serving bench-statistics
+.PHONY: install servers demo test test-quick test-lowest lint bench bench-advice bench-scale bench-serving bench-statistics
 install: .venv/.core
 
 # llama.cpp and Ollama for the tests and a benchmark, from conda-forge. Needs micromamba.
@@ -16,7 +18,12 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/python -m compileall -q icl_bench launchers # which each of the tests' many processes might do again
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile # three for two cores, as some wait for SLURM or a server
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(BY_FILE) -n 3 # three for two cores, as some wait for SLURM or a server
+
+# For use while working. tests/choosing.py says what it leaves out.
+test-quick: .venv/.dev
+	$(BIN)/ruff check .
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(BY_FILE) -n 2 --quick -rfE
 
 # Each direct dependency at the lowest version that pyproject.toml allows, in an environment of its own.
 test-lowest: | $(BIN)/pip
@@ -25,7 +32,7 @@ test-lowest: | $(BIN)/pip
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip freeze --quiet --python .venv/lowest --exclude-editable >.venv/lowest/versions.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest -c .venv/lowest/versions.txt -e '.[test]'
-	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 .venv/lowest/bin/pytest $(BY_FILE) -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -77,9 +84,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(INSTALL) --quiet -c constraints.txt -e .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
+	$(INSTALL) --quiet -c constraints.txt -e '.[$*]'
 	touch $@ .venv/.core
