@@ -78,7 +78,7 @@ def test_classes_are_the_files_own_and_each_has_its_word(name, data_dir, tmp_pat
     rows, label = pd.read_parquet(path), spec.dataset.label
     names = json.loads(pq.read_schema(path).metadata[b"huggingface"])["info"]["features"][label].get("names")
     names = names or rows.groupby(label)["label_text" if "label_text" in rows else label].first().map(str)
-    assert spec.dataset.classes == tuple(names) and spec.template.words == tuple(WORDS[name].split())
+    assert spec.dataset.classes == tuple(names) and spec.template.label_words == tuple(WORDS[name].split())
 
 
 def test_every_dataset_runs_with_distilgpt2(cli, out, data_dir):
