@@ -18,7 +18,7 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/python -m compileall -q icl_bench launchers # which each of the tests' many processes might do again
-	OMP_NUM_THREADS=1 $(BIN)/pytest $(BY_FILE) -n 3 # three for two cores, as some wait for SLURM or a server
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(BY_FILE) -n 3 --durations=20 # three, as some wait for a server
 
 # For use while working. tests/choosing.py says what it leaves out.
 test-quick: .venv/.dev

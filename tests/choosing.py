@@ -3,6 +3,8 @@
 import _posixsubprocess
 import re
 import subprocess
+import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,8 @@ import pytest
 SLOW_PROGRAMS = re.compile(r"python|icl-bench|slurm|sinfo|llama|latex|chromium")
 FIRST = ("launchers/", "device/", "test_tutorials", "advice/", "engine/test_served", "tracking/", "predict/")
 """Their files take longest. One of them at the end would leave a core idle."""
+FILE_SECONDS = 4
+"""Of processor time, after which `--quick` goes on to the next file."""
 
 
 def slow_files_first(items):
@@ -25,6 +29,26 @@ def first_cases(items):
     for item in items:
         firsts.setdefault((item.path, item.originalname), item)
     return list(firsts.values())
+
+
+class Allowance:
+    """A plugin that skips the rest of a file that has had its time."""
+
+    def __init__(self):
+        self.spent = Counter()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item):
+        if self.spent[item.path] > FILE_SECONDS:
+            pytest.skip("its file has had its time")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item):
+        start = time.process_time()
+        try:
+            return (yield)
+        finally:
+            self.spent[item.path] += time.process_time() - start
 
 
 def skip_what_is_slow(patch):

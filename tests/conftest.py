@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import sitecustomize  # noqa: F401  # this process started before PYTHONPATH led to it
-from choosing import first_cases, skip_what_is_slow, slow_files_first
+from choosing import Allowance, first_cases, skip_what_is_slow, slow_files_first
 from helpers import FLAN, GPT2, ICL_BENCH, TESTS, lacking, pretrained, wait_for
 from hypothesis import settings
 from shortcuts import shorten_hydra, shorten_mlflow
@@ -32,7 +32,12 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), os.environ.
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="Run each test's first case, unless it needs something slow.")
+    parser.addoption("--quick", action="store_true", help="Run some quick tests of every file.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.pluginmanager.register(Allowance())
 
 
 def pytest_collection_modifyitems(config, items):

@@ -101,7 +101,9 @@ def test_cancelling_raises_in_the_caller_and_does_not_end_it(out, probe, launche
     assert wait_for(lambda: len(icl_bench.run(*overrides, output_dir=out, config_dir=TESTS / "conf"))) == 4
 
 
-def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch):
+def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch, pytestconfig):
+    if pytestconfig.getoption("quick"):  # doctest would take a later skip for a failure
+        pytest.skip("loads pretrained weights")
     pretrained("sentence-transformers/all-MiniLM-L6-v2")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(out, "all-outputs")

@@ -47,7 +47,7 @@ class Entailment:
 
     def _cut(self, premises: Sequence[str], hypotheses: Sequence[str], lengths: np.ndarray) -> np.ndarray:
         """Whether each premise loses tokens beside any hypothesis. Only a pair that fills the limit can."""
-        cut = (lengths >= self._limit).any(axis=1)
+        cut = lengths.max(axis=1) >= self._limit
         if len(full := np.flatnonzero(cut)):
             longest = max(hypotheses, key=lambda text: len(self._tokens.as_text(text).input_ids))
             cut[full] = too_long(self._tokens.as_text, [(premises[at], longest) for at in full.tolist()], self._limit)
