@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -100,7 +101,9 @@ def test_cancelling_raises_in_the_caller_and_does_not_end_it(out, probe, launche
     assert wait_for(lambda: len(icl_bench.run(*overrides, output_dir=out, config_dir=TESTS / "conf"))) == 4
 
 
-def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch):
+def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch, pytestconfig):
+    if pytestconfig.getoption("quick"):  # doctest would take a later skip for a failure
+        pytest.skip("loads pretrained weights")
     pretrained("sentence-transformers/all-MiniLM-L6-v2")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(out, "all-outputs")
@@ -114,11 +117,12 @@ def test_the_examples_in_the_docstrings_hold(out, tmp_path, monkeypatch):
         assert runner.run(test).failed == 0 and test.examples
 
 
-def test_the_example_script_runs(out, tmp_path):
+def test_the_example_script_runs(out, tmp_path, monkeypatch, capsys):
     pretrained("distilbert/distilgpt2"), pretrained("sentence-transformers/all-MiniLM-L6-v2")
     shutil.copytree(out, tmp_path / "outputs")
-    script = [sys.executable, TESTS.parent / "examples/break_even.py"]
-    shown = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(TESTS.parent / "examples/break_even.py"), run_name="__main__")
+    shown = capsys.readouterr().out
     assert re.search(
         r"\w+ (negative +positive|positive +negative) +0\.\d+", shown.replace(".  ", " ").replace(". ", " ")
     )
