@@ -24,7 +24,7 @@ from icl_bench.engine.models.tokenizer import Request
 from icl_bench.engine.scoring.packed import score_packed
 from icl_bench.engine.scoring.packing_check import TOLERANCE, score_plain
 from icl_bench.engine.scoring.padded import score_padded
-from icl_bench.engine.training.classifier import Classifier, Encoded, fit
+from icl_bench.engine.training.classifier import Classifier, ClassifierTraining, Encoded
 from icl_bench.engine.training.groups import train_together
 from icl_bench.engine.training.loop import train
 
@@ -84,7 +84,8 @@ def training(shape: dict[str, Any]) -> bool:
         return losses
 
     def ours(model: Classifier, batches: list[np.ndarray]) -> list[float]:
-        return [loss for _, loss in fit(model, rows, labels, [batches], LR).curves["train_loss"]]
+        history = train(ClassifierTraining(model, rows, labels, [batches], LR)).history
+        return [loss for _, loss in history.curves["train_loss"]]
 
     for loop in (plain, ours):
         loop(copy.deepcopy(fast), batches[:3])

@@ -12,7 +12,8 @@ LR, EPOCHS, BATCH, DROPOUT = 1e-5, 5, 4, 0.3
 def ours(name: str, texts: list[str], labels: list[int], size: int) -> tuple[float, np.ndarray]:
     from icl_bench.engine.models.loading import load_tokenizer, load_weights
     from icl_bench.engine.models.local_model import LocalModel
-    from icl_bench.engine.training.classifier import Classifier, encode, fit
+    from icl_bench.engine.training.classifier import Classifier, ClassifierTraining, encode
+    from icl_bench.engine.training.loop import train
     from icl_bench.methods.tuning.base import epoch
 
     def run() -> np.ndarray:
@@ -20,7 +21,8 @@ def ours(name: str, texts: list[str], labels: list[int], size: int) -> tuple[flo
         tokens, random = load_tokenizer(spec), np.random.RandomState(0)
         model = Classifier(load_weights(spec), 2, DROPOUT, tokens.pad, seed=0)
         rows = encode(tokens, [(text,) for text in texts], 512)
-        fit(model, rows, np.array(labels), [epoch(np.arange(size), BATCH, random) for _ in range(EPOCHS)], LR)
+        epochs = [epoch(np.arange(size), BATCH, random) for _ in range(EPOCHS)]
+        train(ClassifierTraining(model, rows, np.array(labels), epochs, LR))
         return model.logprobs(rows[size:]).argmax(axis=1)
 
     return timed(run)

@@ -52,7 +52,7 @@ class Usage:
                 own.append((frame.f_code, frame.f_lineno))
         place = f"{own[0][0].co_filename.removeprefix(PACKAGE)}:{own[0][1]}" if own else "elsewhere"
         within = {code.co_name for code, _ in own}
-        if not within & {"save_weights", "export"}:  # which read each tensor once
+        if not within & {"weights_of", "save"}:  # which read each tensor once
             self.reads[place] += 1
         if not within & {"_validate", "finish"}:
             self.since_update[place] += 1

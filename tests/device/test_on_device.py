@@ -17,11 +17,10 @@ import torch
 import transformers
 import yaml
 from helpers import records, write_rows
-from icl_bench.classifiers.exporting import export_run
 from small_models import write_models
 
 import icl_bench
-from icl_bench.classifiers.folders import describe
+from icl_bench.classifiers.folders import run_entries, save_fitted
 from icl_bench.cli import commands
 from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.engine.embedding import embed, load_sentence_model
@@ -30,8 +29,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring import scorer
 from icl_bench.engine.scoring.packing_check import why_not_packed
 from icl_bench.errors import InputError
-from icl_bench.files import drafting
-from icl_bench.methods.base import declares
+from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.corpora import Corpora
@@ -129,12 +127,11 @@ def run_all(specs, folder, predict=True):
         raise AssertionError(next(record["error"]["traceback"] for record in records(folder) if "error" in record))
     if predict and (spec := specs[0]).setup.scoring != "generate":
         said.append(icl_bench.load(spec.id, folder).predict_proba(TEXTS))
-        if declares(spec.method, "export"):
-            task = spec.task(Corpora())
-            method, task = spec.method.for_export(task, task.labelled, task.test)
-            with drafting(folder / "model") as draft:
-                describe(draft, export_run(replace(spec, method=method), task, worker.models, 1.0, draft))
-            said.append(icl_bench.load(folder / "model", folder).predict_proba(TEXTS))
+        task = spec.task(Corpora(), worker.models)
+        method, task = spec.method.for_shipping(task, task.labelled, task.test)
+        about = run_entries(replace(spec, method=method), task.corpus.classes) | {"method": "", "temperature": 1.0}
+        save_fitted(fit_method(method, task), about, folder / "model")
+        said.append(icl_bench.load(folder / "model", folder).predict_proba(TEXTS))
     return records(folder, details=True), said
 
 

@@ -72,8 +72,7 @@ def test_so_it_has_on_each_local_path_whether_computed_or_cached(tiny, tmp_path,
 @pytest.mark.parametrize(("kind", "method"), [("gpt2", "lora"), ("t5", "instruction_tune")])
 def test_tuning_teaches_the_shorter_label_to_end(plan, tiny, out, kind, method):
     [spec] = plan(f"{DATA} model.name={tiny(kind)} method={method} scoring=direct prompt=minimal train_size=20").pending
-    context, task = spec.context(ModelCache(out)), spec.task(Corpora())
-    answers = sorted(set(map(tuple, spec.method.training(task, context).make().answers)))
+    answers = sorted(set(map(tuple, spec.method.training(spec.task(Corpora())).make().answers)))
     assert len(answers) == 3 and not nesting(answers)
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.training.checkpoints import restore_weights, save_weights
+from icl_bench.engine.training.checkpoints import restore_weights, weights_of
 from icl_bench.engine.training.classifier import Classifier, ClassifierTraining, encode
 from icl_bench.engine.training.instruction_tuning import AnswerTraining
 from icl_bench.engine.training.loop import train
@@ -91,8 +91,7 @@ def test_instruction_tuning_matches_a_plain_loop_and_leaves_the_frozen_model(tin
     np.testing.assert_allclose([value for _, value in history.curves["train_loss"]], expected, atol=2e-3)
     assert expected[-1] < expected[2]
     assert all(torch.equal(weight, before[name]) for name, weight in frozen.state_dict().items())
-    save_weights(fast, tmp_path / "weights")
-    restore_weights(restored := trainable_copy(frozen, 0), tmp_path / "weights")
+    restore_weights(restored := trainable_copy(frozen, 0), weights_of(fast))
     assert all(torch.equal(weight, fast.state_dict()[name]) for name, weight in restored.state_dict().items())
     assert torch.equal(restored.lm_head.weight, restored.shared.weight) != real
 

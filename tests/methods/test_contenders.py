@@ -18,8 +18,9 @@ from icl_bench.engine import embedding
 from icl_bench.engine.models.loading import load_weights
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.training.adapters import with_adapters
-from icl_bench.engine.training.contrastive import tune_on_pairs
-from icl_bench.engine.training.instruction_tuning import tune
+from icl_bench.engine.training.contrastive import PairTraining
+from icl_bench.engine.training.instruction_tuning import AnswerTraining
+from icl_bench.engine.training.loop import train
 from icl_bench.engine.training.optimisation import trainable_copy, warm_then_decay
 from icl_bench.methods.prompting.best_prompt import balanced_brier
 from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
@@ -156,7 +157,7 @@ def test_contrastive_tuning_matches_a_plain_loop(tiny):
         )
         optimiser.param_groups[0]["lr"] = 1e-3 * warm_then_decay(step, 10)
         optimiser.zero_grad(), loss.backward(), optimiser.step(), expected.append(loss.item())
-    history = tune_on_pairs(trainable_copy(frozen, 0), texts, labels, batches, 1e-3)
+    history = train(PairTraining(trainable_copy(frozen, 0), texts, labels, batches, 1e-3, "float32")).history
     np.testing.assert_allclose([loss for _, loss in history.curves["train_loss"]], expected, atol=1e-4)
 
 
@@ -178,7 +179,8 @@ def test_a_decoders_adapters_match_a_plain_loop_and_leave_the_frozen_weights(tin
             for prompt, answer in zip(prompts, answers, strict=True)
         )
         optimiser.zero_grad(), loss.backward(), optimiser.step(), expected.append(loss.item())
-    history = tune(with_adapters(frozen, 0, 4, 8, 0.0), prompts, answers, [np.arange(2)] * 5, 1e-2)
+    adapted = with_adapters(frozen, 0, 4, 8, 0.0)
+    history = train(AnswerTraining(adapted, prompts, answers, [np.arange(2)] * 5, 1e-2)).history
     np.testing.assert_allclose([loss for _, loss in history.curves["train_loss"]], expected, atol=1e-3)
     assert expected[-1] < expected[0] and frozen.state_dict().keys() == before.keys()
     assert all(torch.equal(weight, before[name]) for name, weight in frozen.state_dict().items())

@@ -15,7 +15,7 @@ from icl_bench.data.templates import Template
 from icl_bench.methods.ordering import criteria
 from icl_bench.methods.ordering.cond_acc import CondAcc
 from icl_bench.methods.prompting.calibration import bias, probabilities
-from icl_bench.methods.prompting.candidates import sample_candidates
+from icl_bench.methods.prompting.candidates import best, sample_candidates
 from icl_bench.methods.prompting.retrievers.embeddings import nearest
 
 PROBS = np.array([[[0.9, 0.1], [0.1, 0.9]], [[0.6, 0.4], [0.8, 0.2]]])
@@ -40,7 +40,7 @@ def test_a_class_absent_from_the_prior_leaves_a_finite_ranking():
 
 
 def test_ties_go_to_the_lower_index():
-    assert criteria.best(np.array([0.3, 0.1 + 0.2, 0.1, 0.3]), 3).tolist() == [2, 0, 1]
+    assert best(np.array([0.3, 0.1 + 0.2, 0.1, 0.3]), 3).tolist() == [2, 0, 1]
 
 
 def test_cond_acc_puts_the_best_example_last():

@@ -35,7 +35,7 @@ def small(tiny):
 
 def test_all_methods_and_rules_cost_one_pass_and_a_repeat_costs_nothing(cli, out, small, monkeypatch):
     scored, score = [], Scorer.score
-    monkeypatch.setattr(Scorer, "score", lambda self, requests: (scored.extend(requests), score(self, requests))[1])
+    monkeypatch.setattr(Scorer, "score", lambda *given: (scored.extend(given[1]), score(*given))[1])
     line = f"run -m {small} method={SEVEN} scoring=direct,pmi,contextual,batch"
     first = cli(line)
     assert first.err.count("Loading ") == 1
@@ -190,7 +190,7 @@ def test_prompt_shows_what_the_run_sends(cli, small, monkeypatch):
     monkeypatch.setattr(
         Scorer,
         "score",
-        lambda self, requests: (
+        lambda self, requests, states=None: (
             sent.extend((self.tokens.decode(ids), len(ids)) for ids, _ in requests),
             score(self, requests),
         )[1],

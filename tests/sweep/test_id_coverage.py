@@ -14,6 +14,7 @@ from omegaconf import OmegaConf
 
 from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.errors import Incompatible, InputError
+from icl_bench.methods.identity import marked_keys
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.planning.compose import Cell
 from icl_bench.sweep.planning.corpora import Corpora
@@ -146,9 +147,9 @@ def test_a_methods_keys(ids, name):
     line = f"method={name} model={MODELS.get(name, 'flan_t5_base')} train_size=20"
     found = ids(line, "scoring=null", "scoring=generate", *["method.schedule=epochs"] * name.startswith("instruction"))
     method = found[0].base.method
-    for key in found[0].keys("method") - NEUTRAL["method"].keys() - {*method.derived}:
+    for key in found[0].keys("method") - NEUTRAL["method"].keys() - {*marked_keys(method, "derived")}:
         assert (name in UNREAD.get(key, ())) != any(own.changed_by("method", key) for own in found), key
-    for key in method.derived:
+    for key in marked_keys(method, "derived"):
         value = other_values(key, getattr(method, key))[0]
         with pytest.raises(InputError, match="would be ignored"):
             found[0].of(found[0].config | {"method": found[0].config["method"] | {key: value}})

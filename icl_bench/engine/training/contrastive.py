@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from icl_bench.engine.training.loop import Training, train
-from icl_bench.engine.training.optimisation import History, vocabulary
+from icl_bench.engine.training.loop import Training
+from icl_bench.engine.training.optimisation import vocabulary
 
 PARTS = 2
 """A step's texts are sorted by length and encoded in this many batches, which halves the padding."""
 
 
 class PairTraining(Training):
-    """Takes the arguments of `tune_on_pairs`."""
+    """One step for each batch, [pair, 2], of text numbers. The loss is the squared error of each pair's cosine,
+    against 1 within a class and 0 between classes. A text that several of a step's pairs hold is encoded once."""
 
     model: Any
 
@@ -50,16 +51,3 @@ class PairTraining(Training):
 
     def _placed(self, values: Tensor) -> Tensor:
         return values.to(self.device, non_blocking=True)
-
-
-def tune_on_pairs(
-    model: Any,
-    texts: Sequence[str],
-    labels: np.ndarray,
-    batches: Sequence[np.ndarray],
-    lr: float,
-    dtype: str = "float32",
-) -> History:
-    """One step for each batch, [pair, 2], of text numbers. The loss is the squared error of each pair's cosine,
-    against 1 within a class and 0 between classes. A text that several of a step's pairs hold is encoded once."""
-    return train(PairTraining(model, texts, labels, batches, lr, dtype)).history

@@ -83,13 +83,14 @@ class SetFit(Tuning):
         import torch
 
         from icl_bench.engine.embedding import embed
-        from icl_bench.engine.training.contrastive import tune_on_pairs
+        from icl_bench.engine.training.contrastive import PairTraining
+        from icl_bench.engine.training.loop import train
 
         model, start = self._fresh(context := task.context), time.perf_counter()
         texts, labels = joined(task.texts(task.labelled)), task.corpus.labels[task.labelled]
         steps, size = self._steps_and_pairs(task.size)
         batches = list(sample_pairs(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
-        history = tune_on_pairs(model.body, texts, labels, batches, self.lr, context.local.dtype)
+        history = train(PairTraining(model.body, texts, labels, batches, self.lr, context.local.dtype)).history
         head = fit_head(embed(model.body, texts, context.local.batch_tokens), labels, len(task.corpus.classes), self.c)
         model.head.data = torch.from_numpy(head)
         return TunedEmbeddings(model, context.local, account=replace(trained_on(task, start), curves=history.curves))
