@@ -1,7 +1,8 @@
 """Commands that plan, start, watch and stop runs."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -41,12 +42,11 @@ def plan(
     ] = None,
 ) -> None:
     """Show what `run -m` with the same arguments would do and cost, and start nothing."""
+    from icl_bench.sweep.planning.bill import Rate, bill_table, measured_rate
+    from icl_bench.sweep.planning.calibration import place_for, saved_rates
+    from icl_bench.sweep.planning.request_bill import request_table
 
-    def show(plan: "Plan", launcher: Any) -> None:
-        from icl_bench.sweep.planning.bill import Rate, bill_table, measured_rate
-        from icl_bench.sweep.planning.calibration import place_for, saved_rates
-        from icl_bench.sweep.planning.request_bill import request_table
-
+    with _previewed(context, output_dir) as (plan, launcher):
         print("\n".join(plan.summary()))
         runs = Counter(tuple(spec.names.values()) for spec in plan.pending)
         show_table(["model", "dataset", "method", "runs to do"], [[*names, number] for names, number in runs.items()])
@@ -67,22 +67,17 @@ def plan(
         for line in launcher.describe(plan) if hasattr(launcher, "describe") else ():
             print(line)
 
-    _preview(context, output_dir, show)
-
 
 def prepare(context: typer.Context, output_dir: OutputKey = None) -> None:
     """Fetch the models and data that `run -m` with the same arguments needs, for nodes with no network."""
+    from icl_bench.engine.models.download import fetch_model
+    from icl_bench.sweep.execution.offline import local_models
 
-    def fetch(plan: "Plan", launcher: Any) -> None:
-        from icl_bench.engine.models.download import fetch_model
-        from icl_bench.sweep.execution.offline import local_models
-
+    with _previewed(context, output_dir) as (plan, _):
         say("\n".join(plan.summary()))
         for model in dict.fromkeys(model for spec in plan.pending for model in local_models(spec)):
             print(f"Model {model.name} is in {fetch_model(model)}")
         print(f"Data is ready: {', '.join(dict.fromkeys(spec.names['dataset'] for spec in plan.runs.values()))}")
-
-    _preview(context, output_dir, fetch)
 
 
 def doctor(context: typer.Context, output_dir: OutputKey = None) -> None:
@@ -92,31 +87,25 @@ def doctor(context: typer.Context, output_dir: OutputKey = None) -> None:
     icl-bench doctor
     icl-bench doctor model=gpt2,bert method=icl,finetune hydra/launcher=slurm
     """
+    from icl_bench.doctor.examination import examine
+    from icl_bench.doctor.findings import page
 
-    def show(plan: "Plan", launcher: Any) -> None:
-        from icl_bench.doctor.examination import examine
-        from icl_bench.doctor.findings import page
-
+    with _previewed(context, output_dir) as (plan, launcher):
         print(page(sections := examine(plan, launcher)))
         if any(section.failures for section in sections.values()):
             raise typer.Exit(1)
 
-    _preview(context, output_dir, show)
-
 
 def prompt(context: typer.Context, output_dir: OutputKey = None) -> None:
     """Print a run's first prompt as the model would see it, with its token count. Takes the arguments of `run`."""
+    from icl_bench.sweep.prompt_preview import show_prompt
 
-    def show(plan: "Plan", launcher: Any) -> None:
-        from icl_bench.sweep.prompt_preview import show_prompt
-
+    with _previewed(context, output_dir) as (plan, _):
         if plan.blocked:
             raise InputError(plan.blocked[0][1])
         if len(plan.runs) > 1:
             say(f"Showing the first of {count(len(plan.runs), 'run')}.")
         show_prompt(next(iter(plan.runs.values())))
-
-    _preview(context, output_dir, show)
 
 
 def status(output_dir: OutputDir = OUTPUTS) -> None:
@@ -132,7 +121,9 @@ def status(output_dir: OutputDir = OUTPUTS) -> None:
     for name in ("finished", "running", "queued", "failed"):
         print(f"{name}: {counts[name]}")
     if any(state.slurm == "PENDING" for state in states.values()):
-        for reason, tasks in slurm.pending_reasons({launch.name for launch in read_launches(folder)}).items():
+        names = {launch.name for launch in read_launches(folder)}
+        pending = (seen for (name, _), seen in slurm.tasks().items() if name in names and seen.state == "PENDING")
+        for reason, tasks in Counter(seen.reason for seen in pending).items():
             print(f"{count(tasks, 'task')} pending: {reason}")
     for line in by_cause(states):
         print(line)
@@ -152,12 +143,16 @@ def _arguments(context: typer.Context, output_dir: Path | None) -> list[str]:
     return [*context.args, *([f"output_dir={literal(output_dir)}"] if output_dir else [])]
 
 
-def _preview(context: typer.Context, output_dir: Path | None, action: Callable[["Plan", Any], None]) -> None:
+@contextmanager
+def _previewed(context: typer.Context, output_dir: Path | None) -> Iterator[tuple["Plan", Any]]:
+    """The plan and the launcher of `run -m`. The command then fails if that would."""
     from icl_bench.sweep.command import Command
 
-    def checked(plan: "Plan", launcher: Any) -> None:
-        action(plan, launcher)
-        if plan.blocked or plan.causes(skipped=False):
-            raise typer.Exit(1)
-
-    Command(preview=checked).execute(_arguments(context, output_dir))
+    found: list[tuple[Plan, Any]] = []
+    Command(preview=lambda plan, launcher: found.append((plan, launcher))).execute(_arguments(context, output_dir))
+    if not found:  # as after --cfg
+        raise typer.Exit
+    [(plan, launcher)] = found
+    yield plan, launcher
+    if plan.blocked or plan.causes(skipped=False):
+        raise typer.Exit(1)

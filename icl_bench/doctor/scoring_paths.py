@@ -22,6 +22,7 @@ from icl_bench.engine.models.tokenizer import Request
 from icl_bench.engine.scoring.generation import end_tokens, generate_greedily
 from icl_bench.engine.scoring.packing_check import PROBE, TOLERANCE, score_plain
 from icl_bench.engine.scoring.padded import score_padded
+from icl_bench.engine.scoring.prefix_tree import shared_length
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.engine.training.classifier import Classifier, encode
 from icl_bench.errors import BenchError
@@ -90,7 +91,7 @@ class _Paths:
         self.scorer.score(self.requests[:2])
         seconds, scores = timed(partial(self.scorer.score, self.requests))
         prompts = [prompt for prompt, _ in self.requests]
-        shared = 0 if self.tokens.seq2seq else _shared(prompts) * (len(prompts) - 1)
+        shared = 0 if self.tokens.seq2seq else shared_length(min(prompts), max(prompts)) * (len(prompts) - 1)
         answers = 1 + sum(len(label) - 1 for label in self.requests[0].labels)
         fed_back = 0 if self.tokens.seq2seq else len(prompts) * (answers - 1)
         self._note_speed(sum(map(len, prompts)) - shared + fed_back, len(prompts) * answers, seconds)
@@ -98,7 +99,13 @@ class _Paths:
 
     def packed_scoring(self) -> str:
         found = self.scoring()
-        self._require_packed()
+        if (reason := self.scorer.reason) and not reason.startswith(PROBE):
+            raise Skipped(f"runs take padded batches: {reason}")
+        if reason:
+            raise BenchError(
+                f"It failed its check at loading: {reason}. Runs take padded batches instead, which are "
+                "slower, and agree with plain passes."
+            )
         return found
 
     def padded_scoring(self) -> str:
@@ -157,15 +164,6 @@ class _Paths:
         agreed = compare("one text at a time", found[self.compared], expected, self.tolerance, speedup)
         return f"{rate:,.0f} texts/s; {agreed}"
 
-    def _require_packed(self) -> None:
-        if (reason := self.scorer.reason) and not reason.startswith(PROBE):
-            raise Skipped(f"runs take padded batches: {reason}")
-        if reason:
-            raise BenchError(
-                f"It failed its check at loading: {reason}. Runs take padded batches instead, which are "
-                "slower, and agree with plain passes."
-            )
-
     def _against_plain(self, scores: np.ndarray, seconds: float) -> str:
         theirs, expected = self.plain
         lengths = np.array([len(label) for label in self.requests[0].labels])
@@ -181,11 +179,6 @@ class _Paths:
     def _note_speed(self, tokens: int, answers: int, seconds: float) -> None:
         if size := ModelSize.of(self.spec):
             self.flops = 2 * (tokens * size.per_token + answers * size.per_answer) / seconds
-
-
-def _shared(prompts: Sequence[list[int]]) -> int:
-    """How many tokens they all begin with."""
-    return next(at for at, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
 
 
 def _score_seq2seq(model: Any, requests: Sequence[Request]) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import platform
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 from icl_bench.engine.scoring.cache import ScoreCache, keys_of
 from icl_bench.errors import BenchError
 from icl_bench.files import write_atomically
-from icl_bench.sweep.execution.slurm import LATE_FILES
+from icl_bench.sweep.execution.slurm import appears
 
 OFFER, REPLY = "from the submitting machine", "from the node"
 SCORE = -0.5
@@ -28,7 +27,7 @@ class SharedFolder:
 
     def reply(self) -> str:
         """On the node."""
-        if not _soon(lambda: self._has(OFFER)):
+        if not appears(lambda: self._has(OFFER)):
             raise BenchError(
                 f"{platform.node()} does not see what was written to {self.path}. Choose an output folder on a file "
                 "system that the nodes share."
@@ -39,7 +38,7 @@ class SharedFolder:
         return f"{self.path.parents[1]} is shared; writing a record takes {1e3 * (time.perf_counter() - start):.1f} ms"
 
     def read_reply(self, host: str) -> str:
-        if not _soon(lambda: self._has(REPLY) and (self.path / "record").exists()):
+        if not appears(lambda: self._has(REPLY) and (self.path / "record").exists()):
             raise BenchError(f"What {host} wrote to {self.path} has not arrived here.")
         return "each machine reads the scores that the other has cached"
 
@@ -49,10 +48,3 @@ class SharedFolder:
     def _has(self, prompt: str) -> bool:
         (cache := ScoreCache(self.path, 1)).refresh()
         return bool(cache.get(keys_of([prompt])).item() == SCORE)
-
-
-def _soon(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + LATE_FILES
-    while not (met := condition()) and time.monotonic() < deadline:
-        time.sleep(0.5)
-    return met

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from filelock import FileLock
 from hydra import version
 from hydra._internal.utils import _run_hydra, get_args_parser
 from hydra.core.global_hydra import GlobalHydra
@@ -24,7 +23,7 @@ from icl_bench.interruption import checkpoint, interruptible
 from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.launches import Launch, begin, read_launches
 from icl_bench.sweep.execution.progress import Tick, watching
-from icl_bench.sweep.execution.states import run_states
+from icl_bench.sweep.execution.states import claiming
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.compose import Cell, explained
 from icl_bench.sweep.planning.corpora import Corpora
@@ -43,7 +42,7 @@ class RunFailed(BenchError):
 
 
 class PreviewShown(Exception):
-    """Ends another sweeper's loop once its first batch has been shown."""
+    """Ends a sweeper's loop once its first batch has been shown."""
 
 
 @dataclass
@@ -89,8 +88,17 @@ class Command:
         self.invalid += plan.causes(skipped=False).total()
         return plan
 
-    def start(self, plan: Plan) -> None:
-        """Announce a plan, and fail the runs whose model was not found."""
+    def start(self, cells: Sequence[Cell], launcher: Any) -> Plan:
+        """The plan that a sweeper's launcher is to run, unless this command only previews it."""
+        plan = self.plan(cells)
+        if self.preview:
+            self.preview(plan, launcher)
+            raise PreviewShown
+        self.announce(plan)
+        return plan
+
+    def announce(self, plan: Plan) -> None:
+        """Tell of a plan, and fail the runs whose model was not found."""
         if not self.quiet:
             say("\n".join(plan.summary()))
         for bundle in bundles([spec for spec in plan.pending if group_size(spec) > 1]):
@@ -102,36 +110,24 @@ class Command:
     def launching(self, plan: Plan) -> Iterator[tuple[Launch, list[RunSpec]]]:
         """For work that lasts as long as this process: its launch, and the runs that no other launch holds."""
         folder = plan.output_dir
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".launch.lock"):
-            queued = {run_id for run_id, state in run_states(folder).items() if state.slurm}
+        with claiming(folder) as queued:
             others, pending = _held_here(folder), {spec.id for spec in plan.pending}
-            specs = [
-                spec
-                for spec in plan.pending
-                if spec.id not in queued and (spec.id not in others or spec.method.saves())
-            ]
+            free = (spec for spec in plan.pending if spec.id not in queued)
+            specs = [spec for spec in free if spec.id not in others or spec.method.saves()]
             launch = Launch([[spec.id for spec in specs]], owns_process=self.owns_process)
             begin(folder, launch, (spec.arguments for spec in specs))
         if queued & pending:
             say(f"Leaving {count(len(queued & pending), 'run')} to SLURM, where they are queued.")
-        if shared := pending & others - {spec.id for spec in specs}:
+        if shared := pending & others - launch.runs:
             say(f"Leaving {count(len(shared), 'run')} to another sweep on this machine, and waiting for it at the end.")
         try:
-            with (
-                interruptible(partial(launch.stop_if_cancelled, plan.output_dir)),
-                watching(plan.output_dir, len(specs)) as self.tick,
-            ):
+            with interruptible(partial(launch.stop_if_cancelled, folder)), watching(folder, len(specs)) as self.tick:
                 yield launch, specs
-                while shared and any(
-                    not Records(folder).status(run_id) for run_id in shared & _held_here(folder, launch)
-                ):
+                while shared and not all(map(Records(folder).status, shared & _held_here(folder, launch))):
                     time.sleep(0.5)
                     checkpoint()
         finally:
-            launch.closed = True
-            launch.save(plan.output_dir)
-            launch.cancel_request(plan.output_dir).unlink(missing_ok=True)
+            launch.close(folder)
 
     def metric(self, run_id: str) -> float:
         record = Records(self.resolver.output_dir).read(run_id)
@@ -163,8 +159,7 @@ class Command:
 
 def _held_here(folder: Path, own: Launch | None = None) -> set[str]:
     """The runs of the other sweeps that are going on on this machine."""
-    going = (launch for launch in read_launches(folder) if launch != own and launch.process())
-    return {run_id for launch in going for task in launch.tasks for run_id in task}
+    return {run_id for launch in read_launches(folder) if launch != own and launch.process() for run_id in launch.runs}
 
 
 @contextmanager
@@ -203,7 +198,7 @@ def run_one(config: DictConfig) -> float:
     plan = command.plan([Cell.of(config, about)])  # type: ignore[arg-type]
     [spec] = plan.runs.values()
     if plan.blocked:
-        command.start(plan)
+        command.announce(plan)
     else:
         command.worker.run(spec, command.mates.get(spec.id, ()))
     command.tick(1)

@@ -22,10 +22,9 @@ MOST_ROWS, MOST_LINKS = 100, 5
 LOCAL_UI = "http://127.0.0.1:5000"
 
 
-def run_commands(commands: Sequence[Sequence[str]], command: Command | None = None, titles: Sequence[str] = ()) -> bool:
+def run_commands(commands: Sequence[Sequence[str]], command: Command) -> bool:
     """Each is the arguments of an `icl-bench run` on the same output folder. Says whether nothing failed."""
-    command = command or Command()
-    problems = run_sweeps(commands, command, titles)
+    problems = run_sweeps(commands, command)
     show_runs(runs := finished_runs(command))
     if len(runs) == len(command.runs) == 1:
         print(f"Run id: {runs[0].id}")
@@ -34,12 +33,10 @@ def run_commands(commands: Sequence[Sequence[str]], command: Command | None = No
     return not problems
 
 
-def run_sweeps(commands: Sequence[Sequence[str]], command: Command, titles: Sequence[str] = ()) -> list[str]:
+def run_sweeps(commands: Sequence[Sequence[str]], command: Command) -> list[str]:
     """Run the commands, sync to MLflow, and return lines about all that failed."""
     problems = []
-    for step, arguments in enumerate(commands):
-        if titles:
-            say(f"Step {step + 1} of {len(titles)}: {titles[step]}")
+    for arguments in commands:
         try:
             command.execute(arguments)
         except RunFailed as error:  # from a sweeper that stops at a failure

@@ -18,6 +18,7 @@ from icl_bench.engine.training import groups
 from icl_bench.engine.training.classifier import Classifier
 from icl_bench.engine.training.loop import Training
 from icl_bench.errors import BenchError
+from icl_bench.sweep.execution import slurm
 from icl_bench.sweep.planning.bill import RUN_SECONDS, Rate
 from icl_bench.sweep.planning.calibration import save_rate, saved_rates
 
@@ -102,7 +103,7 @@ def test_a_damaged_store_is_named_and_the_other_checks_go_on(cli, out):
 
 
 def test_a_folder_that_two_machines_hold_apart_fails_on_both(tmp_path, monkeypatch):
-    monkeypatch.setattr(shared_folder, "LATE_FILES", 0)
+    monkeypatch.setattr(slurm, "LATE_FILES", 0)
     offered = shared_folder.SharedFolder.offer(tmp_path / "login/doctor/0")
     with pytest.raises(BenchError, match="does not see what was written"):
         replace(offered, path=tmp_path / "node/doctor/0").reply()

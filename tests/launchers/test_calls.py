@@ -15,14 +15,12 @@ from icl_bench.sweep.calls import Call, chosen_launcher, launch_calls
 from icl_bench.sweep.execution.launches import read_launches
 
 HOLDING = """
-import sys, time
+import sys
+from functools import partial
 from pathlib import Path
-from filelock import FileLock
 from icl_bench.sweep.calls import Call, chosen_launcher, launch_calls
 out = Path(sys.argv[1])
-def hold():
-    with FileLock(out / "held"):
-        time.sleep(120)
+hold = partial(exec, "import filelock, time\\nwith filelock.FileLock(path): time.sleep(120)", {"path": out / "held"})
 launch_calls(chosen_launcher(sys.argv[2:], out), [Call(hold)], out, "same")
 """
 

@@ -36,11 +36,21 @@ class Launch:
     closed: bool = False
     owns_process: bool = True  # false where a user's program or notebook started it
 
+    @property
+    def runs(self) -> set[str]:
+        return {run_id for task in self.tasks for run_id in task}
+
     def path(self, output_dir: Path) -> Path:
         return output_dir / "launches" / f"{self.name}.json"
 
     def save(self, output_dir: Path) -> None:
         write_atomically(self.path(output_dir), json.dumps(asdict(self)))
+
+    def close(self, output_dir: Path) -> None:
+        """Its command is over, or it was cancelled: no waiting command submits its runs again."""
+        self.closed = True
+        self.save(output_dir)
+        self.cancel_request(output_dir).unlink(missing_ok=True)
 
     def cancel_request(self, output_dir: Path) -> Path:
         return self.path(output_dir).with_suffix(".cancel")
@@ -84,7 +94,7 @@ def read_launches(output_dir: Path) -> list[Launch]:
 
 def begin(output_dir: Path, launch: Launch, arguments: Iterable[Sequence[str]]) -> None:
     """Save a launch, clear what earlier attempts at its runs left, and drop launches that tell nothing more."""
-    ids, records = {run_id for task in launch.tasks for run_id in task}, Records(output_dir)
+    ids, records = launch.runs, Records(output_dir)
     launch.save(output_dir)
     records.forget_failures(ids, arguments)
     for mark in marker(output_dir, "any").parent.glob("*"):
@@ -92,16 +102,14 @@ def begin(output_dir: Path, launch: Launch, arguments: Iterable[Sequence[str]]) 
             mark.unlink(missing_ok=True)
     for old in read_launches(output_dir):
         over = old.on_slurm or old.closed or (old.host == launch.host and old.process() is None)
-        if over and old.tasks and old.name != launch.name:
-            runs = (run_id for task in old.tasks for run_id in task)
-            if all(run_id in ids or records.status(run_id) for run_id in runs):
-                old.path(output_dir).unlink(missing_ok=True)
+        if over and old.tasks and old.name != launch.name and all(map(records.status, old.runs - ids)):
+            old.path(output_dir).unlink(missing_ok=True)
 
 
 def forget_runs(output_dir: Path, ids: set[str]) -> None:
     """Take deleted runs out of the launches, or they would count as never started."""
     for launch in read_launches(output_dir):
-        if any(not ids.isdisjoint(task) for task in launch.tasks):
+        if ids & launch.runs:
             launch.tasks = [[run_id for run_id in task if run_id not in ids] for task in launch.tasks]
             launch.save(output_dir)
 
@@ -110,17 +118,16 @@ def cancel(output_dir: Path) -> list[str]:
     """Stop all that is launched from this output folder, and return the launches' names."""
     launches = read_launches(output_dir)
     queued = {name for name, _ in slurm.queue()} if any(launch.on_slurm for launch in launches) else set()
-    names = [launch.name for launch in launches if launch.name in queued]
+    names = []
     for launch in launches:
         if launch.name in queued:
-            launch.closed = True  # which tells a waiting command not to submit it again
-            launch.save(output_dir)
-    slurm.cancel(names)
-    for launch in launches:
-        if process := launch.process():
-            if launch.owns_process:
-                process.terminate()
-            else:
-                launch.cancel_request(output_dir).touch()
-            names.append(launch.name)
+            launch.close(output_dir)
+            slurm.cancel([launch.name])
+        elif not (process := launch.process()):
+            continue
+        elif launch.owns_process:
+            process.terminate()
+        else:
+            launch.cancel_request(output_dir).touch()
+        names.append(launch.name)
     return names

@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from icl_bench.errors import ServiceError
 DEFAULTS = ("account", "partition", "qos", "constraint", "reservation", "wckey", "clusters")
 LOST = {"TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED"}
 """The states of a task that SLURM itself has ended."""
-ENDED = {*LOST, "COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "DEADLINE"}
+ENDED = {*LOST, "COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "DEADLINE", "REVOKED"}
 LATE_FILES = 60
 """Seconds for which a network file system may hide a file that another machine has made."""
 
@@ -23,9 +23,12 @@ TaskKey = tuple[str, int]
 """A job's name, and an index in its array."""
 
 
-class Ending(NamedTuple):
+class Seen(NamedTuple):
+    """A task, as squeue shows it."""
+
     state: str
     node: str
+    reason: str  # why it is pending
 
 
 def _call(*command: str) -> str:
@@ -39,28 +42,24 @@ def _call(*command: str) -> str:
         raise ServiceError(f"{command[0]} failed: {str(error.stderr or error).strip()}") from error
 
 
-def _tasks(column: str, *options: str) -> Iterator[tuple[TaskKey, str, str]]:
-    """This user's, each with its state and a further column of squeue."""
-    options = ("--noheader", "--all", "--array", f"--user={os.getuid()}", f"--format=%i|%T|{column}|%j", *options)
-    for job, state, value, name in re.findall(
-        r"^([\d_]+)\|(.*?)\|(.*?)\|(.*)$", _call("squeue", *options), re.MULTILINE
-    ):
-        yield (name, int(job.partition("_")[2] or 0)), state, value
+def tasks() -> dict[TaskKey, Seen]:
+    """This user's, with those that have ended and that SLURM still remembers, by default for five minutes."""
+    options = ("--noheader", "--all", "--array", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%N|%r|%j")
+    rows = re.findall(r"^\d+_?(\d*)\|(.*?)\|(.*?)\|(.*?)\|(.*)$", _call("squeue", *options), re.MULTILINE)
+    return {(name, int(index or 0)): Seen(*seen) for index, *seen, name in rows}
 
 
 def queue() -> dict[TaskKey, str]:
     """The state of this user's unfinished tasks."""
-    return {key: state for key, state, _ in _tasks("%N")}
+    return {key: seen.state for key, seen in tasks().items() if seen.state not in ENDED}
 
 
-def endings() -> dict[TaskKey, Ending]:
-    """Of this user's tasks that SLURM still remembers, which by default it does for five minutes."""
-    return {key: Ending(state, node) for key, state, node in _tasks("%N", "--states=all") if state in ENDED}
-
-
-def pending_reasons(names: Collection[str]) -> Counter[str]:
-    """Why the pending tasks of these jobs wait."""
-    return Counter(reason for (name, _), _, reason in _tasks("%r", "--states=PENDING") if name in names)
+def appears(found: Callable[[], bool]) -> bool:
+    """Whether a file that another machine has made is found here, now or after a network file system's delay."""
+    deadline = time.monotonic() + LATE_FILES
+    while not (met := found()) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return met
 
 
 def array_limit() -> int:

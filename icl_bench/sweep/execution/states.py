@@ -2,9 +2,14 @@
 
 import platform
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+
+from filelock import FileLock
 
 from icl_bench.sweep.execution import slurm
 from icl_bench.sweep.execution.launches import marker, read_launches
@@ -12,6 +17,8 @@ from icl_bench.terminal import count
 from icl_bench.tracking.records import Records
 
 EXAMPLES = 3
+SETTLING = 60
+"""Seconds to wait for a task that is ending, which may be gone in a moment or be requeued."""
 KILLED = "It was stopped while it ran: killed, cancelled, or out of time, memory or disk space."
 UNSTARTED = "Its launch ended before it started."
 NO_LOG = f"{UNSTARTED} If no log exists, its node may not see this folder: `icl-bench doctor` checks that."
@@ -31,7 +38,7 @@ def run_states(output_dir: Path) -> dict[str, State]:
     """Every run that was launched or has a record."""
     records, launches = Records(output_dir), read_launches(output_dir)
     statuses = records.statuses()
-    unfinished = [launch for launch in launches if any(run not in statuses for task in launch.tasks for run in task)]
+    unfinished = [launch for launch in launches if not launch.runs <= statuses.keys()]
     queue = slurm.queue() if any(launch.on_slurm for launch in unfinished) else {}
     started = {path.name for path in marker(output_dir, "any").parent.glob("*")}
     states = {}
@@ -57,6 +64,20 @@ def run_states(output_dir: Path) -> dict[str, State]:
         log = _in_folder(output_dir, error["log"]) or str(records.path(record["id"], "failed"))
         states[record["id"]] = State(status, cause, log)
     return states
+
+
+@contextmanager
+def claiming(output_dir: Path) -> Iterator[set[str]]:
+    """Inside, no other command begins a launch. Gives the runs that SLURM holds."""
+    output_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(output_dir / ".launch.lock"):
+        deadline = time.monotonic() + SETTLING
+        while True:
+            queued = {run_id: state.slurm for run_id, state in run_states(output_dir).items() if state.slurm}
+            if "COMPLETING" not in queued.values() or time.monotonic() > deadline:
+                break
+            time.sleep(1)
+        yield set(queued)
 
 
 def by_cause(states: dict[str, State]) -> list[str]:

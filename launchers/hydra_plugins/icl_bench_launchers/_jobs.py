@@ -1,32 +1,24 @@
-"""SLURM jobs: which runs go in a task, what it asks for, and what it does on its node."""
+"""SLURM jobs: which runs go in a task, and what it asks for."""
 
 import math
 import os
-import signal
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
-import submitit
-from hydra_plugins.icl_bench_launchers._slurm_options import SlurmConf
+from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
 
-from icl_bench.errors import BenchError, ServiceError, require_at_least
-from icl_bench.sweep.execution import slurm
-from icl_bench.sweep.execution.worker import Worker
+from icl_bench.errors import require_at_least
 from icl_bench.sweep.planning.bill import Rate, costs
 from icl_bench.sweep.planning.calibration import saved_rates
 from icl_bench.sweep.planning.components import typed
 from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.plan import bundles, pack
+from icl_bench.sweep.planning.plan import pack
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
 
-GRACE = 3
-"""Seconds from SIGTERM to the end, in which the signal to requeue may still arrive."""
 FILLED = 2 / 3
 """The share of its time limit that a task is planned to use, as the bill may be off by half."""
 GPU_TFLOPS, CORE_TFLOPS = 250.0, 0.05
@@ -59,15 +51,12 @@ class Job:
     """Tasks that ask for the same."""
 
     resources: Resources
-    tasks: list[list[RunSpec]]
+    tasks: Sequence[Sequence[RunSpec]]  # the runs of each; a plain call has none
 
     def __str__(self) -> str:
-        models = ", ".join(dict.fromkeys(task[0].names["model"] for task in self.tasks))
-        runs = count(sum(map(len, self.tasks)), "run")
-        return f"{runs} in {count(len(self.tasks), 'task')} ({models}): {self.resources}"
-
-    def arrays(self, limit: int) -> list["Job"]:
-        return [replace(self, tasks=self.tasks[start : start + limit]) for start in range(0, len(self.tasks), limit)]
+        tasks, runs = count(len(self.tasks), "task"), sum(map(len, self.tasks))
+        models = ", ".join(dict.fromkeys(task[0].names["model"] for task in self.tasks if task))
+        return f"{count(runs, 'run')} in {tasks} ({models}): {self.resources}" if runs else f"{tasks}: {self.resources}"
 
 
 def resources_for(model: str, wish: dict[str, Any], options: SlurmConf, gpus: bool) -> Resources:
@@ -117,27 +106,3 @@ def _shares(specs: Sequence[RunSpec], resources: Resources, options: SlurmConf, 
         run_id: 1 / UNTIMED_RUNS if cost.untimed else cost.seconds / (FILLED * 60 * resources.timeout_min)
         for run_id, cost in costs(specs, corpora, rate).items()
     }
-
-
-class Task(submitit.helpers.Checkpointable):
-    """When it is requeued, it starts again, and passes over the runs that have finished."""
-
-    def __call__(self, specs: Sequence[RunSpec], environment: dict[str, str]) -> None:
-        log = enter_task(environment)
-        worker = Worker(specs[0].output_dir, log=str(log))
-        if failures := sum(not finished for group in bundles(specs) for finished in worker.run_group(group)):
-            raise BenchError(f"{count(failures, 'run')} of this task failed.")
-
-
-def enter_task(environment: dict[str, str]) -> Path:
-    """Set up this process on its node, and return the path of its log."""
-    os.environ.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
-    os.environ.update(environment)
-    signal.signal(signal.SIGTERM, _end_soon)  # submitit ignores it, and a cancelled task would work on
-    return submitit.JobEnvironment().paths.stdout
-
-
-def _end_soon(*_: Any) -> None:
-    signal.alarm(GRACE)
-    with suppress(ServiceError):
-        slurm.requeue_if_preempted(submitit.JobEnvironment().job_id)

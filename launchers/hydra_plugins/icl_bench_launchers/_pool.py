@@ -1,48 +1,47 @@
-"""Worker processes that take a group of runs at a time. Run as a module, it is one of them."""
+"""Worker processes that take a group of items at a time. Run as a module, it is one of them.
+
+loky's pool would not do: it replaces a worker whose memory has grown, as it does when a model loads.
+"""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
 from icl_bench.errors import BenchError
-from icl_bench.sweep.execution import recording
-from icl_bench.sweep.execution.progress import Tick
-from icl_bench.sweep.execution.worker import Worker
-from icl_bench.sweep.planning.plan import bundles
-from icl_bench.sweep.planning.spec import RunSpec
-from icl_bench.terminal import say
-from icl_bench.tracking.records import Records
 
-ATTEMPTS = 2
-"""A run fails once this many workers have died in it."""
+Work = Callable[[Sequence[Any], Path], Iterator[Any]]
+"""Takes items and the path of its worker's log, and gives a result for each item as it ends."""
+Retry = Callable[[Any, str, Path], bool]
+"""Takes an item whose worker has died, the cause and the log, and says whether to try it again."""
 
 
 class Slot:
-    """A place for one worker, and the rest of the bundle that it works on."""
+    """A place for one worker, and the rest of the group that it works on."""
 
     def __init__(self, environment: dict[str, str], log: Path) -> None:
-        self._environment, self.log = environment, log
-        self.runs: deque[RunSpec] = deque()
+        self._environment, self._log = environment, log
+        self.items: deque[Any] = deque()
+        self.results: list[Any] = []
         self.process: subprocess.Popen[bytes] | None = None
-        self.deaths = 0  # in the run at hand
 
-    def send(self) -> None:
-        """Hand the worker all of `runs`. It answers once for each."""
+    def send(self, work: Work) -> None:
+        """Hand the worker all of `items`. It answers once for each."""
         if self.process is None:
             self.pipe, theirs = Pipe()
-            with theirs, self.log.open("ab") as log:
+            with theirs, self._log.open("ab") as log:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(self.log)],
+                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(self._log)],
                     env=os.environ | self._environment,
                     pass_fds=[theirs.fileno()],
                     stdin=subprocess.DEVNULL,
@@ -50,24 +49,21 @@ class Slot:
                     stderr=log,
                     start_new_session=True,  # Ctrl-C reaches only the parent, which stops them all
                 )
-        with suppress(OSError):  # `ended` meets the same death
-            self.pipe.send(list(self.runs))
+        with suppress(OSError):  # `receive` meets the same death
+            self.pipe.send((work, list(self.items)))
 
-    def ended(self) -> bool:
-        """Take the worker's answer, or note its death, and say whether the run at hand is over."""
+    def receive(self, retry: Retry | None) -> bool:
+        """Take the worker's answer, or note its death, and say whether the item at hand is over."""
         try:
-            self.pipe.recv()
+            result = self.pipe.recv()
         except (EOFError, OSError):
             status = self.stop()
             cause = f"Its worker died ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})."
-            self.deaths += 1
-            if self.deaths < ATTEMPTS:
-                say(f"Trying run {self.runs[0].id} again. {cause} See {self.log}")
+            if retry and retry(self.items[0], cause, self._log):
                 return False
-            spec = self.runs[0]
-            Records(spec.output_dir).write(recording.failed(spec, BenchError(cause), time.time(), str(self.log)))
-        self.runs.popleft()
-        self.deaths = 0
+            result = BenchError(f"{cause} See {self._log}")
+        self.items.popleft()
+        self.results.append(result)
         return True
 
     def stop(self) -> int:
@@ -81,57 +77,62 @@ class Slot:
         return process.wait()
 
 
-def run_pool(specs: Sequence[RunSpec], environments: Sequence[dict[str, str]], logs: Path, tick: Tick) -> None:
+def run_pool(
+    work: Work,
+    groups: Sequence[Sequence[Any]],
+    environments: Sequence[dict[str, str]],
+    logs: Path,
+    tick: Callable[[int], None],
+    retry: Retry | None = None,
+    fresh: bool = False,
+) -> list[list[Any]]:
+    """Each group's results, from a worker in each environment. With `fresh`, each group gets a new process."""
     logs.mkdir(parents=True, exist_ok=True)
-    waiting = deque(bundles(specs))
+    results: list[list[Any]] = [[] for _ in groups]
+    waiting = deque(zip(map(deque, groups), results, strict=True))
     slots = [Slot(environment, logs / f"worker-{number}.log") for number, environment in enumerate(environments)]
 
     def feed(slot: Slot) -> None:
-        if slot.runs and slot.process:  # it is still at its group
+        if slot.items and slot.process:  # it is still at its group
             return
-        if not slot.runs and waiting:
-            slot.runs.extend(waiting.popleft())
-        if slot.runs:
-            slot.send()
-        else:
+        if not slot.items and waiting:
+            slot.items, slot.results = waiting.popleft()
+        if fresh or not slot.items:
             slot.stop()
+        if slot.items:
+            slot.send(work)
 
     try:
         for slot in slots:
             feed(slot)
-        while busy := {slot.pipe: slot for slot in slots if slot.runs}:
+        while busy := {slot.pipe: slot for slot in slots if slot.items}:
             ready, ended = wait(list(busy), timeout=1), 0
             for slot in (slot for pipe, slot in busy.items() if pipe in ready):
-                ended += slot.ended()
+                ended += slot.receive(retry)
                 feed(slot)
             tick(ended)
     finally:
         for slot in slots:
             slot.stop()
+    return results
 
 
-def serve(pipe: Connection, log: str) -> None:
-    """A thread listens, so that the worker ends with its parent even in the middle of a run."""
-    inbox: SimpleQueue[list[RunSpec]] = SimpleQueue()
+def serve(pipe: Connection, log: Path) -> None:
+    """A thread listens, so that the worker ends with its parent even in the middle of an item."""
+    inbox: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
-        try:
+        with suppress(EOFError, OSError):
             while True:
-                inbox.put(pipe.recv())
-        except (EOFError, OSError):
-            os._exit(0)
-        except Exception as error:
-            say(f"A run could not be read: {error!r}")
-            os._exit(1)
+                inbox.put(pipe.recv_bytes())
+        os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    group = inbox.get()
-    worker = Worker(group[0].output_dir, log=log)
     while True:
-        for finished in worker.run_group(group):
-            pipe.send(finished)
-        group = inbox.get()
+        work, items = pickle.loads(inbox.get())
+        for result in work(items, log):
+            pipe.send(result)
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])), sys.argv[2])
+    serve(Connection(int(sys.argv[1])), Path(sys.argv[2]))

@@ -55,13 +55,10 @@ class GridSweeper(BasicSweeper):
             cells += composer.cells(grid, {key for key in params if "." in key} - set(map(key_of, arguments)))
         if self.grids:  # so that a run's own arguments give that run alone
             cells = [replace(cell, overrides=(*cell.overrides, "hydra.sweeper.grids=null")) for cell in cells]
-        plan = command.plan(cells)
-        if command.preview:
-            return command.preview(plan, self.launcher)
-        command.start(plan)
-        if hasattr(self.launcher, "execute"):
-            return self.launcher.execute(command, plan)
-        if plan.pending:
+        plan = command.start(cells, self.launcher)
+        if plan.pending and hasattr(self.launcher, "execute"):
+            self.launcher.execute(command, plan)
+        elif plan.pending:
             with command.launching(plan) as (_, specs):
                 jobs, size = [list(plan.overrides[spec.id]) for spec in specs], self.max_batch_size or len(specs) or 1
                 for start in range(0, len(jobs), size):
