@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 from servers import overrides, stand_in
 
-from icl_bench.doctor import scoring_paths, shared_folder
+from icl_bench.doctor import node, scoring_paths, shared_folder, training_paths
 from icl_bench.doctor.findings import Findings, page
 from icl_bench.doctor.scoring_paths import check_model
 from icl_bench.doctor.training_paths import check_training
@@ -25,6 +26,16 @@ from icl_bench.sweep.planning.calibration import save_rate, saved_rates
 TUNING = {"fine-tuning", "instruction tuning"}
 GROUPS = {f"grouped {name}" for name in TUNING}
 DECODER = {"packed scoring", "padded scoring", "packed generation"}
+load_tokenizer = cache(scoring_paths.load_tokenizer)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    """Less work where speeds don't count. The models and the tolerances stay."""
+    monkeypatch.setattr(training_paths, "GROUP", 2)
+    monkeypatch.setitem(scoring_paths.TIMED, "cpu", 8)
+    monkeypatch.setattr(scoring_paths, "load_tokenizer", load_tokenizer)
+    monkeypatch.setattr(node, "matrix_rate", lambda gpu: Rate(0.1, gpu))
 
 
 def checks(shown, verdict):
@@ -53,7 +64,7 @@ def test_it_passes_here_starts_no_run_and_calibrates_plan(cli, out, tiny):
     assert "at 700 TFLOPS on a GPU, as stated:" in cli(f"plan {line} --tflops 700").out
 
 
-def test_it_names_exactly_the_fast_paths_that_were_made_wrong_and_saves_no_rate(cli, out, tiny, monkeypatch):
+def test_it_names_exactly_the_fast_paths_that_were_made_wrong_and_saves_no_rate(cli, out, tiny, monkeypatch, small):
     # The check at loading has a reference of its own to packed scoring, so it notices nothing.
     monkeypatch.setitem(scorer.PATHS, "packed", altered(scorer.score_packed, lambda scores: scores + 0.01))
     monkeypatch.setattr(groups, "BETAS", (0.8, 0.999))
@@ -63,7 +74,7 @@ def test_it_names_exactly_the_fast_paths_that_were_made_wrong_and_saves_no_rate(
     assert "differs from plain passes by 0.0083 on average" in shown and not (out / "rates").exists()
 
 
-def test_a_learning_rate_that_is_off_by_a_tenth_fails_both_kinds_of_tuning(monkeypatch):
+def test_a_learning_rate_that_is_off_by_a_tenth_fails_both_kinds_of_tuning(monkeypatch, small):
     monkeypatch.setattr(Training, "scale", lambda *_: 1.1)
     check_training(findings := Findings(), "cpu")
     assert checks(page({"node": findings}), "FAILED") == TUNING
@@ -80,7 +91,7 @@ def test_a_learning_rate_that_is_off_by_a_tenth_fails_both_kinds_of_tuning(monke
         ("bert", scoring_paths, "embed", lambda vectors: vectors[::-1], "batched embedding"),
     ],
 )
-def test_each_other_wrong_path_fails_its_own_check(tiny, monkeypatch, kind, owner, name, change, failing):
+def test_each_other_wrong_path_fails_its_own_check(tiny, monkeypatch, small, kind, owner, name, change, failing):
     monkeypatch.setattr(owner, name, altered(getattr(owner, name), change))
     assert checks(model_page(tiny(kind)), "FAILED") == {failing}
 
@@ -89,7 +100,7 @@ def test_each_other_wrong_path_fails_its_own_check(tiny, monkeypatch, kind, owne
     ("kind", "passed", "skipped"),
     [("t5", {"batched scoring"}, set()), ("bloom", {"padded scoring"}, DECODER - {"padded scoring"})],
 )
-def test_a_model_is_checked_on_the_paths_that_it_takes(tiny, kind, passed, skipped):
+def test_a_model_is_checked_on_the_paths_that_it_takes(tiny, small, kind, passed, skipped):
     shown = model_page(tiny(kind))
     assert (checks(shown, "ok"), checks(shown, "skipped")) == ({"model"} | passed, skipped)
 

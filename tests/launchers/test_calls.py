@@ -52,6 +52,11 @@ def test_results_and_causes_come_back_in_order_after_a_killed_commands_calls_hav
     assert isinstance(died, BenchError) and ("died" if "local" in launcher else "ended as FAILED on node") in str(died)
 
 
+def test_no_local_call_gets_the_process_of_another(out):
+    launcher = chosen_launcher(["hydra/launcher=local", "hydra.launcher.workers=1"], out)
+    assert len(set(launch_calls(launcher, [Call(os.getpid)] * 2, out, "apart"))) == 2
+
+
 def test_the_default_launcher_calls_in_this_process_and_other_settings_are_refused(out):
     assert launch_calls(chosen_launcher([], out), [Call(os.getpid)], out, "here") == [os.getpid()]
     for override, message in {"seed=1": "no setting of a launcher", "hydra/launcher=submitit_local": "needs"}.items():

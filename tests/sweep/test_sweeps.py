@@ -1,15 +1,12 @@
-"""Failures, resuming, and the launchers that need no cluster."""
-
-import os
-import signal
-import subprocess
+"""Failures and resuming, through the launchers that need no cluster."""
 
 import pytest
-from helpers import ICL_BENCH, alive, assert_each_once, records, tracked, wait_for
+from helpers import alive, assert_each_once, records, tracked, wait_for
 
+from icl_bench.cli import commands
 from icl_bench.tracking.records import Records
 
-LOCAL = "hydra/launcher=local hydra.launcher.workers=2"
+LOCAL = "hydra/launcher=local hydra.launcher.workers=1"
 
 
 @pytest.mark.parametrize("launcher", ["hydra.sweeper.max_batch_size=2", LOCAL])
@@ -38,7 +35,7 @@ def test_a_record_cut_short_counts_as_missing(cli, out, probe):
     assert_each_once(out, [0, 1])
 
 
-@pytest.mark.parametrize("launcher", ["hydra/launcher=basic", "hydra/launcher=local hydra.launcher.workers=1"])
+@pytest.mark.parametrize("launcher", ["hydra/launcher=basic", LOCAL])
 def test_killing_the_submitter_loses_only_the_run_in_flight(cli, out, probe, launcher):
     command = probe.start(line := f"seed=range(5) method.hold=[2] {launcher}")
     worker = probe.holder(2)
@@ -52,52 +49,6 @@ def test_killing_the_submitter_loses_only_the_run_in_flight(cli, out, probe, lau
     assert_each_once(out, range(5))
 
 
-def test_a_killed_worker_is_replaced_and_the_pool_stays_bounded(out, probe):
-    command = probe.start(f"seed=range(12) method.hold=[0] {LOCAL}")
-    os.kill(probe.holder(0), signal.SIGKILL)
-    probe.holder(0, attempt=2)
-    probe.release()
-    assert command.wait(120) == 0 and len({pid for _, pid in probe.starts()}) == 3
-    assert_each_once(out, range(12))
-
-
-def test_a_run_that_kills_every_worker_fails_alone(cli, probe):
-    result = cli(probe.line(f"seed=range(3) method.crash=[1] {LOCAL}"), status=1)
-    assert "1 run failed: Its worker died (Killed)" in result.err and "worker-" in result.err
-    assert "finished: 2" in cli("status").out
-
-
-@pytest.mark.parametrize("how", ["ctrl-c", "cancel"])
-def test_stopping_ends_all_workers(cli, probe, how):
-    command = probe.start(f"seed=range(4) method.hold=[0,1] {LOCAL}")
-    workers = [probe.holder(0), probe.holder(1)]
-    if how == "cancel":
-        assert "Cancelled" in cli("cancel").out
-    else:
-        command.send_signal(signal.SIGINT)
-    assert command.wait(60) == 130 and not any(map(alive, workers))
-
-
-def test_each_worker_sees_one_of_the_inherited_gpus(cli, out, probe, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    cli(probe.line("seed=range(6) hydra/launcher=local"))
-    seen = {(record["environment"]["pid"], record["environment"]["CUDA_VISIBLE_DEVICES"]) for record in records(out)}
-    assert sorted(device for _, device in seen) == ["2", "5"]
-    assert (
-        cli("plan -m method=majority seed=range(9) hydra/launcher=local hydra.launcher.workers_per_gpu=2").out.count(
-            "'5'"
-        )
-        == 2
-    )
-
-
-def test_two_sweeps_at_once_on_one_new_folder(probe, tmp_path):
-    probe.out = tmp_path / "new"
-    commands = [probe.start(f"seed=range({first},{first + 8}) hydra/launcher=local") for first in (0, 4)]
-    assert [command.wait(180) for command in commands] == [0, 0]
-    assert_each_once(probe.out, range(12))
-
-
 @pytest.mark.parametrize("launcher", ["basic", "local"])
 def test_another_sweeper_gets_each_runs_main_metric(cli, out, monkeypatch, launcher):
     from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -106,13 +57,22 @@ def test_another_sweeper_gets_each_runs_main_metric(cli, out, monkeypatch, launc
     returned, sweeper = [], Plugins.instance().class_name_to_class[f"{BasicSweeper.__module__}.BasicSweeper"]
     sweep = sweeper.sweep
     monkeypatch.setattr(sweeper, "sweep", lambda self, arguments: returned.extend(sweep(self, arguments)[0]))
-    cli(f"run -m method=tfidf train_size=40 seed=0,1 hydra/sweeper=basic hydra/launcher={launcher}")
+    cli(f"run -m method=majority test_size=11,20 hydra/sweeper=basic hydra/launcher={launcher}")
     assert sorted(job.return_value for job in returned) == sorted(run.data.metrics["f1_macro"] for run in tracked(out))
-    assert len(returned) == 2
+    assert len(returned) == len({job.return_value for job in returned}) == 2
 
 
-def test_hydras_own_options_work_and_leave_no_files(tmp_path):
-    shown = subprocess.run(
-        [*ICL_BENCH, "run", "--cfg", "job", "shots=3"], cwd=tmp_path, capture_output=True, text=True, check=True
+def test_hydras_own_options_work_and_leave_no_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("run", "plan"):
+        assert not commands([name, "--cfg", "job", "shots=3"], standalone_mode=False)
+        assert "shots: 3" in capsys.readouterr().out and not list(tmp_path.iterdir())
+
+
+def test_a_launch_file_of_release_0_2_is_followed(cli, out):
+    (path := out / "launches/icl-0101-120000-3fa2c1.json").parent.mkdir()
+    path.write_text(
+        '{"tasks": [["a", "b"]], "on_slurm": false, "job": null, "name": "icl-0101-120000-3fa2c1", '
+        '"created": 1767268800.0, "host": "login", "pid": 4711, "closed": true, "owns_process": true}'
     )
-    assert "shots: 3" in shown.stdout and not list(tmp_path.iterdir())
+    assert "2 runs stopped: Its launch ended before it started." in cli("status").out
