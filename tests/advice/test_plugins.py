@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from helpers import TESTS, records
 from hydra_plugins.icl_bench_launchers._jobs import jobs_for
-from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
+from hydra_plugins.icl_bench_launchers._options import SlurmConf
 
 import icl_bench
 from icl_bench.methods.base import declares

@@ -67,7 +67,7 @@ def test_a_model_that_is_not_here_is_billed_by_its_stated_size_and_rate(cli, tmp
 
 def test_slurm_tasks_are_filled_to_their_time_limit(plan, tiny):
     from hydra_plugins.icl_bench_launchers._jobs import FILLED, jobs_for
-    from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
+    from hydra_plugins.icl_bench_launchers._options import SlurmConf
 
     planned = plan(f"model.name={tiny('gpt2')} seed=range(24)")
     seconds = {run_id: cost.seconds for run_id, cost in planned.costs(Rate(1e-4, gpu=False)).items()}

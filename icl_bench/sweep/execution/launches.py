@@ -96,6 +96,8 @@ def begin(output_dir: Path, launch: Launch, arguments: Iterable[Sequence[str]]) 
     """Save a launch, clear what earlier attempts at its runs left, and drop launches that tell nothing more."""
     ids, records = launch.runs, Records(output_dir)
     launch.save(output_dir)
+    if not launch.tasks:
+        return
     records.forget_failures(ids, arguments)
     for mark in marker(output_dir, "any").parent.glob("*"):
         if mark.name in ids:

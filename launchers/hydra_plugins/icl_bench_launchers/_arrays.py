@@ -11,7 +11,7 @@ from typing import Any
 
 import submitit
 from hydra_plugins.icl_bench_launchers._jobs import Job, Resources, partition_of
-from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
+from hydra_plugins.icl_bench_launchers._options import SlurmConf
 from submitit.core.utils import FailedJobError
 
 from icl_bench.errors import BenchError, InputError, ServiceError

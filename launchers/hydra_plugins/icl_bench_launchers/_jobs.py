@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
+from hydra_plugins.icl_bench_launchers._options import SlurmConf
 
 from icl_bench.errors import require_at_least
 from icl_bench.sweep.planning.bill import Rate, costs

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from hydra_plugins.icl_bench_launchers._executor import Executor
+from hydra_plugins.icl_bench_launchers._options import LocalConf
 from hydra_plugins.icl_bench_launchers._pool import run_pool
-from hydra_plugins.icl_bench_launchers.launchers import LocalConf
 
 from icl_bench.devices import cores, visible_gpus
 from icl_bench.errors import BenchError, InputError, require_at_least

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from hydra_plugins.icl_bench_launchers._arrays import Task, result_of, submit, wait_for, withdraw
 from hydra_plugins.icl_bench_launchers._executor import Executor
 from hydra_plugins.icl_bench_launchers._jobs import jobs_for, place_of, resources_for
-from hydra_plugins.icl_bench_launchers.launchers import SlurmConf
+from hydra_plugins.icl_bench_launchers._options import SlurmConf
 
 from icl_bench.errors import BenchError, InputError
 from icl_bench.sweep.calls import Call
