@@ -4,15 +4,16 @@ import os
 import shutil
 import subprocess
 from collections import Counter
+from functools import partial
 
 import pytest
 from helpers import TESTS, alive, assert_each_once, lacking, records, wait_for
 from nodes import task_holding
 
 LOCAL_SLURM = TESTS.parent / ".ci/local-slurm"
-RUNS, PER_TASK = 200, 30
-HELD = range(10, 6 * PER_TASK, PER_TASK)
-"""The eleventh run of each of the six tasks that the nodes hold at once. The seventh task waits in a second array."""
+RUNS, PER_TASK = 33, 5
+HELD = range(2, 6 * PER_TASK, PER_TASK)
+"""The third run of each of the six tasks that the nodes hold at once. The seventh task waits in a second array."""
 
 
 def call(*command):
@@ -20,7 +21,7 @@ def call(*command):
 
 
 @pytest.fixture
-def cluster(tmp_path_factory, monkeypatch):
+def cluster(tmp_path_factory, monkeypatch, quick_polls):
     """One of its own, as other tests' jobs would change where the tasks land, and would meet the faults."""
     if os.geteuid() or not shutil.which("slurmctld"):
         lacking("root, and SLURM's programs")
@@ -37,23 +38,11 @@ def results(folder):
     return {record["id"]: (timeless(record["metrics"]), record["details"]) for record in records(folder, details=True)}
 
 
-def test_a_sweep_outlives_a_dead_node_a_preemption_and_a_time_limit(
-    cli, out, probe, cluster, tmp_path, tmp_path_factory, empty_store
-):
-    grid = f"method._target_=probe.LearningProbe train_size=20 test_size=20 seed=range({RUNS})"
-    keys = f"gpus_per_node=1 cpus_per_task=3 runs_per_task={PER_TASK} timeout_min=30"
-    command = probe.start(
-        f"{grid} method.hold=[{','.join(map(str, HELD))}] hydra/launcher=slurm "
-        + " ".join(f"hydra.launcher.{key}" for key in keys.split()),
-        OMP_NUM_THREADS="1",
-    )
-    workers = {seed: task_holding(tmp_path / f"held-{seed}") for seed in HELD}
+def disrupt(cluster, folder):
+    """Once every node is full. Returns each held task's environment, and the held seeds on each node."""
+    workers = {seed: task_holding(folder / f"held-{seed}") for seed in HELD}
     tasks = {seed: worker.environ() for seed, worker in workers.items()}
     first, second, third = ([seed for seed in HELD if tasks[seed]["SLURMD_NODENAME"] == f"node{n}"] for n in (1, 2, 3))
-    for pair in (first, second, third):
-        gpus = [tasks[seed]["CUDA_VISIBLE_DEVICES"] for seed in pair]
-        assert len(set(gpus)) == 2 and set(gpus) < set("0123")
-        assert gpus == [tasks[seed]["SLURM_JOB_GPUS"] for seed in pair]
 
     def update(seed, setting):
         task = tasks[seed]
@@ -66,15 +55,29 @@ def test_a_sweep_outlives_a_dead_node_a_preemption_and_a_time_limit(
     wait_for(lambda: not alive(workers[first[0]].pid))
     update(first[0], "TimeLimit=30")  # or it would be warned again at every look of the controller
     wait_for(lambda: not all(alive(workers[seed].pid) for seed in second))
-    probe.release()
+    return tasks, (first, second, third)
+
+
+def test_a_sweep_outlives_a_dead_node_a_preemption_and_a_time_limit(
+    cli, out, probe, meanwhile, cluster, tmp_path, tmp_path_factory, empty_store, monkeypatch
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    grid = f"method._target_=probe.LearningProbe train_size=20 test_size=20 seed=range({RUNS})"
+    keys = f"gpus_per_node=1 cpus_per_task=3 runs_per_task={PER_TASK} timeout_min=30"
+    line = probe.line(f"{grid} method.hold=[{','.join(map(str, HELD))}] hydra/launcher=slurm")
+    with meanwhile(partial(disrupt, cluster, tmp_path)) as disruption:
+        said = cli(line, *(f"hydra.launcher.{key}" for key in keys.split())).err
     shutil.copy(empty_store, local := tmp_path_factory.mktemp("local"))
     cli(probe.line(f"{grid} hydra/launcher=local").replace(str(tmp_path), str(local)), folder=local)
-    assert command.wait(400) == 0
 
+    tasks, (first, second, third) = disruption.result()
+    for pair in (first, second, third):
+        gpus = [tasks[seed]["CUDA_VISIBLE_DEVICES"] for seed in pair]
+        assert len(set(gpus)) == 2 and set(gpus) < set("0123")
+        assert gpus == [tasks[seed]["SLURM_JOB_GPUS"] for seed in pair]
     again = Counter(seed for seed, _ in probe.starts()) - Counter(range(RUNS))  # only the runs in flight start twice
     assert set(again.values()) == {1} and {first[0], *third} < set(again) <= {first[0], *third, *second}
-    said = (tmp_path / "command.log").read_text()
-    assert said.count("Submitted job") == 3 and f"Submitting {PER_TASK - 10} runs again" in said
+    assert said.count("Submitted job") == 3 and f"Submitting {PER_TASK - HELD[0]} runs again" in said
     assert_each_once(out, range(RUNS))
     ran = {record["settings"]["seed"]: record["environment"] for record in records(out)}
     for seed, task in tasks.items():

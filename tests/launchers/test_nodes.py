@@ -30,7 +30,12 @@ def test_an_offline_node_names_a_missing_model_and_runs_it_once_it_is_prepared(
     monkeypatch.setenv("HF_HUB_CACHE", cache := str(tmp_path / "hub"))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", cache)
     line = f"model=minilm model.device=cpu method=linear_probe train_size=8 test_size=8 {SLURM}"
-    for said in (cli(f"run {line}", status=1).err, cli(f"doctor {line}", status=1).out):
+    refused = cli(f"run {line}", status=1).err
+    with monkeypatch.context() as here:  # `doctor` gives the same cause, and meets a real node below
+        here.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        here.setattr("icl_bench.doctor.training_paths.check_training", lambda *_: None)
+        page = cli(f"doctor {line.removesuffix(SLURM)}", status=1).out
+    for said in (refused, page):
         assert f"has no weights of sentence-transformers/all-MiniLM-L6-v2 in {cache}, and can't reach" in words(said)
         assert "Run `icl-bench prepare`" in words(said)
     cli(f"prepare {line}")

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import TESTS, assert_each_once, records, tracked, wait_for
+from helpers import TESTS, alive, assert_each_once, records, tracked, wait_for
 from nodes import task_holding
 from servers import llama_command, overrides, processes_with, smollm2_gguf, stand_in
 
@@ -13,6 +13,7 @@ from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.sweep.execution import launches, slurm
 
 SLURM = "hydra/launcher=slurm"
+HELD = f"{SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true"
 pytestmark = pytest.mark.usefixtures("cluster")
 
 
@@ -35,18 +36,20 @@ def test_without_m_it_submits_and_a_failed_run_fails_its_task(cli, out, probe):
 
 
 @pytest.mark.parametrize("how", ["sigkill", "scancel"])
-def test_a_killed_task_ends_the_wait_and_a_repeat_finishes(cli, out, probe, how):
-    command = probe.start(line := f"seed=range(3) method.hold=[1] {SLURM}")
-    worker = task_holding(probe.folder / "held-1")
-    if how == "sigkill":
-        worker.kill()
-    else:
-        subprocess.run(["scancel", job(out)], check=True)
-    assert command.wait(120) == 1
+def test_a_killed_task_ends_the_wait_and_a_repeat_finishes(cli, out, probe, meanwhile, how):
+    def kill():
+        worker = task_holding(probe.folder / "held-1")
+        if how == "sigkill":
+            worker.kill()
+        else:
+            subprocess.run(["scancel", job(out)], check=True)
+        wait_for(lambda: not alive(worker.pid))
+
+    with meanwhile(kill):
+        cli(line := probe.line(f"seed=range(3) method.hold=[1] {SLURM}"), status=1)
     shown = cli("status").out
     assert "finished: 1\nrunning: 0\nqueued: 0\nfailed: 1" in shown and os.path.exists(shown.split()[-1])
-    probe.release()
-    cli(probe.line(line))
+    cli(line)
     assert_each_once(out, range(3))
 
 
@@ -65,7 +68,7 @@ def test_a_repeat_after_the_submitter_is_killed_submits_nothing_twice(cli, out, 
 
 def test_edits_after_submission_change_no_run_and_changed_data_is_refused(cli, out, probe, tmp_path):
     conf, data = shutil.copytree(TESTS / "conf", tmp_path / "conf"), shutil.copy(SAMPLE, tmp_path / "rows.csv")
-    line = probe.line(f"{SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true")
+    line = probe.line(HELD)
     line = line.replace(str(TESTS / "conf"), str(conf))
     cli(line)
     cli(line, "dataset=file", f"dataset.path={data}", "seed=1")
@@ -83,7 +86,7 @@ def test_edits_after_submission_change_no_run_and_changed_data_is_refused(cli, o
 
 
 def test_cancel_empties_the_queue_and_a_refusal_is_explained(cli, probe):
-    cli(probe.line(f"seed=range(3) {SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true"))
+    cli(probe.line(f"seed=range(3) {HELD}"))
     assert "Cancelled" in cli("cancel").out
     assert "queued: 0\nfailed: 0\n3 runs stopped" in cli("status").out
     assert "nvalid partition" in cli(probe.line(f"{SLURM} hydra.launcher.partition=nowhere"), status=1).err
@@ -91,6 +94,7 @@ def test_cancel_empties_the_queue_and_a_refusal_is_explained(cli, probe):
 
 def test_models_ask_for_their_own_resources(cli, tiny):
     line = f"plan -m model.name={tiny('gpt2')},{tiny('llama')} seed=range(30) {SLURM} hydra.launcher.runs_per_task=1"
+    line += " --tflops=1"
     shown = cli(line, "+hydra.launcher.per_model.llama={mem_gb:64,partition:big}", "hydra.launcher.max_tasks=11").out
     assert "30 runs in 5 tasks (gpt2): timeout_min=120 gpus_per_node=1 cpus_per_task=1 mem_gb=8" in shown
     assert (
@@ -115,10 +119,9 @@ def test_a_task_starts_its_own_server_which_ends_with_it_or_with_scancel(cli, ou
 
 def test_a_server_on_the_login_nodes_loopback_is_a_warning_and_needs_no_gpu(cli):
     with stand_in() as server:
-        line = f"{overrides('vllm', server.url)} method=prompting {SLURM}"
-        assert "gpus_per_node" not in cli(f"plan {line}").out
-        held = "hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true"
-        assert "is that node itself" in cli(f"run {line} {held}").err
+        line = f"{overrides('vllm', server.url)} method=prompting {HELD}"
+        assert "gpus_per_node" not in cli(f"plan {line} --tflops=1").out
+        assert "is that node itself" in cli(f"run {line}").err
 
 
 def test_hydras_submitit_launcher_still_works(cli, out):
@@ -141,12 +144,12 @@ def test_an_allocations_variables_do_not_reach_the_job_but_a_default_partition_d
 
 
 def test_memory_per_cpu_replaces_ours_and_no_wckey_is_set(cli, out, probe):
-    cli(probe.line(f"{SLURM} +hydra.launcher.additional_parameters.mem_per_cpu=900M"))
+    cli(probe.line(f"{HELD} +hydra.launcher.additional_parameters.mem_per_cpu=900M"))
     assert "MinMemoryCPU=900M" in about(out) and "wckey" not in next(out.glob("logs/*/*_submission.sh")).read_text()
     assert slurm.array_limit() == 6  # max_array_tasks, which is below MaxArraySize
 
 
 def test_a_job_beyond_its_partitions_time_is_refused_and_status_says_why_one_is_pending(cli, out, probe):
     assert "timeout_min=5" in cli(probe.line(f"{SLURM} hydra.launcher.partition=short"), status=1).err
-    cli(probe.line(f"{SLURM} hydra.launcher.wait=false +hydra.launcher.additional_parameters.hold=true"))
+    cli(probe.line(HELD))
     assert "1 task pending: JobHeld" in cli("status").out
