@@ -15,14 +15,12 @@ from icl_bench.sweep.calls import Call, chosen_launcher, launch_calls
 from icl_bench.sweep.execution.launches import read_launches
 
 HOLDING = """
-import sys, time
+import sys
+from functools import partial
 from pathlib import Path
-from filelock import FileLock
 from icl_bench.sweep.calls import Call, chosen_launcher, launch_calls
 out = Path(sys.argv[1])
-def hold():
-    with FileLock(out / "held"):
-        time.sleep(120)
+hold = partial(exec, "import filelock, time\\nwith filelock.FileLock(path): time.sleep(120)", {"path": out / "held"})
 launch_calls(chosen_launcher(sys.argv[2:], out), [Call(hold)], out, "same")
 """
 
@@ -52,6 +50,11 @@ def test_results_and_causes_come_back_in_order_after_a_killed_commands_calls_hav
     with open(str(raised).split()[-1]) as log:
         assert "Traceback" in log.read()
     assert isinstance(died, BenchError) and ("died" if "local" in launcher else "ended as FAILED on node") in str(died)
+
+
+def test_no_local_call_gets_the_process_of_another(out):
+    launcher = chosen_launcher(["hydra/launcher=local", "hydra.launcher.workers=1"], out)
+    assert len(set(launch_calls(launcher, [Call(os.getpid)] * 2, out, "apart"))) == 2
 
 
 def test_the_default_launcher_calls_in_this_process_and_other_settings_are_refused(out):

@@ -20,7 +20,6 @@ from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.onnx_model import OnnxEncoder
 from icl_bench.cli import commands
 from icl_bench.data.file_dataset import SAMPLE
-from icl_bench.engine.model_cache import ModelCache
 from icl_bench.predict import blocks, precision, streaming
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.spec import RunSpec
@@ -35,7 +34,7 @@ def encoder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoder")
     icl_bench.run("model=minilm", "method=linear_probe", "train_size=40", "test_size=8", output_dir=folder)
     spec = RunSpec.of(records(folder, details=True)[0], folder)
-    ship(Winner("a probe", spec, spec.task(Corpora()), None), folder / "model", ModelCache(folder))
+    ship(Winner("a probe", spec, spec.task(Corpora()), None), folder / "model")
     return folder / "model"
 
 

@@ -27,16 +27,17 @@ PINNED = json.loads((TESTS / "pinned_ids.json").read_text())
 METHOD = """
 from dataclasses import dataclass
 from typing import ClassVar
-from icl_bench.methods.baselines import Baseline, class_shares
+from icl_bench.methods.baselines import Baseline, ClassShares
 
 @dataclass(frozen=True, kw_only=True)
 class {name}(Baseline):
     {keys}
+    id_version = 1
     id_name: ClassVar[str] = "shares"
     id_keys: ClassVar[tuple[str, ...]] = ("{first}",)
 
     def fit(self, task):
-        return class_shares(task)
+        return ClassShares.of(task)
 """
 
 
@@ -65,7 +66,7 @@ def test_each_methods_id_is_pinned(plan, no_hub, method):
 
 def test_a_moved_class_with_a_new_defaulted_key_keeps_its_id(plan, plugin):
     [before] = plan(plugin("first_home", "Shares", "alpha: float = 1.0")).runs
-    line = plugin("second_home", "ClassShares", "alpha: float = 1.0", "floor: float | None = 0.0")
+    line = plugin("second_home", "Proportions", "alpha: float = 1.0", "floor: float | None = 0.0")
     assert list(plan(line).runs) == list(plan(line, "+method.floor=0").runs) == [before]
     changes = ("+method.floor=0.1", "+method.floor=null", "+method.alpha=2")
     assert len({before, *(run_id for change in changes for run_id in plan(line, change).runs)}) == 4

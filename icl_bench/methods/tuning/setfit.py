@@ -1,5 +1,6 @@
 """SetFit (Tunstall et al. 2022): tune a sentence encoder on pairs, and then fit a logistic regression to it."""
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,7 @@ class TunedEmbeddings(Fitted):
         return {WEIGHTS: weights_of(self.model)}
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        return save_encoder(self.model.body, self.model.head.detach().numpy() / temperature, folder)
+        return save_encoder(copy.deepcopy(self.model.body), self.model.head.detach().numpy() / temperature, folder)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,22 @@
-"""The keys of `hydra/launcher=slurm`."""
+"""The keys of `hydra/launcher=local` and `slurm`, which docs/clusters.md describes."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 
 @dataclass
-class SlurmConf:
-    """docs/clusters.md describes the keys. A resource that is None comes from `model.resources`."""
+class LocalConf:
+    _target_: str = "hydra_plugins.icl_bench_launchers.launchers.Local"
+    workers: int | None = None
+    workers_per_gpu: int = 1
+    gpus_per_worker: int = 1
 
-    _target_: str = "hydra_plugins.icl_bench_launchers.slurm.SlurmLauncher"
+
+@dataclass
+class SlurmConf:
+    """A resource that is None comes from `model.resources`."""
+
+    _target_: str = "hydra_plugins.icl_bench_launchers.launchers.Slurm"
     _convert_: str = "all"
     partition: str | None = None
     account: str | None = None
