@@ -13,7 +13,7 @@ from helpers import SMOLLM2, free_port, pretrained, records, serving, write_rows
 
 import icl_bench
 from icl_bench.data.file_dataset import SAMPLE
-from icl_bench.engine.remote import chat_backend, failures
+from icl_bench.engine.remote import chat_backend, replies
 
 KEY = "sk-dummy-0123456789"
 
@@ -198,7 +198,7 @@ def test_a_bad_request_gets_its_own_remedy_and_is_fatal_only_for_a_parameter(cli
 
 def test_retries_wait_as_asked_or_outlast_a_minute(cli, mock, monkeypatch):
     waits, soon = [], formatdate(time.time() + 100, usegmt=True)
-    monkeypatch.setattr(chat_backend, "pause", lambda *args: waits.append(failures.pause(*args)) or 0)
+    monkeypatch.setattr(chat_backend, "pause", lambda *args: waits.append(replies.pause(*args)) or 0)
     headers = {1: {"retry-after-ms": "1500", "Retry-After": "9"}, 2: {"Retry-After": soon}} | {
         number: {} for number in range(4, 9)
     }

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl_bench.engine.remote import token_server, top_tokens
-from icl_bench.engine.remote.lanes import in_lanes
+from icl_bench.engine.remote.sending import in_lanes
 from icl_bench.engine.remote.server import Untrustworthy
 from icl_bench.methods.prompting.calibration import normalised
 

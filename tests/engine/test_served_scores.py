@@ -13,7 +13,7 @@ from servers import EXACT, llama_server, overrides, processes_with, program, sma
 import icl_bench
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.remote.process import ServerProcess
+from icl_bench.engine.remote.connection import ServerProcess
 from icl_bench.errors import BenchError, ContextOverflow
 from icl_bench.methods.prompting.calibration import probabilities
 

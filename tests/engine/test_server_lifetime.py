@@ -12,7 +12,7 @@ from helpers import ICL_BENCH, alive, free_port, records, wait_for
 from servers import EXACT, llama_command, llama_server, overrides, processes_with, small_smollm2, stand_in
 
 from icl_bench.engine.model_cache import ModelCache
-from icl_bench.engine.remote.process import ServerProcess
+from icl_bench.engine.remote.connection import ServerProcess
 from icl_bench.engine.scoring.cache import ReplyCache
 from icl_bench.errors import InputError, ServiceError
 

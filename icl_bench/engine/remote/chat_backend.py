@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -16,10 +17,8 @@ import openai
 from icl_bench.engine.backend import CACHE_VERSION, Answers
 from icl_bench.engine.models.api_model import OPENAI, ApiModel
 from icl_bench.engine.models.tokenizer import Form, as_messages
-from icl_bench.engine.remote.failures import LONGEST_WAIT, Kind, classify, pause
-from icl_bench.engine.remote.lanes import in_lanes
-from icl_bench.engine.remote.replies import Reply, cut_by_endpoint, is_reusable, text_of
-from icl_bench.engine.remote.request_count import RequestCount
+from icl_bench.engine.remote.replies import Kind, Reply, classify, cut_by_endpoint, is_reusable, pause, text_of
+from icl_bench.engine.remote.sending import in_lanes, tries
 from icl_bench.engine.remote.server import Untrustworthy
 from icl_bench.engine.remote.top_tokens import PROBE, TOP, label_scores, require_plausible
 from icl_bench.engine.remote.traffic import Traffic
@@ -36,9 +35,9 @@ PROBES = 5
 class ApiBackend:
     tokens = None
 
-    def __init__(self, spec: ApiModel, cache: Path, sweep: str = "", traffic: Traffic | None = None) -> None:
-        self._traffic = traffic or Traffic()
-        self._count = RequestCount(cache / "requests" / digest([sweep or uuid.uuid4().hex, spec.identity()]))
+    def __init__(self, spec: ApiModel, cache: Path, sweep: str, traffic: Traffic) -> None:
+        self._traffic = traffic
+        self._tally = cache / "requests" / digest([sweep or uuid.uuid4().hex, spec.identity()]) / uuid.uuid4().hex
         self.spec, self.computed, self.requests = spec, 0, 0
         self.seed = 0  # of the run at hand: sampled replies are cached for each seed
         self._key = os.environ.get(spec.api_key_env, "")
@@ -59,9 +58,8 @@ class ApiBackend:
         if not self.spec.logprobs:
             raise Incompatible("A chat endpoint scores labels only with model.logprobs=true. Or pass scoring=generate.")
         replies = self._replies_to(prompts, 1, form, digest([CACHE_VERSION, self.spec.identity(), "top"]), True)
-        values, incomplete = zip(
-            *(label_scores(continuations, reply.top or {}, True) for reply in replies), strict=True
-        )
+        scored = [label_scores(continuations, reply.top or {}, True) for reply in replies]
+        values, incomplete = zip(*scored, strict=True)
         self._traffic.scored(len(replies), sum(incomplete))
         return replace(self._answers(replies), values=np.array(values))
 
@@ -119,13 +117,10 @@ class ApiBackend:
         known, self._served = self._served, self._served | {reply.served_by for reply in replies} - {""}
         if len(self._served) > max(1, len(known)):
             say(f"Warning: the answers for {self.spec.name} came from several models: {sorted(self._served)}.")
-        faults = {
-            f"{ending.replace(' ', '_')}_share": sum(reply.ending == ending for reply in replies)
-            for ending in ("cut off", "refused")
-        }
-        return replace(
-            Answers.of_replies(replies), faults=faults | {"endpoint_cut_share": int(cut_by_endpoint(replies).sum())}
-        )
+        endings = Counter(reply.ending for reply in replies)
+        faults = {"cut_off_share": endings["cut off"], "refused_share": endings["refused"]}
+        faults["endpoint_cut_share"] = int(cut_by_endpoint(replies).sum())
+        return replace(Answers.of_replies(replies), faults=faults)
 
     def _ask(self, messages: list[Any], max_tokens: int, top: bool) -> Reply:
         options: dict[str, Any] = {str(self.spec.token_parameter): max_tokens, "extra_body": self.spec.extra}
@@ -133,7 +128,8 @@ class ApiBackend:
             options["temperature"] = 1 if top else self.spec.temperature  # some endpoints scale the probabilities
         if top:
             options |= {"logprobs": True, "top_logprobs": TOP}
-        for attempt in range(self.spec.retries + 1):
+        failure: openai.APIError | None = None
+        for _ in tries(self.spec.retries, lambda attempt: pause(failure, attempt), self._stop):
             self._admit(max_tokens)
             start, failure = time.perf_counter(), None
             try:
@@ -145,9 +141,7 @@ class ApiBackend:
             kind = classify(failure, str(self.spec.token_parameter)) if failure else "passing"
             if kind == "filtered":
                 return Reply("", time.perf_counter() - start, 0, "", "refused")
-            if kind != "passing" or attempt == self.spec.retries:
-                break
-            if (wait := pause(failure, attempt)) > LONGEST_WAIT or self._stop.wait(wait):
+            if kind != "passing":
                 break
         raise self._failure(kind, str(failure or "its reply ended in an error."))
 
@@ -160,7 +154,7 @@ class ApiBackend:
             cap, reached = self.spec.max_sweep_requests, None
             if self.requests >= self.spec.max_requests:
                 reached = f"max_requests={self.spec.max_requests}"
-            elif cap is not None and self._count.add() > cap:
+            elif cap is not None and self._count_in_sweep() > cap:
                 reached = f"max_sweep_requests={cap}"
             if reached:
                 raise ServiceError(
@@ -168,6 +162,13 @@ class ApiBackend:
                     "go on."
                 )
             self.requests += 1
+
+    def _count_in_sweep(self) -> int:
+        """Count a request, and return all workers' total. Each appends a byte to its own file, so there is no lock."""
+        self._tally.parent.mkdir(parents=True, exist_ok=True)
+        with self._tally.open("ab") as file:
+            file.write(b".")
+        return sum(path.stat().st_size for path in self._tally.parent.iterdir())
 
     def _failure(self, kind: Kind, cause: str) -> ServiceError:
         """Without the error that caused it, whose own text may hold the key."""

@@ -2,16 +2,25 @@
 
 import json
 import os
+import shlex
+import signal
+import socket
+import subprocess
+import tempfile
 import threading
 import time
+import uuid
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import urllib3
 
 from icl_bench.engine.models.served_model import ServedModel
-from icl_bench.engine.remote.process import ServerProcess
+from icl_bench.engine.models.server_command import PORT
+from icl_bench.engine.remote.sending import tries
 from icl_bench.errors import ServiceError
 from icl_bench.interruption import checkpoint
 from icl_bench.redact import redact
@@ -19,6 +28,13 @@ from icl_bench.terminal import say
 
 AWAY = (429, 502, 503, 504)
 """From a server that is loading or full, or from a proxy that has lost it."""
+GRACE = 5
+"""Seconds from SIGTERM to SIGKILL."""
+WATCHED = f"""exec 3<&0 </dev/null
+(trap '' TERM; read line <&3; kill -TERM 0; sleep {GRACE}; kill -KILL 0) &
+exec "$@" 3<&-"""
+"""The shell becomes the server, and leaves a child that reads a pipe from us. However we end, even by SIGKILL, the
+pipe closes, and that child ends the whole process group."""
 
 
 class Rejected(ServiceError):
@@ -50,8 +66,11 @@ class Connection:
 
     def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
         """GET, or POST with a body."""
-        for attempt in range(self._spec.retries + 1):
+        cause, outages = "", 0
+        for attempt in tries(self._spec.retries, lambda attempt: min(0.25 * 2**attempt, 30), self.abandoned):
             with self._lock:
+                if attempt and outages == self._outages:  # or another thread has seen to it
+                    self._recover(cause)
                 if self._spec.command and self._process is None:
                     self._start()
                 outages = self._outages
@@ -63,11 +82,6 @@ class Connection:
                 cause = f"HTTP {reply.status}"
             except urllib3.exceptions.HTTPError as error:
                 cause = "it timed out" if isinstance(error, urllib3.exceptions.ReadTimeoutError) else "no connection"
-            if attempt == self._spec.retries or self.abandoned.wait(min(0.25 * 2**attempt, 30)):
-                break
-            with self._lock:
-                if outages == self._outages:  # or another thread has seen to it
-                    self._recover(cause)
         evidence = f" {self._process.last_words()}" if self._process else ""
         raise ServiceError(f"The server at {self.url} did not answer {path}: {cause}.{evidence}")
 
@@ -139,3 +153,43 @@ class Connection:
             if not hopeful() or time.monotonic() > deadline:
                 return False
         return True
+
+
+class ServerProcess:
+    """A server that this process starts, and that can't outlive it."""
+
+    def __init__(self, command: str, logs: Path | None = None) -> None:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        self.log = (logs or Path(tempfile.gettempdir())) / f"server-{uuid.uuid4().hex[:8]}.log"
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        words = [word.replace(PORT, str(port)) for word in shlex.split(command)]
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(
+                ["sh", "-c", WATCHED, "sh", *words],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.stop = weakref.finalize(self, _stop, self._process)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def last_words(self) -> str:
+        lines = self.log.read_bytes()[-1500:].decode(errors="replace").strip().splitlines()[-5:]
+        return redact("\n".join([f"Its log, {self.log}, ends:", *lines]))
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    assert process.stdin
+    process.stdin.close()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE)
+    with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -8,16 +8,16 @@ default it empties a named slot between two requests, and does not restore it.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import PurePath
 from typing import Any, ClassVar
 
-from icl_bench.engine.models.tokenizer import PromptTokenizer
+from icl_bench.engine.models.tokenizer import TEMPLATE_OPTIONS, PromptTokenizer
 from icl_bench.engine.remote.connection import Rejected
-from icl_bench.engine.remote.llama_cpp_tokenizer import LlamaCppTokenizer
 from icl_bench.engine.remote.server import Description
 from icl_bench.engine.remote.token_server import TokenServer
+from icl_bench.errors import InputError
 from icl_bench.files import digest
 
 BIAS, LEAD = 100.0, 20.0
@@ -100,3 +100,52 @@ class LlamaCpp(TokenServer):
     @cached_property
     def _any_whole_token(self) -> int:
         return self.tokens.encode(["a"], "text")[0][-1]
+
+
+class Vocabulary:
+    """A GGUF file's tokenizer, which the server applies: as much of transformers' as `PromptTokenizer` uses."""
+
+    pad_token_id = unk_token_id = None
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call, props = call, call("/props")
+        self.bos_token_id, self.eos_token_id = (
+            next(iter(self.ids(props.get(name) or "", False, False)), None) for name in ("bos_token", "eos_token")
+        )
+
+    def __call__(
+        self, texts: str | list[str], add_special_tokens: bool = True, split_special_tokens: bool = False, **_: Any
+    ) -> dict[str, Any]:
+        if isinstance(texts, str):
+            return {"input_ids": self.ids(texts, add_special_tokens, split_special_tokens)}
+        return {"input_ids": [self.ids(text, add_special_tokens, split_special_tokens) for text in texts]}
+
+    def ids(self, text: str, opening: bool, literal: bool) -> list[int]:
+        body = {"content": text, "add_special": opening, "parse_special": not literal}
+        return self._call("/tokenize", body)["tokens"]
+
+    def decode(self, ids: list[int], **_: Any) -> str:
+        return self._call("/detokenize", {"tokens": ids})["content"]
+
+
+class LlamaCppTokenizer(PromptTokenizer):
+    def __init__(self, call: Callable[..., Any], context: int | None, reply_prefix: str) -> None:
+        self._call = call
+        super().__init__(Vocabulary(call), context, reply_prefix=reply_prefix)
+
+    def _chat(self, messages: list[dict[str, str]]) -> str:
+        try:
+            body = {"messages": messages, "chat_template_kwargs": TEMPLATE_OPTIONS}
+            return self._call("/apply-template", body)["prompt"]
+        except Rejected as error:  # as from a model that takes no system prompt
+            raise InputError(f"The server's chat template refuses the prompt. {error}") from error
+
+    def _holds_special(self, texts: Sequence[str]) -> bool:
+        """The server does not list its special tokens."""
+        joined = ["\n".join(texts)]
+        return self._bare(joined) != self._bare(joined, literal=True)
+
+    def _turns(self, messages: list[dict[str, str]]) -> list[int]:
+        """llama.cpp takes the start token out of the template's text, to add it as it tokenises."""
+        ids = super()._turns(messages)
+        return ids if ids[: len(self._opening)] == self._opening else self._opening + ids

@@ -15,7 +15,7 @@ from icl_bench.engine.label_ends import may_nest
 from icl_bench.engine.models import server_command
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.tokenizer import CHAT_FORMS, Form, PromptTokenizer
-from icl_bench.engine.remote.lanes import in_lanes
+from icl_bench.engine.remote.sending import in_lanes
 from icl_bench.engine.remote.server import Job, Server, Untrustworthy
 from icl_bench.engine.remote.traffic import Traffic
 from icl_bench.engine.scoring.cache import ReplyCache

@@ -1,11 +1,21 @@
-"""Sending prompts so that a server computes what they share once, and stays busy."""
+"""When requests go out: in lanes that keep a server busy and its cache warm, and again after a failure."""
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from icl_bench.interruption import checkpoint
+
+LONGEST_WAIT = 120.0
+
+
+def tries(retries: int, pause: Callable[[int], float], stop: threading.Event) -> Iterator[int]:
+    """Numbers a request's tries from 0, with `pause(number)` seconds after each. `stop` or a long pause ends them."""
+    for number in range(retries + 1):
+        yield number
+        if number == retries or (seconds := pause(number)) > LONGEST_WAIT or stop.wait(seconds):
+            return
 
 
 def in_lanes(
