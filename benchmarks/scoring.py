@@ -21,7 +21,7 @@ def matmul_rate(dtype: Any) -> float:
     """Operations a second in large square products: the median of 40, through the library that the engine uses."""
     import torch
 
-    from icl_bench.engine.models.onednn_linear import onednn_is_faster, product
+    from icl_bench.engine.models.faster_layers import onednn_is_faster, product
 
     size = 2048 if device() == "cpu" else 8192
     matrix = torch.randn(size, size, device=device(), dtype=dtype)

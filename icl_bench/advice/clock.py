@@ -61,7 +61,7 @@ class Clock:
         """Those that are not here yet. The clock stops meanwhile."""
         for model in models:
             if isinstance(model, LocalModel) and not is_downloaded(model.name, model.revision):
-                from icl_bench.engine.models.download import fetch_model
+                from icl_bench.engine.models.loading import fetch_model
 
                 self.begin(f"Downloading {model.name}, with the clock stopped")
                 self._paused = time.monotonic()

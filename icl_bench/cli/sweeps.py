@@ -74,7 +74,7 @@ def prepare(context: typer.Context, output_dir: OutputKey = None) -> None:
     """Fetch the models and data that `run -m` with the same arguments needs, for nodes with no network."""
 
     def fetch(plan: "Plan", launcher: Any) -> None:
-        from icl_bench.engine.models.download import fetch_model
+        from icl_bench.engine.models.loading import fetch_model
         from icl_bench.sweep.execution.offline import local_models
 
         say("\n".join(plan.summary()))

@@ -12,7 +12,6 @@ from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import BadQuotes, delimited_layouts
 from icl_bench.data.formats.json_rows import json_layouts
-from icl_bench.data.formats.nested import descend, leaves
 from icl_bench.data.formats.parquet import class_names, parquet_layouts
 from icl_bench.data.formats.workbook import workbook_layouts
 from icl_bench.errors import InputError
@@ -71,7 +70,7 @@ class Table:
         values = [cells[place] for place in self.places]
         for at, value in enumerate(values):
             if at in self.keys or isinstance(value, list | dict):
-                value = values[at] = descend(value, self.keys.get(at, ()))
+                value = values[at] = _descend(value, self.keys.get(at, ()))
                 if isinstance(value, list | dict):
                     raise self._not_one_value(line, at, value)
             if isinstance(value, str) and len(value) > MAX_CHARACTERS:
@@ -84,12 +83,12 @@ class Table:
     def columns(self) -> list[str]:
         """With nested values by their dotted names, as far as the first rows show them."""
         cells = (pair for _, row in islice(self.source(), HEADER_ROWS) for pair in zip(self.header, row, strict=False))
-        found = dict.fromkeys(leaf for name, cell in cells for leaf in leaves(name, cell))
+        found = dict.fromkeys(leaf for name, cell in cells for leaf in _leaves(name, cell))
         return [name[:60] for name in found if name and not any(other.startswith(f"{name}.") for other in found)]
 
     def _not_one_value(self, line: int, at: int, value: Any) -> InputError:
         name = ".".join([self.header[self.places[at]], *self.keys.get(at, ())])
-        if (inner := list(dict.fromkeys(leaves(name, value)))) != [name]:
+        if (inner := list(dict.fromkeys(_leaves(name, value)))) != [name]:
             return InputError(f"{self.path.name}, row {line}: {name} is an object. Name one of: {', '.join(inner)}.")
         return InputError(
             f"{self.path.name}, row {line}: {name} has several values, {str(value)[:80]}. A row takes one text and one "
@@ -206,3 +205,24 @@ def _missing_column(
     elif nearest.header_line and not close:
         advice += " If that row is data, pass dataset.header=false, and name the columns by number, from 1."
     return InputError(f"{path.name} has no column {name!r}. Its columns are: {', '.join(names)}. {advice}")
+
+
+def _descend(cell: Any, keys: Sequence[str]) -> Any:
+    """Follow normalised keys into objects, and through lists. A list of one value, or of equal ones, is that value."""
+    if isinstance(cell, list):
+        values = [value for item in cell if (value := _descend(item, keys)) is not None]
+        return values if any(value != values[0] for value in values) else next(iter(values), None)
+    if not keys:
+        return cell
+    found = (value for key, value in cell.items() if normalise_text(key) == keys[0]) if isinstance(cell, dict) else ()
+    return _descend(next(iter(found), None), keys[1:])
+
+
+def _leaves(name: str, cell: Any) -> Iterator[str]:
+    """The dotted names of all the values in a cell."""
+    if isinstance(cell, dict) and cell:
+        yield from (leaf for key, value in cell.items() for leaf in _leaves(f"{name}.{key}", value))
+    elif isinstance(cell, list) and cell:
+        yield from (leaf for item in cell for leaf in _leaves(name, item))
+    else:
+        yield name

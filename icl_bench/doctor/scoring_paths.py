@@ -19,9 +19,8 @@ from icl_bench.engine.models.loading import hardware, load_tokenizer, load_weigh
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import ModelSize
 from icl_bench.engine.models.tokenizer import Request
-from icl_bench.engine.scoring.generation import end_tokens, generate_greedily
 from icl_bench.engine.scoring.packing_check import PROBE, TOLERANCE, score_plain
-from icl_bench.engine.scoring.padded import score_padded
+from icl_bench.engine.scoring.padded import end_tokens, generate_greedily, score_padded
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.engine.training.classifier import Classifier, encode
 from icl_bench.errors import BenchError

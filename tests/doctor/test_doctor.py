@@ -11,7 +11,7 @@ from icl_bench.doctor import scoring_paths, shared_folder
 from icl_bench.doctor.findings import Findings, page
 from icl_bench.doctor.scoring_paths import check_model
 from icl_bench.doctor.training_paths import check_training
-from icl_bench.engine.models import activations
+from icl_bench.engine.models import faster_layers
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring import packing_check, scorer
 from icl_bench.engine.training import groups
@@ -56,7 +56,7 @@ def test_it_names_exactly_the_fast_paths_that_were_made_wrong_and_saves_no_rate(
     # The check at loading has a reference of its own to packed scoring, so it notices nothing.
     monkeypatch.setitem(scorer.PATHS, "packed", altered(scorer.score_packed, lambda scores: scores + 0.01))
     monkeypatch.setattr(groups, "BETAS", (0.8, 0.999))
-    monkeypatch.setattr(activations, "CUBIC", 0.0)
+    monkeypatch.setattr(faster_layers, "CUBIC", 0.0)
     shown = cli(f"doctor model.name={tiny('gpt2')}", status=1).out
     assert checks(shown, "FAILED") == {"packed scoring", "kernels"} | GROUPS and shown.endswith("4 checks failed.\n")
     assert "differs from plain passes by 0.0083 on average" in shown and not (out / "rates").exists()

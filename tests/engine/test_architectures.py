@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models
 from transformers.activations import NewGELUActivation
 
 from icl_bench import load_scorer
-from icl_bench.engine.models.activations import TanhGelu
+from icl_bench.engine.models.faster_layers import TanhGelu
 from icl_bench.engine.models.tokenizer import Request
 
 WINDOW = 8

@@ -12,11 +12,11 @@ from icl_bench import load_scorer
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.tokenizer import Request
 from icl_bench.engine.scoring.cache import ScoreCache, keys_of, without_keeping_scores
-from icl_bench.engine.scoring.generation import generate_greedily
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.engine.scoring.packed import Walk, score_packed
 from icl_bench.engine.scoring.packed_generation import generate_packed
 from icl_bench.engine.scoring.packing_check import score_plain
+from icl_bench.engine.scoring.padded import generate_greedily
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.errors import ContextOverflow, InputError, NonFinite
 

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 import icl_bench
-from icl_bench.engine.scoring.answer_states import AnswerStates
+from icl_bench.engine.scoring.reads import AnswerStates
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.methods.combined.probe_regression import fit_residual, trust
 from icl_bench.sweep.planning.bill import Cost, Rate

@@ -3,17 +3,18 @@
 import logging
 import os
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import snapshot_download
 from torch import nn
 
 from icl_bench.devices import SPREADING, installed_gpus, visible_gpus
-from icl_bench.engine.models.activations import fuse_activations
+from icl_bench.engine.models.faster_layers import fuse_activations, onednn_is_faster, through_onednn
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS, import_bitsandbytes
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.models.onednn_linear import onednn_is_faster, through_onednn
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.errors import InputError
 
@@ -23,6 +24,9 @@ CLASSES = {"causal": "AutoModelForCausalLM", "seq2seq": "AutoModelForSeq2SeqLM",
 FIRST_GPU = "cuda:0"
 ONE_GPU_SHARE = 0.8
 """Weights up to this share of the first GPU's free memory stay on it; larger ones are spread by accelerate."""
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+OTHER_FORMATS = "[!0-9]*/*"
+"""Every subfolder but the numbered ones, which hold sentence-transformers' pooling."""
 
 
 def load_tokenizer(spec: LocalModel) -> PromptTokenizer:
@@ -144,3 +148,17 @@ def _placement(spec: LocalModel, auto: Any, dtype: torch.dtype) -> str:
         parameters = auto.from_config(_config(spec)).num_parameters()
     size = parameters * (0.6 if spec.quantization else dtype.itemsize)
     return device if size < ONE_GPU_SHARE * torch.cuda.mem_get_info(device)[0] else "auto"
+
+
+def fetch_model(spec: LocalModel) -> Path:
+    """Download it without loading its weights. Returns the folder that holds it, with those in one format."""
+    folder = Path(spec.name)
+    for weights in () if folder.is_absolute() else ("model*.safetensors", "pytorch_model*.bin"):
+        patterns = [*SMALL_FILES, weights, f"[0-9]_*/{weights}"]
+        folder = Path(
+            snapshot_download(spec.name, revision=spec.revision, allow_patterns=patterns, ignore_patterns=OTHER_FORMATS)
+        )
+        if any(folder.glob(weights)):
+            break
+    load_tokenizer(spec)  # which also has the hub's cache note the optional files that don't exist
+    return folder

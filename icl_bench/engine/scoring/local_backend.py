@@ -19,7 +19,7 @@ from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import say
 
 if TYPE_CHECKING:
-    from icl_bench.engine.scoring.answer_states import AnswerStates
+    from icl_bench.engine.scoring.reads import AnswerStates
     from icl_bench.engine.scoring.scorer import Scorer
 
 
@@ -86,7 +86,7 @@ class LocalBackend:
             write_atomically(width, str(self.weights.get_output_embeddings().weight.shape[1]))
 
         def compute(missing: list[int]) -> np.ndarray:
-            from icl_bench.engine.scoring.answer_states import AnswerStates
+            from icl_bench.engine.scoring.reads import AnswerStates
 
             asked = [prompts[row] for row in missing]
             scores = self._score(asked, continuations, form, states := AnswerStates())

@@ -17,9 +17,8 @@ from transformers import AttentionInterface
 
 from icl_bench.engine.batching import input_device
 from icl_bench.engine.models.tokenizer import Request
-from icl_bench.engine.scoring.answer_states import AnswerStates
-from icl_bench.engine.scoring.label_logprobs import LabelLogprobs
 from icl_bench.engine.scoring.prefix_tree import Tree, build_tree
+from icl_bench.engine.scoring.reads import AnswerStates, LabelLogprobs
 from icl_bench.interruption import checkpoint
 
 ATTENTION = "icl_bench_tree"

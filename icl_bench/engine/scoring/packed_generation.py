@@ -9,8 +9,8 @@ from torch import Tensor
 
 from icl_bench.engine.batching import input_device
 from icl_bench.engine.models.tokenizer import Request
-from icl_bench.engine.scoring.generation import require_finite
 from icl_bench.engine.scoring.packed import Walk, as_bias, attention, block_size, forward, read_tree, walking
+from icl_bench.engine.scoring.padded import require_finite
 from icl_bench.engine.scoring.prefix_tree import Tree, build_tree, shared_length
 
 KEPT_BATCHES = 4

@@ -13,13 +13,11 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import Dtype, LocalModel
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer, Request
-from icl_bench.engine.scoring.answer_states import AnswerStates
-from icl_bench.engine.scoring.generation import end_tokens, generate_greedily
-from icl_bench.engine.scoring.label_logprobs import float32_label_logits
 from icl_bench.engine.scoring.packed import BeyondWindow, rotation_switch, score_packed
 from icl_bench.engine.scoring.packed_generation import generate_packed
 from icl_bench.engine.scoring.packing_check import why_not_packed
-from icl_bench.engine.scoring.padded import score_padded, score_seq2seq
+from icl_bench.engine.scoring.padded import end_tokens, generate_greedily, score_padded, score_seq2seq
+from icl_bench.engine.scoring.reads import AnswerStates, float32_label_logits
 from icl_bench.errors import InputError, NonFinite
 from icl_bench.terminal import say_once
 

@@ -1,17 +1,42 @@
-"""Float32 linear layers through oneDNN, for AMD processors with AVX-512.
+"""Stand-ins for two kinds of layer, which compute the same function sooner.
 
-Torch sends these products to MKL, which reaches less than half of oneDNN's rate there.
-`torch.backends.mkldnn.enabled = False` turns this off.
+GPT-2's and T5's GELU is eight tensor operations in transformers, and fewer and faster ones here.
+
+Torch sends float32 products to MKL, which reaches less than half of oneDNN's rate on AMD processors with AVX-512.
+There, linear layers go through oneDNN. `torch.backends.mkldnn.enabled = False` turns that off.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+LINEAR, CUBIC = 2 * math.sqrt(2 / math.pi), 2 * math.sqrt(2 / math.pi) * 0.044715
 FEWEST_ROWS = 8
 """A smaller product waits for memory, whichever library computes it."""
+
+
+class TanhGelu(nn.GELU):
+    """On a CPU, torch's tanh is several times slower than its sigmoid, and (1 + tanh u) / 2 = sigmoid 2u."""
+
+    def __init__(self) -> None:
+        super().__init__(approximate="tanh")
+
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not input.is_cpu or input.dtype != torch.float32:
+            return super().forward(input)
+        return torch.addcmul(input.new_tensor(LINEAR), input, input, value=CUBIC).mul_(input).sigmoid_().mul_(input)
+
+
+def fuse_activations(model: Any) -> Any:
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, NewGELUActivation):
+                setattr(parent, name, TanhGelu())
+    return model
 
 
 def onednn_is_faster() -> bool:
