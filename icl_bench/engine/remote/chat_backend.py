@@ -129,7 +129,7 @@ class ApiBackend:
         if top:
             options |= {"logprobs": True, "top_logprobs": TOP}
         failure: openai.APIError | None = None
-        for _ in tries(self.spec.retries, lambda attempt: pause(failure, attempt), self._stop):
+        for _ in tries(self.spec.retries, lambda attempt: pause(failure, attempt), self._stop):  # noqa: B023 (the latest)
             self._admit(max_tokens)
             start, failure = time.perf_counter(), None
             try:

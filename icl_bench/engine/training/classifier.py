@@ -112,11 +112,8 @@ class Classifier(nn.Module):
         grids = {"input_ids": ids, "position_ids": positions, "owners": owners}
         grids |= {} if batch[0].segments is None else {"token_type_ids": segments}
         inputs = {name: Padded(grid, ("rows", "tokens"), self.pad * (grid is ids)) for name, grid in grids.items()}
-        first_rows, first_places = np.array(starts).T
-        return inputs | {
-            "rows": Padded(first_rows, ("example rows",)),
-            "starts": Padded(first_places, ("example rows",)),
-        }
+        inputs["rows"], inputs["starts"] = (Padded(own, ("example rows",)) for own in np.array(starts).T)
+        return inputs
 
     def logprobs(self, rows: Sequence[Encoded], batch_tokens: int | None = None) -> np.ndarray:
         """[example, class], computed in batches of similar length."""
@@ -189,10 +186,7 @@ class ClassifierTraining(Training):
         value = -float(scores[np.arange(len(truth)), truth].mean())
         self.history.curves.setdefault("validation_loss", []).append((steps, value))
         if value < self.history.kept.get("validation_loss", np.inf):
-            self.history.kept = {"kept_epoch": epoch, "validation_loss": value}
-            self.history.kept |= {
-                "validation_accuracy": accuracy(truth, said),
-                "validation_f1_macro": f1_macro(truth, said),
-            }
+            metrics = {"validation_accuracy": accuracy(truth, said), "validation_f1_macro": f1_macro(truth, said)}
+            self.history.kept = {"kept_epoch": epoch, "validation_loss": value} | metrics
             self._best_weights = {name: weight.detach().clone() for name, weight in tuned(self.model).items()}
         return epoch - self.history.kept["kept_epoch"] < self.patience

@@ -84,14 +84,11 @@ class _Stack:
             with _using(first, own), DrawnDropout(partial(masks, run=inputs["labels"])):
                 return first.stacked_loss(inputs)
 
-        with (
-            torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),  # vmap has no rule for our oneDNN products
-            torch.autocast(first.device.type, torch.bfloat16, enabled=first.dtype == "bfloat16"),
-        ):
+        # vmap has no rule for our oneDNN products.
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), first.precision():
             losses = torch.vmap(loss)(weights, inputs)
-        total = (losses / losses.detach().clamp(min=1) if first.damped else losses).sum()
-        gradients = torch.autograd.grad(total, weights, materialize_grads=True)
-        self._update(list(gradients), number + 1, [run.lr * run.scale(number) for run in self.runs])
+        gradients = torch.autograd.grad(first.objective(losses).sum(), weights, materialize_grads=True)
+        self._update(list(gradients), number + 1, [run.rate(number) for run in self.runs])
         return losses.detach()
 
     def _update(self, gradients: list[Tensor], steps: int, rates: Sequence[float]) -> None:

@@ -47,9 +47,8 @@ class AnswerTraining(Training):
         if self.body.config.is_encoder_decoder:
             inputs["input_ids"] = _grid(asked, "tokens", self.pad)
             inputs["lengths"] = Padded(np.array(list(map(len, asked))), ("rows",), 1)
-            return inputs | {
-                "answer_ids": _grid([[self.start, *answer] for answer in wanted], "answer tokens", self.pad, cut=1)
-            }
+            fed = [[self.start, *answer] for answer in wanted]
+            return inputs | {"answer_ids": _grid(fed, "answer tokens", self.pad, cut=1)}
         pairs = list(zip(asked, wanted, strict=True))
         inputs["input_ids"] = _grid([prompt + answer[:-1] for prompt, answer in pairs], "tokens", self.pad)
         places = [range(len(prompt) - 1, len(prompt) - 1 + len(answer)) for prompt, answer in pairs]

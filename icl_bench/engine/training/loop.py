@@ -1,9 +1,9 @@
 """A training run, described so that it can take its steps alone or in a group, and the loop for one alone."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from icl_bench.engine.training.dropout import DrawnDropout, draw_alone
-from icl_bench.engine.training.optimisation import History, adam, only_used_rows, require_finite_loss, warm_then_decay
+from icl_bench.engine.training.optimisation import History, adam, only_used_rows, training_on, warm_then_decay
+from icl_bench.errors import NonFinite
 from icl_bench.terminal import progress
 
 IGNORED = -100
@@ -53,9 +54,17 @@ class Training:
         self.error: Exception | None = None
         self._losses: list[Tensor] = []
 
-    def scale(self, step: int) -> float:
-        """The share of the learning rate at `step`, from 0."""
-        return warm_then_decay(step, len(self.batches)) if self.scheduled else 1
+    def rate(self, step: int) -> float:
+        """The learning rate at `step`, from 0."""
+        return self.lr * warm_then_decay(step, len(self.batches)) if self.scheduled else self.lr
+
+    def precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == "bfloat16")
+
+    def objective(self, loss: Tensor) -> Tensor:
+        """If `damped`, a loss above 1 gives the gradient of its logarithm. Like clipping, which needs all gradients at
+        once, that keeps a few large first steps from shrinking all of Adam's later ones."""
+        return loss / loss.detach().clamp(min=1) if self.damped else loss
 
     def loss(self, batch: np.ndarray) -> Tensor:
         raise NotImplementedError
@@ -86,7 +95,12 @@ class Training:
         """Raises if the run has failed, as far as its losses have been read."""
         if self.error:
             raise self.error
-        require_finite_loss(sum(loss for _, loss in self.history.curves["train_loss"]))
+        _require_finite(sum(loss for _, loss in self.history.curves["train_loss"]))
+
+
+def _require_finite(loss: float) -> None:
+    if not math.isfinite(loss):
+        raise NonFinite("The training loss is not finite. Try a lower method.lr.")
 
 
 def _why_alone(model: nn.Module, architecture: str) -> str | None:
@@ -111,19 +125,20 @@ def train(run: Training) -> Training:
     else:
         torch.get_device_module(run.device).set_rng_state(run.random_state, run.device)
     masks = nullcontext() if cpu or not run.stackable else DrawnDropout(draw_alone)
-
-    def loss(batch: np.ndarray) -> Tensor:
-        with masks:
-            return run.loss(batch)
-
     with (
         only_used_rows(run.model, run.body.get_input_embeddings(), run.used),
-        adam(run.model, run.lr, run.dtype, run.damped) as step,
+        adam(run.model) as descend,
+        training_on(run.device),
         progress("Training", len(run.batches)) as advance,
     ):
         run.model.train()
         for number, batch in enumerate(run.batches):
-            going = run.stepped(number + 1, step(partial(loss, batch), run.scale(number)))
+            with run.precision(), masks:
+                loss = run.loss(batch)
+            if cpu:  # a GPU is not waited for, so its losses are checked when they are read
+                _require_finite(loss.item())
+            descend(run.objective(loss), run.rate(number))
+            going = run.stepped(number + 1, loss.detach())
             advance(1)
             if not going:
                 break

@@ -1,7 +1,6 @@
 """Adam steps that cost no more than they must, and give the weights that a plain loop would."""
 
 import copy
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,7 +16,7 @@ from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS as MASK_FUNC
 
 from icl_bench.engine.batching import ATTENTION_KERNELS
 from icl_bench.engine.models.loading import offloaded
-from icl_bench.errors import InputError, NonFinite
+from icl_bench.errors import InputError
 
 
 @dataclass
@@ -97,46 +96,27 @@ def only_used_rows(model: nn.Module, table: nn.Module, ids: Iterable[int]) -> It
 
 
 @contextmanager
-def adam(model: nn.Module, lr: float, dtype: str, damped: bool) -> Iterator[Callable[..., Tensor]]:
-    """Gives `step(loss_function, scale)`, which updates the model once at `scale` times `lr` and returns the loss.
+def adam(model: nn.Module) -> Iterator[Callable[[Tensor, float], None]]:
+    """Gives `descend(loss, lr)`, which updates the model once.
 
     A CPU updates each tensor as soon as its gradient is complete, while both are still in the processor's cache,
     and never holds all gradients at once. A GPU is faster with one fused update.
-
-    A GPU is not waited for, so the caller checks the loss when it reads it.
-
-    With `damped`, a loss above 1 gives the gradient of its logarithm. Like clipping, which needs all gradients at
-    once, that keeps a few large first steps from shrinking all of Adam's later ones.
     """
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    device = weights[0].device
+    cpu = weights[0].is_cpu
+    optimisers = [torch.optim.Adam(own, fused=True) for own in ([[weight] for weight in weights] if cpu else [weights])]
+
+    def descend(loss: Tensor, lr: float) -> None:
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = lr
+        loss.backward()
+        if not cpu:
+            _update(optimisers[0])
+
     with ExitStack() as undo:
-        if device.type == "cpu":
-            whole, optimisers = None, [torch.optim.Adam([weight], lr=lr, fused=True) for weight in weights]
-            for weight, own in zip(weights, optimisers, strict=True):
-                undo.enter_context(weight.register_post_accumulate_grad_hook(lambda _, own=own: _update(own)))
-        else:
-            optimisers = [whole := torch.optim.Adam(weights, lr=lr, fused=True)]
-        undo.enter_context(training_on(device))
-
-        def step(compute_loss: Callable[[], Tensor], scale: float) -> Tensor:
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = scale * lr
-            with torch.autocast(device.type, torch.bfloat16, enabled=dtype == "bfloat16"):
-                loss = compute_loss()
-            if device.type == "cpu":
-                require_finite_loss(loss.item())
-            (loss / loss.detach().clamp(min=1) if damped else loss).backward()
-            if whole:
-                _update(whole)
-            return loss.detach()
-
-        yield step
-
-
-def require_finite_loss(loss: float) -> None:
-    if not math.isfinite(loss):
-        raise NonFinite("The training loss is not finite. Try a lower method.lr.")
+        for weight, own in zip(weights, optimisers, strict=True) if cpu else ():
+            undo.enter_context(weight.register_post_accumulate_grad_hook(lambda _, own=own: _update(own)))
+        yield descend
 
 
 @contextmanager
