@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from icl_bench.data.corpus import Corpus, normalise_text
+from icl_bench.data.corpus import Corpus, normalise_text, some
 from icl_bench.data.descriptions import by_class, read_descriptions
 from icl_bench.data.sampling import Sampling, SplitName
 from icl_bench.data.templates import Template
-from icl_bench.data.wordings import BUILT_IN, PAPERS, Style, Wording, Words, build_template, label_words, natural_order
+from icl_bench.data.wordings import BUILT_IN, PAPERS, Style, Wording, Words, build_template, natural_order
 from icl_bench.errors import InputError
 
 T = TypeVar("T")
@@ -93,11 +93,9 @@ class Dataset:
         own = replace(own, words=own.words or self.words, system=own.system or self.system)
         described = by_class(self.descriptions, classes)
         spoken = [entry["name"] or name for entry, name in zip(described, classes, strict=True)]
-        listed = None if isinstance(own.words, dict) else own.words
         words = self.words_of(own.words or {}, classes, "dataset.words", spoken)
         sentences = {word: entry["description"] for word, entry in zip(words, described, strict=True)}
-        label_name = self.label_name or "category"
-        return build_template(style, replace(own, words=words), self.columns, classes, label_name, sentences, listed)
+        return build_template(style, own, self.columns, self.label_name or "category", sentences)
 
     def class_order(self, classes: Sequence[str]) -> list[int]:
         """The classes' numbers, in the order in which a list in a config means them: 2 comes before 10."""
@@ -115,10 +113,21 @@ class Dataset:
     def words_of(
         self, given: Words, classes: tuple[str, ...], key: str, names: Sequence[str] | None = None
     ) -> tuple[str, ...]:
-        """A word for each class, from the list or the map under the config key `key`."""
-        return label_words(
-            given if isinstance(given, dict) else self.in_class_order(given, classes), classes, key, names
-        )
+        """A word for each class: from the list or the map under the config key `key`, or else its name."""
+        if isinstance(given, dict):
+            by_name = {normalise_text(name): word for name, word in given.items()}
+            keys = set(map(normalise_text, classes))
+            if strays := [name for name in given if normalise_text(name) not in keys]:
+                raise InputError(f"{key} names {strays[0]!r}, but the classes are: {some(classes, 20)}.")
+            pairs = zip(classes, names or classes, strict=True)
+            given = tuple(by_name.get(normalise_text(label), name) for label, name in pairs)
+        else:
+            given = self.in_class_order(given, classes)
+        if len(given) != len(classes):
+            raise InputError(f"{key} has {len(given)} words for {len(classes)} classes: {some(classes, 20)}.")
+        if len({normalise_text(word) for word in given} - {""}) < len(given):
+            raise InputError(f"{key} must differ and not be blank, but they are: {list(given)}.")
+        return tuple(word.strip() for word in given)
 
     def class_texts(self, classes: tuple[str, ...]) -> tuple[str, ...]:
         """For each class "name: sentence", or as much of that as is given. Empty without descriptions."""

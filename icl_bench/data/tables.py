@@ -121,11 +121,7 @@ def open_table(
         raise InputError(
             f"{path.name} has these columns in several places: {', '.join(found)}. Choose one with dataset.sheet."
         )
-    if (
-        len(found) > 1
-        and reading.header is not None
-        and len(min(found.values(), key=lambda table: len(table.header)).header) > 1
-    ):
+    if len(found) > 1 and reading.header is not None and all(len(table.header) > 1 for table in found.values()):
         found = _evenly_split(path, found)
     layout, table = max(found.items(), key=lambda entry: len(entry[1].header))
     table.headless, table.streamed = reading.header is False, streamed

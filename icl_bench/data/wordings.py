@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from icl_bench.data.corpus import normalise_text, some
+from icl_bench.data.corpus import normalise_text
 from icl_bench.data.templates import Template, split_template
-from icl_bench.errors import InputError
 
 Style = str
 """A wording's name."""
@@ -35,20 +34,14 @@ class Wording:
 
 
 def build_template(
-    name: Style,
-    wording: Wording,
-    columns: Sequence[str],
-    classes: tuple[str, ...],
-    label_name: str,
-    sentences: Mapping[str, str] | None = None,
-    listed: Sequence[str] | None = None,
+    name: Style, wording: Wording, columns: Sequence[str], label_name: str, sentences: Mapping[str, str]
 ) -> Template:
     """What `wording` leaves unset comes from the built-in wording of that name, or else from `minimal`.
 
-    `sentences` say what the label words mean, and `listed` are those words in the order in which a prompt lists them.
+    `sentences` say what each label word means, in class order. A list in `wording.words` is the order in a prompt.
     """
-    words, instruction = label_words(wording.words or {}, classes), wording.instruction
-    listed = [word.strip() for word in listed or words]
+    words, instruction = tuple(sentences), wording.instruction
+    listed = [word.strip() for word in (words if isinstance(wording.words, dict) else wording.words or words)]
     if instruction is None and name == "instruction":
         instruction = f"Classify the text. Answer using one of these labels: {', '.join(listed)}."
     before, after = FRAMES.get(name, ("Text: ", "\nLabel:"))
@@ -58,7 +51,7 @@ def build_template(
     if not wording.template:  # added now, so that no column is mistaken for one of its placeholders
         pieces = (*pieces[:-1], after)
     values = {} if name in PAPERS else _placeholders(listed, label_name)
-    glossary = "\n".join(f"- {word}: {sentences[word]}" for word in listed if sentences and sentences[word])
+    glossary = "\n".join(f"- {word}: {sentences[word]}" for word in listed if sentences[word])
     placed = "{descriptions}" in "".join([instruction or "", *map(str, pieces)])
     values |= {"descriptions": glossary} if glossary else {}
     opening = f"What each {label_name} means:\n{glossary}" if glossary and not placed and name != "minimal" else ""
@@ -67,9 +60,8 @@ def build_template(
         return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
 
     pieces = tuple(filled(piece) if isinstance(piece, str) else piece for piece in pieces)
-    return Template(
-        "\n\n".join(filter(None, [opening, filled(instruction or "")])), pieces, words, wording.system or ""
-    )
+    instruction = "\n\n".join(filter(None, [opening, filled(instruction or "")]))
+    return Template(instruction, pieces, words, wording.system or "")
 
 
 def _placeholders(words: Sequence[str], label_name: str) -> dict[str, str]:
@@ -89,21 +81,3 @@ def natural_order(classes: Sequence[str]) -> list[int]:
     values = {at: float(names[at].replace(",", ".")) for at in order if re.fullmatch(r"[-+]?\d*[.,]?\d+", names[at])}
     by_value = iter(sorted(values, key=values.__getitem__))
     return [next(by_value) if at in values else at for at in order]
-
-
-def label_words(
-    given: Words, classes: tuple[str, ...], key: str = "dataset.words", names: Sequence[str] | None = None
-) -> tuple[str, ...]:
-    """A word for each class: from a list in class order, from a map by class, or else its name."""
-    if isinstance(given, dict):
-        by_name = {normalise_text(name): word for name, word in given.items()}
-        keys = set(map(normalise_text, classes))
-        if strays := [name for name in given if normalise_text(name) not in keys]:
-            raise InputError(f"{key} names {strays[0]!r}, but the classes are: {some(classes, 20)}.")
-        pairs = zip(classes, names or classes, strict=True)
-        given = tuple(by_name.get(normalise_text(label), name) for label, name in pairs)
-    if len(given) != len(classes):
-        raise InputError(f"{key} has {len(given)} words for {len(classes)} classes: {some(classes, 20)}.")
-    if len({normalise_text(word) for word in given} - {""}) < len(given):
-        raise InputError(f"{key} must differ and not be blank, but they are: {list(given)}.")
-    return tuple(word.strip() for word in given)

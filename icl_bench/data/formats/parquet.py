@@ -29,11 +29,8 @@ def _rows(path: Path) -> Rows:
     try:
         with open_parquet(path) as file:
             yield 0, file.schema_arrow.names
-            batches = (
-                zip(*(part.to_pylist() for part in batch.columns), strict=True)
-                for batch in file.iter_batches(BATCH_ROWS)
-            )
-            yield from enumerate((list(cells) for batch in batches for cells in batch), start=1)
+            batches = ([column.to_pylist() for column in batch.columns] for batch in file.iter_batches(BATCH_ROWS))
+            yield from enumerate((list(cells) for batch in batches for cells in zip(*batch, strict=True)), start=1)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} can't be read as Parquet: {error}") from error
 

@@ -23,23 +23,17 @@ def workbook_layouts(path: Path, reading: ReadOptions) -> Layouts:
                 raise InputError(
                     f"{path.name} has no sheet {reading.sheet!r}. Its sheets are: {', '.join(book.sheet_names)}."
                 )
-            sheets = {
-                name: book.get_sheet_by_name(name) for name in ([reading.sheet] if reading.sheet else book.sheet_names)
-            }
+            names = [reading.sheet] if reading.sheet else book.sheet_names
+            return {name: partial(_rows, book.get_sheet_by_name(name)) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} can't be read as a workbook: {error}. Is it protected by a password?") from error
-    return {name: partial(_rows, sheet) for name, sheet in sheets.items()}
 
 
 def _rows(sheet: Any) -> Rows:
-    for line, cells in enumerate(sheet.to_python(skip_empty_area=False), start=1):
-        yield (
-            line,
-            [
-                None if cell == "" else int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-                for cell in cells
-            ],
-        )
+    def plain(cell: Any) -> Any:
+        return None if cell == "" else int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+    yield from enumerate((list(map(plain, cells)) for cells in sheet.to_python(skip_empty_area=False)), start=1)
 
 
 def _check_size(path: Path) -> None:
