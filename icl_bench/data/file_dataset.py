@@ -56,7 +56,7 @@ class FileDataset(Dataset, ReadOptions):
         files = self._files(places)
         rows = _Rows(cleaning=Cleaning.of(self._every_text(files), len(self.columns)) if self.clean else None)
         for part, path in files.items():
-            before = len(rows.texts)
+            before = len(rows.kept)
             for line, text, label, group in self._read(path, rows, part):
                 rows.add(part, line, text, label, group)
                 if len(rows.spellings) > MAX_CLASSES:
@@ -64,17 +64,17 @@ class FileDataset(Dataset, ReadOptions):
                         f"The column {self.label!r} of {path.name} has more than {MAX_CLASSES:,} different labels, "
                         f"the limit. {rows.doubt()}"
                     )
-            if len(rows.texts) == before:
+            if len(rows.kept) == before:
                 raise InputError(
                     f"{path.name} has no row with both a text and a label. {' '.join(rows.notes())}".strip()
                 )
-        if len(rows.spellings) > max(FEW_CLASSES, OWN_LABELS * len(rows.texts)):
+        if len(rows.spellings) > max(FEW_CLASSES, OWN_LABELS * len(rows.kept)):
             raise InputError(
-                f"The column {self.label!r} has {len(rows.spellings):,} different labels in {len(rows.texts):,} rows. "
+                f"The column {self.label!r} has {len(rows.spellings):,} different labels in {len(rows.kept):,} rows. "
                 f"{rows.doubt()}"
             )
         if max(len(rows.spellings), len(self.described_classes)) < 2:
-            raise InputError(f"The column {self.label!r} has only the label {rows.labels[0]!r}; two are needed.")
+            raise InputError(f"The column {self.label!r} has only the label {min(rows.spellings)!r}; two are needed.")
         return with_described_classes(rows.corpus(grouped=self.group is not None), self.descriptions)
 
     def selects(self, cells: Sequence[object]) -> bool:
@@ -174,13 +174,9 @@ class ShortReviews(SampleDataset):
 class _Rows:
     """Rows as they are read, less exact repeats."""
 
-    texts: list[Text] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    parts: list[str] = field(default_factory=list)
-    ids: list[str] = field(default_factory=list)
-    groups: list[str] = field(default_factory=list)
+    kept: dict[tuple[bytes, str, str, str], tuple[Text, str]] = field(default_factory=dict)
+    """Each row's text and id, by the key of its text, its label, its part and its group."""
     spellings: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    seen: set[tuple[bytes, str, str, str]] = field(default_factory=set)
     dropped: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
     unlabelled: list[tuple[Text, str]] = field(default_factory=list)
@@ -196,23 +192,18 @@ class _Rows:
     def add(self, part: str, line: int, text: Text, spelling: str, group: str) -> None:
         label = label_key(spelling)
         self.spellings[label][" ".join(spelling.split())] += 1
-        if (key := (text_key(text), label, part, group)) in self.seen:
+        if (key := (text_key(text), label, part, group)) in self.kept:
             self.dropped["repeating an earlier text and its label"] += 1
-            return
-        self.seen.add(key)
-        self.texts.append(text)
-        self.labels.append(label)
-        self.parts.append(part)
-        self.ids.append(f"{part}:{line}")
-        self.groups.append(group)
+        else:
+            self.kept[key] = text, f"{part}:{line}"
 
     def corpus(self, grouped: bool) -> Corpus:
-        notes, numbers, classes = self.notes(), {}, []
+        texts, ids = [text for text, _ in self.kept.values()], [name for _, name in self.kept.values()]
         names = {label: max(zip(own.values(), own, strict=True))[1] for label, own in self.spellings.items()}
-        for number, (label, name) in enumerate(sorted(names.items(), key=lambda item: normalise_text(item[1]))):
+        names = dict(sorted(names.items(), key=lambda item: normalise_text(item[1])))
+        notes, numbers = self.notes(), {label: number for number, label in enumerate(names)}
+        for label, name in names.items():
             spellings = self.spellings[label]
-            numbers[label] = number
-            classes.append(name)
             for spelling in sorted(spellings.keys() - {name}):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(spellings[spelling], 'row')}.")
         for label in numbers:
@@ -221,16 +212,14 @@ class _Rows:
         if "-1" in numbers:
             notes.append("The label -1 is read as a class. If it marks unlabelled rows, empty those cells.")
         notes += several_labels_notes(self.spellings)
-        notes += [self.cleaning.account()] if self.cleaning else cleaning_notes(self.texts)
-        labels = np.array([numbers[label] for label in self.labels])
-        groups = self.groups if grouped else None
+        notes += [self.cleaning.account()] if self.cleaning else cleaning_notes(texts)
         corpus = Corpus(
-            self.texts,
-            labels,
-            tuple(classes),
-            np.array(self.parts),
-            self.ids,
-            groups,
+            texts,
+            np.array([numbers[label] for _, label, _, _ in self.kept]),
+            tuple(names.values()),
+            np.array([part for _, _, part, _ in self.kept]),
+            ids,
+            [group for *_, group in self.kept] if grouped else None,
             notes,
             self.dropped.total(),
             self.unlabelled,

@@ -117,14 +117,9 @@ class LocalBackend:
             return {"path": "cache"}
         from icl_bench.engine.models.loading import hardware
 
-        runtime_info = hardware(self._weights)
-        if "scorer" in vars(self):
-            runtime_info |= {
-                "path": self.scorer.path,
-                "reason": self.scorer.reason,
-                "batch_tokens": self.scorer.budget.tokens,
-            }
-        return runtime_info
+        scorer = vars(self).get("scorer")
+        scoring = scorer and {"path": scorer.path, "reason": scorer.reason, "batch_tokens": scorer.budget.tokens}
+        return hardware(self._weights) | (scoring or {})
 
     def _score_cache(self, continuations: Sequence[str], form: Form) -> ScoreCache:
         return self._scores(self._folder("scores", list(continuations), form), len(continuations) + 2)

@@ -46,8 +46,5 @@ def why_not_packed(model: Any, text: list[int]) -> str | None:
         return f"{PROBE} failed: {error}"
     difference = float(np.abs(found - expected).mean()) / len(labels[0])
     tf32 = model.dtype == torch.float32 and model.device.type == "cuda" and torch.backends.cuda.matmul.allow_tf32
-    return (
-        None
-        if difference <= TOLERANCE[torch.float16 if tf32 else model.dtype]
-        else f"{PROBE} was off by {difference:.2g}"
-    )
+    tolerance = TOLERANCE[torch.float16 if tf32 else model.dtype]
+    return None if difference <= tolerance else f"{PROBE} was off by {difference:.2g}"

@@ -103,7 +103,7 @@ def adam(model: nn.Module) -> Iterator[Callable[[Tensor, float], None]]:
     and never holds all gradients at once. A GPU is faster with one fused update.
     """
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    cpu = weights[0].is_cpu
+    cpu = weights[0].device.type == "cpu"
     optimisers = [torch.optim.Adam(own, fused=True) for own in ([[weight] for weight in weights] if cpu else [weights])]
 
     def descend(loss: Tensor, lr: float) -> None:
