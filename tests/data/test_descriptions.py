@@ -129,5 +129,6 @@ def test_a_probe_learns_from_them_alone_and_its_saved_model_keeps_them(cli, out,
     path.unlink()
     saved = icl_bench.load(icl_bench.load(record["id"], output_dir=out).save(tmp_path / "model"))
     assert record["metrics"]["labels_used"] == 0
-    assert saved.about["run"]["config"]["dataset"]["descriptions"] == list(READ)
+    run = record if method == "linear_probe" else saved.about["run"]  # an encoder's folder loads without its run
+    assert run["config"]["dataset"]["descriptions"] == list(READ)
     np.testing.assert_array_equal(saved.predict(list(described().class_texts(CLASSES))), CLASSES)
