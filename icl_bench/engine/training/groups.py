@@ -88,7 +88,7 @@ class _Stack:
         with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), first.precision():
             losses = torch.vmap(loss)(weights, inputs)
         gradients = torch.autograd.grad(first.objective(losses).sum(), weights, materialize_grads=True)
-        self._update(list(gradients), number + 1, [run.rate(number) for run in self.runs])
+        self._update(list(gradients), number + 1, [run.lr * run.scale(number) for run in self.runs])
         return losses.detach()
 
     def _update(self, gradients: list[Tensor], steps: int, rates: Sequence[float]) -> None:

@@ -54,9 +54,9 @@ class Training:
         self.error: Exception | None = None
         self._losses: list[Tensor] = []
 
-    def rate(self, step: int) -> float:
-        """The learning rate at `step`, from 0."""
-        return self.lr * warm_then_decay(step, len(self.batches)) if self.scheduled else self.lr
+    def scale(self, step: int) -> float:
+        """The share of the learning rate at `step`, from 0."""
+        return warm_then_decay(step, len(self.batches)) if self.scheduled else 1
 
     def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == "bfloat16")
@@ -137,7 +137,7 @@ def train(run: Training) -> Training:
                 loss = run.loss(batch)
             if cpu:  # a GPU is not waited for, so its losses are checked when they are read
                 _require_finite(loss.item())
-            descend(run.objective(loss), run.rate(number))
+            descend(run.objective(loss), run.lr * run.scale(number))
             going = run.stepped(number + 1, loss.detach())
             advance(1)
             if not going:
