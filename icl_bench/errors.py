@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from icl_bench.redact import redact
+
 
 class BenchError(Exception):
     """A failure whose message says what was found and what to do."""
@@ -37,6 +39,11 @@ class SweepFailed(BenchError):
     def __init__(self, message: str, runs: Any = None) -> None:
         super().__init__(message)
         self.runs = runs
+
+
+def cause_of(error: BaseException) -> str:
+    """For a record or a log, with no secret in it."""
+    return redact(str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}").strip()
 
 
 def require_at_least(config: object, prefix: str, **least: float) -> None:

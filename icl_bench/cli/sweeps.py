@@ -70,7 +70,7 @@ def plan(
 
 def prepare(context: typer.Context, output_dir: OutputKey = None) -> None:
     """Fetch the models and data that `run -m` with the same arguments needs, for nodes with no network."""
-    from icl_bench.engine.models.download import fetch_model
+    from icl_bench.engine.models.loading import fetch_model
     from icl_bench.sweep.execution.offline import local_models
 
     with _previewed(context, output_dir) as (plan, _):

@@ -15,8 +15,8 @@ from filelock import FileLock
 from icl_bench.doctor.findings import Finding, Findings
 from icl_bench.doctor.node import Errand, Report, software
 from icl_bench.doctor.shared_folder import SharedFolder
-from icl_bench.errors import BenchError
-from icl_bench.sweep.calls import Call, cause_of, launch_calls
+from icl_bench.errors import BenchError, cause_of
+from icl_bench.sweep.calls import Call, launch_calls
 from icl_bench.sweep.planning.calibration import place_for, save_rate
 from icl_bench.sweep.planning.plan import Plan
 from icl_bench.sweep.planning.spec import RunSpec

@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 
 from submitit.core.utils import UncompletedJobError
 
-from icl_bench.errors import Cancelled
+from icl_bench.errors import Cancelled, cause_of
 from icl_bench.redact import redact
-from icl_bench.sweep.calls import cause_of
 from icl_bench.terminal import count, say
 
 WIDTH = 120

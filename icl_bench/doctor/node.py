@@ -18,8 +18,7 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
-from icl_bench.errors import BenchError
-from icl_bench.sweep.calls import cause_of
+from icl_bench.errors import BenchError, cause_of
 from icl_bench.sweep.execution import slurm
 from icl_bench.sweep.execution.offline import local_models, require_on_node
 from icl_bench.sweep.planning.bill import Rate, matrix_rate

@@ -8,8 +8,7 @@ from typing import Any
 
 from submitit.core.utils import UncompletedJobError
 
-from icl_bench.errors import BenchError, Cancelled, InputError
-from icl_bench.redact import redact
+from icl_bench.errors import BenchError, Cancelled, InputError, cause_of
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.planning.overrides import key_of, literal
 from icl_bench.terminal import say
@@ -35,10 +34,6 @@ class Call:
             if log:
                 say(traceback.format_exc())
             return BenchError(cause_of(error) + (f" See {log}" if log else ""))
-
-
-def cause_of(error: Exception) -> str:
-    return redact(str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}").strip()
 
 
 def chosen_launcher(overrides: Sequence[str], output_dir: Path) -> Any:

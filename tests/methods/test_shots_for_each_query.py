@@ -40,7 +40,7 @@ from icl_bench.methods.prompting.retrievers.vote_k import VoteK, vote
 from icl_bench.methods.task import Context, GivenRows, Setup
 from icl_bench.sweep.planning.corpora import Corpora
 
-DECODER, EMBEDDER = "distilbert/distilgpt2", IclSimilar.embedder
+EMBEDDER = IclSimilar.embedder
 WORDS = ("bad", "good", "rather odd")
 """The pool has no row of the last, which also has two tokens."""
 POOL = [
@@ -75,8 +75,8 @@ def task_of(shots, size=None, scoring="direct"):
 
 
 @pytest.fixture(scope="module")
-def with_model():
-    models, model = ModelCache(), LocalModel(pretrained(DECODER)).resolve()
+def with_model(tiny):
+    models, model = ModelCache(), LocalModel(tiny("gpt2")).resolve()
     return lambda task: replace(task, context=replace(task.context, model_cache=models, model=model))
 
 
@@ -88,9 +88,9 @@ def cosine():
 
 
 @pytest.fixture(scope="module")
-def logprob():
+def logprob(tiny):
     """Of a text after another."""
-    model, tokenizer = (auto.from_pretrained(pretrained(DECODER)) for auto in (AutoModelForCausalLM, AutoTokenizer))
+    model, tokenizer = (auto.from_pretrained(tiny("gpt2")) for auto in (AutoModelForCausalLM, AutoTokenizer))
 
     @cache
     @torch.no_grad()

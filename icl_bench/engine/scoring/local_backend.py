@@ -19,7 +19,7 @@ from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import say
 
 if TYPE_CHECKING:
-    from icl_bench.engine.scoring.answer_states import AnswerStates
+    from icl_bench.engine.scoring.reads import AnswerStates
     from icl_bench.engine.scoring.scorer import Scorer
 
 
@@ -86,7 +86,7 @@ class LocalBackend:
             write_atomically(width, str(self.weights.get_output_embeddings().weight.shape[1]))
 
         def compute(missing: list[int]) -> np.ndarray:
-            from icl_bench.engine.scoring.answer_states import AnswerStates
+            from icl_bench.engine.scoring.reads import AnswerStates
 
             asked = [prompts[row] for row in missing]
             scores = self._score(asked, continuations, form, states := AnswerStates())
@@ -117,14 +117,9 @@ class LocalBackend:
             return {"path": "cache"}
         from icl_bench.engine.models.loading import hardware
 
-        runtime_info = hardware(self._weights)
-        if "scorer" in vars(self):
-            runtime_info |= {
-                "path": self.scorer.path,
-                "reason": self.scorer.reason,
-                "batch_tokens": self.scorer.budget.tokens,
-            }
-        return runtime_info
+        scorer = vars(self).get("scorer")
+        scoring = scorer and {"path": scorer.path, "reason": scorer.reason, "batch_tokens": scorer.budget.tokens}
+        return hardware(self._weights) | (scoring or {})
 
     def _score_cache(self, continuations: Sequence[str], form: Form) -> ScoreCache:
         return self._scores(self._folder("scores", list(continuations), form), len(continuations) + 2)

@@ -15,7 +15,7 @@ import numpy as np
 
 from icl_bench import __version__
 from icl_bench.engine.cuts import Cuts
-from icl_bench.errors import BenchError
+from icl_bench.errors import cause_of
 from icl_bench.methods.evaluation import Result
 from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.task import Task
@@ -84,9 +84,8 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
 
 
 def failed(spec: RunSpec, error: BaseException, started: float, log: str | None = None) -> Record:
-    cause = str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
     record, trace = _record(spec, "failed", started), "".join(traceback.format_exception(error))
-    record["error"] = {"cause": redact(cause.strip()), "traceback": redact(trace), "log": log}
+    record["error"] = {"cause": cause_of(error), "traceback": redact(trace), "log": log}
     return record
 
 
