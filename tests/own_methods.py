@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from icl_bench.methods.base import Method, without_prompt
-from icl_bench.methods.baselines import Baseline
+from icl_bench.methods.baselines import Baseline, Tfidf
+from icl_bench.methods.fitted import Fitted, Predictions
 from icl_bench.methods.prompting.icl import Icl
 from icl_bench.methods.prompting.icl_similar import IclSimilar
 
@@ -63,6 +65,51 @@ class ReadsItsRows(Baseline):
 class OwnStep(Baseline):
     def fit(self, task):
         return regression(task, preprocessor=lambda text: text[:20])
+
+
+class ReadsItsRowsAtTimes(Baseline):
+    """A short text does not show that it needs them."""
+
+    def fit(self, task):
+        def label(text):
+            return len(text[0]) > 15 and len(task.texts(task.labelled)[0][0]) > 0
+
+        return lambda texts: np.eye(len(task.corpus.classes))[[int(label(text)) for text in texts]]
+
+
+class Constant(Fitted):
+    def predict(self, texts):
+        return Predictions(np.full(len(texts), self.state["label"]))
+
+
+class KeepsAState(Baseline):
+    def fit(self, task):
+        return Constant(state={"label": 1})
+
+
+class HoldsAFitted(Tfidf):
+    def fit(self, task):
+        inner = super().fit(task)
+        return lambda texts: inner.predict(texts).probs[:, ::-1]
+
+
+class GridSearched(Baseline):
+    def fit(self, task):
+        search = GridSearchCV(make_pipeline(TfidfVectorizer(), LogisticRegression()), {}, cv=2)
+        return search.fit([text for [text] in task.texts(task.labelled)], task.corpus.labels[task.labelled])
+
+
+class UnseededLabels(Baseline):
+    def fit(self, task):
+        return ByLength(np.random.randint(2, size=1000))
+
+
+@dataclass
+class ByLength(Fitted):
+    labels: np.ndarray
+
+    def predict(self, texts):
+        return Predictions(self.labels[[len(text) for [text] in texts]])
 
 
 class Unseeded(Baseline):

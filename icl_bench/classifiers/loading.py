@@ -30,7 +30,7 @@ from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 
 CHECKED_ROWS, TOLERANCE = 32, 0.02
-"""A plugin's run must, when it is loaded, give its record's probabilities for so many test rows, to within that."""
+"""A plugin's run must, when it is loaded, give its record's answers for so many test rows, to within that."""
 
 
 def load(source: Path | str, output_dir: Path, keep_cache: bool = True) -> Classifier:
@@ -121,11 +121,11 @@ class SavedRun:
 
     def _check(self, fitted: Fitted, saved: Saved) -> None:
         try:
-            task, then = saved.task(), np.array((self._record["details"]["probs"] or [[]])[0][:CHECKED_ROWS])
+            task, details = saved.task(), self._record["details"]
         except InputError:  # its data has gone, and it needs none
             return
-        found = fitted.predict(task.texts(task.test[:CHECKED_ROWS])).probs if len(then) else then
-        if found is None or found.shape != then.shape or not np.allclose(found, then, atol=TOLERANCE):
+        then = (np.array(details[key][0][:CHECKED_ROWS]) if details[key] else None for key in ("predicted", "probs"))
+        if not fitted.predict(task.texts(task.test[:CHECKED_ROWS])).agrees_with(Predictions(*then), TOLERANCE):
             raise InputError(
                 f"Loaded again, the method does not answer as {self.about['method']} did. If its code has changed, "
                 "repeat the run's command. If it draws at random, seed it from `task.random`."

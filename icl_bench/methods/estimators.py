@@ -60,9 +60,8 @@ class Estimator(Fitted):
         return cls(estimator, len(classes), np.array([list(classes).index(own) for own in estimator.classes_]))
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return Predictions.of(
-            _spread(self.estimator.predict_proba(list(map(" ".join, texts))), self.seen, self.classes)
-        )
+        probs = self.estimator.predict_proba(list(map(" ".join, texts)))
+        return Predictions.of(_spread(probs, self.seen, self.classes))
 
     def files(self) -> dict[str, bytes]:
         """In skops' format, which runs no code as it loads. Only a pickle can hold a plugin's own steps."""
@@ -76,7 +75,8 @@ def in_skops(estimator: Any) -> bytes:
     import skops.io
     from sklearn.feature_extraction.text import CountVectorizer
 
-    for words in (step for step in estimator.get_params().values() if isinstance(step, CountVectorizer)):
+    steps = estimator.get_params().values()  # which in a GridSearchCV are not fitted
+    for words in (step for step in steps if isinstance(step, CountVectorizer) and hasattr(step, "vocabulary_")):
         words.vocabulary_ = {word: int(at) for word, at in words.vocabulary_.items()}  # or each would be a file
     return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
 

@@ -30,6 +30,11 @@ class Predictions:
     def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":
         return cls(probs.argmax(axis=-1), probs, metrics)
 
+    def agrees_with(self, other: "Predictions", tolerance: float = 1e-8) -> bool:
+        if self.probs is None or other.probs is None:
+            return np.array_equal(self.labels, other.labels)
+        return self.probs.shape == other.probs.shape and np.allclose(self.probs, other.probs, atol=tolerance)
+
 
 @dataclass(kw_only=True)
 class Account:
@@ -56,7 +61,7 @@ class Saved:
     def task(self) -> Task:
         """The run's data, read again."""
         if self.read_task is None:
-            raise InputError("A file of this saved model is missing. Copy its whole folder.")
+            raise InputError("A file of this saved model is missing, or its method has no `load` for its `files`.")
         return self.read_task()
 
     @property
@@ -86,7 +91,7 @@ class Fitted:
 
     def files(self) -> dict[str, bytes]:
         """What it has learnt beside `state`, by file name. By default a pickle of its own fields."""
-        return {PICKLE: pickling.dumps(self, without=vars(Fitted()).keys() | {"origin"})}
+        return {PICKLE: pickling.dumps(self, Fitted)}
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         """Fill `folder`, and return entries for its classifier.json.

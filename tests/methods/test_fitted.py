@@ -55,6 +55,8 @@ GRIDS = [
     "method=majority,tfidf,char_ngrams",
     "method=tfidf method.search={ngrams:[1,3],c:[1e-3,100]}",
     f"{OWN}.HoldsItsTask,own_methods.ReadsItsRows,own_methods.OwnStep",
+    f"{OWN}.ReadsItsRowsAtTimes,own_methods.KeepsAState,own_methods.HoldsAFitted,own_methods.GridSearched",
+    "model.name=@gpt2 method=icl_similar method.retriever=bm25 scoring=pmi prompt=minimal shots=0",
 ]
 ELSEWHERE = """
 import json, pickle, sys, icl_bench
@@ -159,9 +161,10 @@ def test_a_plugin_that_breaks_the_contract_is_told_how(cli, name, message):
     assert message in cli(f"run {OWN}.{name}", status=1).err
 
 
-def test_a_run_that_cannot_be_fitted_again_as_it_was_does_not_predict(cli, out):
+@pytest.mark.parametrize("name", ["Unseeded", "UnseededLabels"])
+def test_a_run_that_cannot_be_fitted_again_as_it_was_does_not_predict(cli, out, name):
     with pytest.raises(InputError, match="does not answer as run"):
-        icl_bench.load(cli(f"run {OWN}.Unseeded").out.split()[-1], out).predict(["Fine."])
+        icl_bench.load(cli(f"run {OWN}.{name}").out.split()[-1], out).predict(["Fine."])
 
 
 def test_a_pickle_is_opened_only_for_a_plugin_and_under_the_python_that_wrote_it(cli, out, tmp_path, monkeypatch):

@@ -129,7 +129,7 @@ class SinglePrompt(Prompted):
 
     def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
         context, state = saved.context, saved.state
-        if state.get("number") is None:
+        if not state.get("number"):
             return FittedPrompt(context, self.max_tokens, tuned, state=state)
         return FittedChoice(context, self.max_tokens, tuned, state=state, method=self, labelled=labelled_rows(saved))
 
