@@ -124,8 +124,9 @@ class SavedRun:
             task, details = saved.task(), self._record["details"]
         except InputError:  # its data has gone, and it needs none
             return
-        then = (np.array(details[key][0][:CHECKED_ROWS]) if details[key] else None for key in ("predicted", "probs"))
-        if not fitted.predict(task.texts(task.test[:CHECKED_ROWS])).agrees_with(Predictions(*then), TOLERANCE):
+        probs = np.array(kept[0][:CHECKED_ROWS]) if (kept := details["probs"]) else None
+        then = Predictions(np.array(details["predicted"][0][:CHECKED_ROWS]), probs)
+        if not fitted.predict(task.texts(task.test[:CHECKED_ROWS])).agrees_with(then, TOLERANCE):
             raise InputError(
                 f"Loaded again, the method does not answer as {self.about['method']} did. If its code has changed, "
                 "repeat the run's command. If it draws at random, seed it from `task.random`."
