@@ -9,9 +9,9 @@ from scipy.special import entr
 
 from benchmarks.common import device, parser, planned, timed
 from icl_bench.engine.model_cache import ModelCache
+from icl_bench.methods.prompting.icl_similar import ShotChoice
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.prompting.retrievers.base import Pool
-from icl_bench.methods.prompting.shot_choice import ShotChoice
 
 SHOTS = 8
 

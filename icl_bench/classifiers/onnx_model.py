@@ -106,10 +106,9 @@ class OnnxEncoder:
         tokens, found = self._encoder.tokenised(texts), []
         batches, pool = batches_of(tokens, BATCH_TOKENS), ThreadPoolExecutor(torch.get_num_threads())
         try:
+            results = pool.map(lambda batch: self._session.run(None, self._encoder.padded(tokens, batch)), batches)
             with progress("Encoding", len(texts)) as advance:
-                for [own] in pool.map(
-                    lambda batch: self._session.run(None, self._encoder.padded(tokens, batch)), batches
-                ):
+                for [own] in results:
                     found.append(own)
                     advance(len(own))
         finally:

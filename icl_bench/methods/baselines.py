@@ -60,7 +60,7 @@ class WordCounts(Estimator):
     names: Sequence[str]  # of the classes
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        pipeline = copy.deepcopy(self.estimator)
+        pipeline = copy.deepcopy(self.model)
         regression = pipeline[-1]
         regression.coef_ /= temperature
         regression.intercept_ /= temperature
@@ -118,9 +118,8 @@ class Tfidf(Baseline, Searchable):
 
     def bind(self, given: Inputs) -> Self:
         sample = [" ".join(text) for text in given.corpus.texts[:: 1 + len(given.corpus.texts) // 2000]]
-        return replace(
-            self, unspaced=sum(bool(re.search(f"[{UNSPACED}]{{3}}", text)) for text in sample) > 0.05 * len(sample)
-        )
+        unspaced = sum(bool(re.search(f"[{UNSPACED}]{{3}}", text)) for text in sample)
+        return replace(self, unspaced=unspaced > 0.05 * len(sample))
 
     def work(self, task: Task) -> Iterator[Work]:
         yield Seconds(COUNTING_SECONDS * task.size)

@@ -1,7 +1,7 @@
 """A scikit-learn estimator or a plain function, as the fitted object of a method."""
 
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,22 +34,22 @@ def as_fitted(made: Any, task: Task) -> Fitted:
 class Function(Fitted):
     """Gives a column for each class or, as scikit-learn does, for each class that the labelled rows have."""
 
-    function: Callable[[Sequence[Text]], np.ndarray]
+    model: Any
     classes: int
-    seen: np.ndarray
+    seen: np.ndarray  # the class of each of its columns, where some are left out
+
+    def probabilities(self, texts: Sequence[Text]) -> np.ndarray:
+        return np.asarray(self.model(texts))
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        probs = np.asarray(self.function(texts))
-        return Predictions.of(_spread(probs, self.seen, self.classes) if probs.shape[1:] == self.seen.shape else probs)
+        if (probs := self.probabilities(texts)).shape[1:] != self.seen.shape:
+            return Predictions.of(probs)
+        (every := np.zeros((len(probs), self.classes)))[:, self.seen] = probs
+        return Predictions.of(every)
 
 
-@dataclass(eq=False)
-class Estimator(Fitted):
-    """Reads a text's columns joined by a space. `seen` has the class of each of its own columns."""
-
-    estimator: Any
-    classes: int
-    seen: np.ndarray
+class Estimator(Function):
+    """Reads a text's columns joined by a space."""
 
     @classmethod
     def read(cls, content: bytes, classes: Sequence[Any]) -> "Estimator":
@@ -59,15 +59,14 @@ class Estimator(Fitted):
         estimator = skops.io.loads(content)
         return cls(estimator, len(classes), np.array([list(classes).index(own) for own in estimator.classes_]))
 
-    def predict(self, texts: Sequence[Text]) -> Predictions:
-        probs = self.estimator.predict_proba(list(map(" ".join, texts)))
-        return Predictions.of(_spread(probs, self.seen, self.classes))
+    def probabilities(self, texts: Sequence[Text]) -> np.ndarray:
+        return self.model.predict_proba(list(map(" ".join, texts)))
 
     def files(self) -> dict[str, bytes]:
         """In skops' format, which runs no code as it loads. Only a pickle can hold a plugin's own steps."""
         import skops.io
 
-        content = in_skops(self.estimator)
+        content = in_skops(self.model)
         return super().files() if skops.io.get_untrusted_types(data=content) else {PIPELINE: content}
 
 
@@ -79,8 +78,3 @@ def in_skops(estimator: Any) -> bytes:
     for words in (step for step in steps if isinstance(step, CountVectorizer) and hasattr(step, "vocabulary_")):
         words.vocabulary_ = {word: int(at) for word, at in words.vocabulary_.items()}  # or each would be a file
     return skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED)
-
-
-def _spread(probs: np.ndarray, seen: np.ndarray, classes: int) -> np.ndarray:
-    (every := np.zeros((len(probs), classes)))[:, seen] = probs
-    return every

@@ -1,7 +1,7 @@
 """Sample candidate prompts, rank them by a criterion, and keep the best (sections 3.3 and 4.5 of Xu et al. 2024)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from icl_bench.data.sampling import stream
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import DEFAULT_SHOTS, Method, Traits, with_labels
+from icl_bench.methods.base import DEFAULT_SHOTS, Traits, with_labels
 from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.calibration import Array, bias, probabilities
 from icl_bench.methods.prompting.candidates import best, sample_candidates
-from icl_bench.methods.prompting.prompter import Case, Prompter
+from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Work, prompting, some_dev
 
@@ -48,15 +48,12 @@ class Selection(Prompted):
     study = "ordering"
     role = "none"
     reads_dev: ClassVar[bool] = True
+    reads_labels: ClassVar[bool] = False  # of the dev rows
     ignores: ClassVar[tuple[str, ...]] = ("prior",)
     can_race: ClassVar[bool] = True  # False where `choose` needs every candidate's loss
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", orderings=1, top=1)
-
-    @property
-    def reads_labels(self) -> bool:
-        return False
 
     def loss(self, evidence: Evidence) -> Array:
         """[candidate]; lower is better."""
@@ -150,10 +147,6 @@ class Selection(Prompted):
             one = prompting(task, rows, shots=shots)
             yield from (replace(one, key=(drawn, at, one.key)) for at in ranked[:alive])
 
-    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
-        """The prompt stays the one that was tested."""
-        return self, task
-
     def _drawn(self, setup: Setup) -> list[Any]:
         """Equal among runs that have the same candidates."""
         return [self.candidates, setup.seed, setup.shots, setup.train_size]
@@ -174,10 +167,8 @@ class Selection(Prompted):
             rows = pool[:shots] if self.candidates == "orderings" else pool
             return sample_candidates(rows, shots, self.orderings, task.random("orderings"))
 
-        shots = prompter.fit(
-            lambda shots: [(task.examples(rows), queries) for rows in sample(shots)], task.setup.shots or 0
-        )
-        return sample(shots), dev
+        kept = prompter.fit(lambda own: [(task.examples(rows), queries) for rows in sample(own)], task.setup.shots or 0)
+        return sample(kept), dev
 
     def _evidence(self, task: Task, prompter: Prompter, candidates: np.ndarray, dev: np.ndarray) -> Evidence:
         scores, content_free = prompter.scores([task.examples(rows) for rows in candidates], task.texts(dev))
@@ -188,8 +179,5 @@ class Selection(Prompted):
     def _refit(self, task: Task, prompter: Prompter, kept: np.ndarray) -> np.ndarray:
         """A prompt that `choose` put together may be longer than any candidate. It loses its first examples."""
         texts, width = task.texts(task.test), kept.shape[1]
-
-        def cases(shots: int) -> Sequence[Case]:
-            return [(task.examples(rows[width - shots :]), texts) for rows in kept]
-
-        return kept[:, width - prompter.fit(cases, width) :]
+        shots = prompter.fit(lambda own: [(task.examples(rows[width - own :]), texts) for rows in kept], width)
+        return kept[:, width - shots :]

@@ -113,11 +113,11 @@ class Task:
     def template(self) -> Template:
         return self.context.template
 
-    @property
+    @cached_property
     def split(self) -> Split:
         return split_rows(self.corpus, self.setup.split or "pooled", self.setup.seed_of("split"))
 
-    @property
+    @cached_property
     def test(self) -> np.ndarray:
         return self.split.test[: self.setup.test_size]
 
@@ -171,25 +171,13 @@ class Task:
 class GivenRows(Task):
     """A task whose rows are named, and not drawn: a validation fold, a teacher's pool, or all the labels there are."""
 
-    kept: np.ndarray  # the labelled rows
-    held_out: np.ndarray
-    whole: Split
-
-    @property
-    def split(self) -> Split:
-        return self.whole
-
-    @property
-    def test(self) -> np.ndarray:
-        return self.held_out
+    in_labelling_order: np.ndarray = field()  # without `field()`, the inherited property would be its default
+    test: np.ndarray = field()
+    split: Split = field()
 
     @property
     def size(self) -> int:
-        return len(self.kept)
-
-    @cached_property
-    def in_labelling_order(self) -> np.ndarray:
-        return self.kept
+        return len(self.in_labelling_order)
 
 
 class LabelledRows(NamedTuple):

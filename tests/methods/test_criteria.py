@@ -16,7 +16,6 @@ from icl_bench.methods.ordering import criteria
 from icl_bench.methods.ordering.cond_acc import CondAcc
 from icl_bench.methods.prompting.calibration import bias, probabilities
 from icl_bench.methods.prompting.candidates import best, sample_candidates
-from icl_bench.methods.prompting.retrievers.embeddings import nearest
 
 PROBS = np.array([[[0.9, 0.1], [0.1, 0.9]], [[0.6, 0.4], [0.8, 0.2]]])
 
@@ -26,7 +25,7 @@ def to_uniform(p):
 
 
 def test_criteria():
-    assert criteria.null_divergence(PROBS[:, 0]) == approx([0.368064, 0.020136], abs=1e-6)
+    assert criteria.divergence(PROBS[:, 0]) == approx([0.368064, 0.020136], abs=1e-6)
     assert criteria.prior_divergence(PROBS) == approx([0, to_uniform(0.7)])
     assert criteria.prior_divergence(PROBS, np.array([7, 3])) == approx([0.5 * log(5 / 7) + 0.5 * log(5 / 3), 0])
     assert criteria.local_entropy(PROBS) == approx([2 * to_uniform(0.9), to_uniform(0.6) + to_uniform(0.8)])
@@ -104,7 +103,3 @@ def test_macro_f1_is_scikit_learns_over_the_true_classes(pairs):
 )
 def test_answers_are_parsed(answer, label):
     assert Template("", (0,), ("No", "Yes")).parse(answer) == label
-
-
-def test_the_nearest_example_comes_last():
-    assert nearest(np.array([[1.0, 0.0]]), np.array([[0.0, 1.0], [1.0, 0.0], [0.6, 0.8]]), 2).tolist() == [[2, 1]]

@@ -270,10 +270,8 @@ def test_the_noisy_channel_scores_the_text_after_each_label(with_model, logprob)
 
 def test_a_querys_shots_do_not_depend_on_the_other_queries(with_model):
     method, task = IclSimilar(retriever=Bm25(), order=Mdl(window=6, candidates=3)), task_of(2)
-    assert (
-        chosen_by(method, replace(task, held_out=task.test[1:2]), with_model)[0]
-        == chosen_by(method, task, with_model)[0][1:2]
-    )
+    alone = replace(task, test=task.test[1:2])
+    assert chosen_by(method, alone, with_model)[0] == chosen_by(method, task, with_model)[0][1:2]
 
 
 @pytest.mark.parametrize(

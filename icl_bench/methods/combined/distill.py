@@ -191,9 +191,8 @@ class Distill(Prompted):
     def _student_setup(self, setup: Setup) -> Setup:
         """A student that is prompted gets the teacher's wording."""
         own = replace(setup, train_size="full", scoring=None, shots=None, chat_turns=None, objective=None)
-        return self.student.resolve_defaults(
-            replace(own, prompt=setup.prompt or "minimal", overflow=setup.overflow or "error")
-        )
+        own = replace(own, prompt=setup.prompt or "minimal", overflow=setup.overflow or "error")
+        return self.student.resolve_defaults(own)
 
     def _student_context(self, context: Context) -> Context:
         setup, models = self._student_setup(context.setup), context.model_cache.beside

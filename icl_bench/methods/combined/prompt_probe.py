@@ -54,13 +54,9 @@ class FittedProbe(Fitted):
     def predict(self, texts: Sequence[Text]) -> Predictions:
         read, probe = _read(texts, self.context, self.encoder), self.probe
         inputs = features(read.states, probe["mean"], probe["scale"], read.embeddings)
-        return Predictions.of(
-            probabilities(inputs @ probe["head"] + probe["weight"] * (read.logprobs - probe["bias"])),
-            seconds_per_prediction=read.seconds.mean(),
-            tokens_per_prediction=read.tokens.mean(),
-            tokens=read.tokens.sum(),
-            prompts_computed=read.computed,
-        )
+        probs = probabilities(inputs @ probe["head"] + probe["weight"] * (read.logprobs - probe["bias"]))
+        each = {"seconds_per_prediction": read.seconds.mean(), "tokens_per_prediction": read.tokens.mean()}
+        return Predictions.of(probs, **each, tokens=read.tokens.sum(), prompts_computed=read.computed)
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save(self.probe)}
@@ -124,9 +120,6 @@ class PromptProbe(Searchable, Prompted):
             )
         super().check(task)
 
-    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
-        return (prompter := Prompter.of(task.context)).prompt((), task.corpus.texts[task.test[0]]), prompter
-
     def work(self, task: Task) -> Iterator[Work]:
         dev = task.setup.dev_size or 0
         known = task.split.train[:dev] if task.size < dev else some_labelled(task)
@@ -138,7 +131,7 @@ class PromptProbe(Searchable, Prompted):
     def load(self, saved: Saved) -> Fitted:
         if WEIGHTS not in saved.files:
             return self.fit(saved.task())
-        return FittedProbe(saved.context, self.encoder, load(saved.weights), state=saved.state)
+        return FittedProbe(saved.context, self.encoder, load(saved.files[WEIGHTS]), state=saved.state)
 
     def fit(self, task: Task) -> Fitted:
         context, unlabelled = task.context, _unlabelled(task)
@@ -152,9 +145,7 @@ class PromptProbe(Searchable, Prompted):
         probe["weight"] = np.array([trust(prior, labels) * (1 - learnt)])
         inputs = features(known.states, probe["mean"], probe["scale"], known.embeddings)[: len(labels)]
         offsets, (texts, described) = probe["weight"] * prior, class_examples(self.class_texts)
-        if (
-            texts and self.encoder
-        ):  # which are no texts to prompt about: they have an embedding, the mean state and no prior
+        if texts and self.encoder:  # which get no prompt: they have an embedding, the mean state and no prior
             vectors = context.model_cache.embedder(self.encoder)(texts)
             states = np.tile(probe["mean"], (len(texts), 1))
             inputs = np.vstack([inputs, features(states, probe["mean"], probe["scale"], vectors)])
@@ -187,14 +178,8 @@ def _read(texts: Sequence[Text], context: Context, encoder: LocalModel | None) -
     vectors, seconds = np.zeros((len(texts), 0)), np.zeros(len(texts))
     if encoder:
         vectors, seconds = context.model_cache.embedder(encoder).timed(list(map(" ".join, texts)))
-    return Read(
-        np.vstack(states),
-        normalised(answers.values),
-        vectors,
-        answers.seconds + seconds,
-        answers.tokens,
-        backend.computed - before,
-    )
+    logprobs, computed = normalised(answers.values), backend.computed - before
+    return Read(np.vstack(states), logprobs, vectors, answers.seconds + seconds, answers.tokens, computed)
 
 
 def _unlabelled(task: Task) -> np.ndarray:

@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 
 from icl_bench.errors import Incompatible
-from icl_bench.methods.ordering.criteria import conditional_accuracy, error_rate
+from icl_bench.methods.ordering.criteria import conditional_accuracy
+from icl_bench.methods.ordering.selectors import Oracle
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.prompting.candidates import best
-from icl_bench.methods.selection import Evidence, Selection
 from icl_bench.methods.task import Setup
 
 
 @dataclass(frozen=True, kw_only=True)
-class CondAcc(Selection):
+class CondAcc(Oracle):
     """One prompt, of the examples whose sets were most accurate, with the best one last."""
 
     candidates: Literal["orderings", "sets"] = "sets"
@@ -23,13 +23,6 @@ class CondAcc(Selection):
     id_name = "cond_acc"
     ignores = ("prior", "top")
     can_race = False
-
-    @property
-    def reads_labels(self) -> bool:
-        return True
-
-    def loss(self, evidence: Evidence) -> Array:
-        return error_rate(evidence.probs, evidence.labels)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if self.candidates != "sets" or setup.shots == 0:

@@ -18,11 +18,6 @@ def divergence(p: Array, q: Array | None = None) -> Array:
     return rel_entr(p, 1 / p.shape[-1] if q is None else q).sum(axis=-1)
 
 
-def null_divergence(null: Array) -> Array:
-    """KL from the prediction for the null input, [candidate, label], to uniform (Eq. 3)."""
-    return divergence(null)
-
-
 def prior_divergence(probs: Array, prior: Array | None = None) -> Array:
     """KL from the mean prediction to the label prior (Eq. 8), which may be given as counts."""
     if prior is not None:

@@ -59,7 +59,7 @@ class PdoFewShot(Selection):
         return super().resolve_defaults(setup)
 
     def loss(self, evidence: Evidence) -> Array:
-        return criteria.null_divergence(evidence.null)
+        return criteria.divergence(evidence.null)  # Eq. 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,7 @@ class PdoUP(Selection):
     ignores = ()
 
     @property
-    def reads_labels(self) -> bool:
+    def reads_labels(self) -> bool:  # type: ignore[override]
         return self.prior is None
 
     def bind(self, given: Inputs) -> Self:
@@ -103,10 +103,7 @@ class Oracle(Selection):
     """The most accurate candidates on the dev set."""
 
     id_name = "oracle"
-
-    @property
-    def reads_labels(self) -> bool:
-        return True
+    reads_labels = True
 
     def loss(self, evidence: Evidence) -> Array:
         return criteria.error_rate(evidence.probs, evidence.labels)

@@ -13,7 +13,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible
 from icl_bench.methods.base import Method
-from icl_bench.methods.fitted import WEIGHTS, Account, Fitted, Predictions, Saved
+from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, weight_files
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
 from icl_bench.methods.prompting.text_scoring import require_text_scores
@@ -34,8 +34,13 @@ class Prompted(Method):
         super().check(task)
 
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
-        """The first prompt about a test row that a run would send."""
-        raise NotImplementedError
+        """The first prompt about a test row that a run would send. By default it has no shots."""
+        return (prompter := Prompter.of(task.context)).prompt((), task.corpus.texts[task.test[0]]), prompter
+
+    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
+        """A frozen model's prompt stays the one that was tested."""
+        frozen = self.role == "general" or self.study == "ordering"
+        return (self, task) if frozen else super().for_shipping(task, rows, texts)
 
     def load(self, saved: Saved) -> Fitted:
         return FittedPrompt(saved.context, state=saved.state)
@@ -68,11 +73,7 @@ class FittedPrompt(Fitted):
         return found
 
     def files(self) -> dict[str, bytes]:
-        if self.tuned is None:
-            return {}
-        from icl_bench.engine.training.checkpoints import weights_of
-
-        return {WEIGHTS: weights_of(self.tuned.weights)}
+        return {} if self.tuned is None else weight_files(self.tuned.weights)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         """The channel has a prompt for each label, so it is not written out."""
@@ -99,14 +100,9 @@ def write_prompts(folder: Path, fitted: Sequence[FittedPrompt]) -> dict[str, Any
         shots = [(tuple(column[:limit] for column in text), label) for text, label in own.state["shots"]]
         text, tokens = prompter.prompt(shots, tuple(f"{{{name}}}" for name in context.columns)), prompter.backend.tokens
         alone = tokens is None or tokens.seq2seq or prompter.form != "text"
-        prompts.append(
-            {
-                "text": tokens.render(text, prompter.form) if tokens else prompter.readable(text),
-                "answers": prompter.template.label_words if alone else prompter.template.continuations,
-                "bias": own.state["bias"],
-                "most_characters": limit,
-            }
-        )
+        answers = prompter.template.label_words if alone else prompter.template.continuations
+        text = tokens.render(text, prompter.form) if tokens else prompter.readable(text)
+        prompts.append({"text": text, "answers": answers, "bias": own.state["bias"], "most_characters": limit})
     (folder / "prompt.txt").write_text("\n\n---\n\n".join(prompt["text"] for prompt in prompts), encoding="utf-8")
     scored = "prompt" if isinstance(context.model, LocalModel) else "served"
     return {"library": "generation" if context.setup.scoring == "generate" else scored, "prompts": prompts}

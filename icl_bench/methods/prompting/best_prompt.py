@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from icl_bench.errors import ContextOverflow, InputError, require_at_least
-from icl_bench.methods.base import Method, Traits, with_labels
+from icl_bench.methods.base import Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved, totals
 from icl_bench.methods.prompting.base import FittedPrompt, prompt_account, prompt_state
 from icl_bench.methods.prompting.calibration import Array, bias, probabilities
@@ -60,12 +60,9 @@ class BestPrompt(SeveralWordings):
 
     def traits(self, context: Context) -> Traits:
         traits, setup = super().traits(context), context.setup
-        return replace(
-            traits,
-            asked=[asked._replace(optional=True) for asked in traits.asked],
-            shares=traits.shares if setup.split == "official" else ["best_prompt", setup.seed],
-            holds_out=traits.holds_out or max(self.shot_counts) > 0,
-        )
+        asked = [own._replace(optional=True) for own in traits.asked]
+        shares = traits.shares if setup.split == "official" else ["best_prompt", setup.seed]
+        return replace(traits, asked=asked, shares=shares, holds_out=traits.holds_out or max(self.shot_counts) > 0)
 
     def check(self, task: Task) -> None:
         super().check(task)
@@ -90,7 +87,7 @@ class BestPrompt(SeveralWordings):
                 wordings = list(dict.fromkeys(trial.wording for trial in _ranked(trials)))[: self.finalists]
         if not trials:
             raise ContextOverflow("No wording fits the model's context. Pass overflow=truncate.")
-        best = _ranked(trials)[0]
+        best = (trials := _ranked(trials))[0]
         prompter, examples = Prompter.of(context := self.worded(task.context, best.wording)), task.examples(best.shots)
         kept = prompter.fit(lambda number: [(examples[:number], task.texts(task.test))], len(examples))
         read = {"shots": best.shots[:kept], "pool": pool, "validation": rows}
@@ -98,7 +95,7 @@ class BestPrompt(SeveralWordings):
         account.metrics |= totals(*(own.totals() for own in prompters))
         account.trials = [
             {"wording": trial.wording, "scoring": trial.scoring, "shots": len(trial.shots), "loss": trial.loss}
-            for trial in _ranked(trials)
+            for trial in trials
         ]
         state = prompt_state(prompter, examples[:kept], best.offset) | {"wording": best.wording}
         return FittedPrompt(context, state=state, account=account)
@@ -113,10 +110,6 @@ class BestPrompt(SeveralWordings):
                 yield prompting(task, rows, template=template, shots=shots, drawn=(task.setup.seed, shots))
         fewest = min(self.shot_counts)
         yield prompting(task, task.test, template=self.templates[0], shots=fewest, drawn=repr(task.setup))
-
-    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
-        """The prompt stays the one that was tested."""
-        return self, task
 
     def _counts(self, task: Task) -> list[int]:
         return sorted({number for number in self.shot_counts if 2 * number <= task.size})

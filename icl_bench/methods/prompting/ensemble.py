@@ -11,16 +11,11 @@ from icl_bench.data.corpus import Text
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, totals
 from icl_bench.methods.prompting.base import FittedPrompt, prompt_state, write_prompts
-from icl_bench.methods.prompting.calibration import Array, probabilities
+from icl_bench.methods.prompting.calibration import probabilities
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.prompting.several_wordings import SeveralWordings
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.work import Work, prompting, some_dev
-
-
-def geometric_mean(members: Sequence[Array | None]) -> Array:
-    """Of probabilities, [member, example, label]: the softmax of their mean logarithm."""
-    return probabilities(np.log(np.maximum(np.array(members), 1e-300)).mean(axis=0))
 
 
 @dataclass(eq=False)
@@ -31,7 +26,8 @@ class FittedEnsemble(Fitted):
         found = [member.predict(texts) for member in self.members]
         metrics = {name: sum(own.metrics[name] for own in found) for name in found[0].metrics}
         metrics |= {name: total / len(found) for name, total in metrics.items() if name.endswith("_share")}
-        return Predictions.of(geometric_mean([own.probs for own in found]), **metrics)
+        logprobs = np.log(np.maximum(np.array([own.probs for own in found]), 1e-300))
+        return Predictions.of(probabilities(logprobs.mean(axis=0)), **metrics)
 
     def files(self) -> dict[str, bytes]:
         return {}

@@ -1,5 +1,6 @@
 """Prompting and in-context learning, as in Pecher et al. 2024."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,10 +17,9 @@ from icl_bench.methods.base import Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.prompter import Case, Prompter
-from icl_bench.methods.prompting.query_shots import Asking, FittedChoice, ShotRows, labelled_rows
+from icl_bench.methods.prompting.query_shots import EXAMPLES, Asking, FittedChoice, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool
-from icl_bench.methods.prompting.spending import Spending
-from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.task import Context, LabelledRows, Setup, Task
 from icl_bench.methods.work import Work, prompting, tokens_of
 
 PAPER_SHOTS = 4
@@ -46,9 +46,8 @@ class FixedExample:
         text = (self.text,) if isinstance(self.text, str) else self.text
         names = list(map(normalise_text, corpus.classes))
         if normalise_text(self.label) not in names:
-            raise InputError(
-                f"method.examples has the label {self.label!r}. The classes are: {', '.join(corpus.classes)}."
-            )
+            classes = ", ".join(corpus.classes)
+            raise InputError(f"method.examples has the label {self.label!r}. The classes are: {classes}.")
         if len(text) != len(corpus.texts[0]):
             raise InputError(f"Each text of method.examples needs {len(corpus.texts[0])} parts, one for each column.")
         return text, names.index(normalise_text(self.label))
@@ -105,17 +104,14 @@ class SinglePrompt(Prompted):
 
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
         prompter = (context := self._asking(task)).prompter
-        first = task.with_rows(task.in_labelling_order, task.test[:1]) if self._judges else task
-        examples, texts = self.cases(first, self._within_context(first, context, self._most_shots(task, context))[1])[0]
+        examples, texts = self.cases(task, self._within_context(task, context, task.setup.shots or 0)[1])[0]
         return prompter.prompt(examples, texts[0]), prompter
 
     def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
         if len(task.test) == 1:  # for which shared shots and its own would have the same shape
             task = task.with_rows(task.in_labelling_order, task.test.repeat(2))
         prompter = (context := self._asking(task, tuned)).prompter
-        number, rows = self._within_context(task, context, self._most_shots(task, context))
-        if self._judges:  # the test asks again, from the cache, and its tokens are counted then
-            prompter.tokens, prompter.spent = 0, Spending()
+        number, rows = self._within_context(task, context, task.setup.shots or 0)
         cases, shown = self.cases(task, rows), np.unique(np.concatenate(rows))
         state = prompt_state(prompter, cases[0][0] if len(rows) == 1 else (), prompter.offset(cases))
         examples = {"shots": rows[0] if len(rows) == 1 else shown}
@@ -131,40 +127,28 @@ class SinglePrompt(Prompted):
         context, state = saved.context, saved.state
         if not state.get("number"):
             return FittedPrompt(context, self.max_tokens, tuned, state=state)
-        return FittedChoice(context, self.max_tokens, tuned, state=state, method=self, labelled=labelled_rows(saved))
+        stored = saved.files.get(EXAMPLES)
+        labelled = LabelledRows(**json.loads(stored)) if stored else saved.task().labelled_rows()
+        return FittedChoice(context, self.max_tokens, tuned, state=state, method=self, labelled=labelled)
 
     def work(self, task: Task) -> Iterable[Work] | None:
         setup, shots = task.setup, task.setup.shots or 0
         drawn, shot_tokens = (setup.seed, setup.seeds, setup.train_size, shots, type(self).__name__), None
         if shots and task.model and task.model.kind == "seq2seq":  # which reads the shots again for every row
-            examples = self.demonstrations(task, self._first_shots(task, shots))
+            examples = self.demonstrations(task, balanced_shots(task, shots))
             shot_tokens = tokens_of(task.model, [text for text, _ in examples])
         options: dict[str, Any] = {"max_tokens": self.max_tokens, "shot_tokens": shot_tokens}
         return [prompting(task, task.test, shots=shots, drawn=drawn, **options)]
-
-    def _first_shots(self, task: Task, number: int) -> np.ndarray:
-        return balanced_shots(task, number)
-
-    @property
-    def _judges(self) -> bool:
-        """Whether `shots` asks the model."""
-        return False
-
-    def _most_shots(self, task: Task, context: Asking) -> int:
-        """Those that `shots` may be asked for."""
-        return task.setup.shots or 0
 
     def _asking(self, task: Task, tuned: LocalBackend | None = None) -> Asking:
         prompter = Prompter.of(task.context, tuned, max_tokens=self.max_tokens)
         return Asking(**vars(task.context), prompter=prompter, pool=self.pool(task))
 
     def _within_context(self, task: Task, context: Asking, number: int) -> tuple[int, ShotRows]:
-        """Apply `overflow`, and give the number of shots that stay. After a cut, a model that judges chooses again."""
-        while True:
-            chosen, limit = cache(partial(self.shots, task, context)), context.prompter.limit
-            number = context.prompter.fit(lambda own: self.cases(task, chosen(own)), number)  # noqa: B023
-            if not self._judges or limit == context.prompter.limit:
-                return number, chosen(number)
+        """Apply `overflow`, and give the number of shots that stay, and their rows."""
+        chosen = cache(partial(self.shots, task, context))
+        number = context.prompter.fit(lambda own: self.cases(task, chosen(own)), number)
+        return number, chosen(number)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,24 +170,17 @@ class Icl(SinglePrompt):
             if text_key(example.resolved(task.corpus)[0]) in tested:
                 raise InputError(f"The example {example.text!r} is also a test row. Take it out of the data.")
 
-    def shots(self, task: Task, context: Asking, number: int) -> ShotRows:
-        return np.arange(number)[None] if self.examples else super().shots(task, context, number)
-
     def demonstrations(self, task: Task, rows: np.ndarray) -> list[Example]:
-        return [self.examples[row].resolved(task.corpus) for row in rows] if self.examples else task.examples(rows)
+        """The user's own take the places of the drawn rows."""
+        if self.examples:
+            return [example.resolved(task.corpus) for example in self.examples[: len(rows)]]
+        return task.examples(rows)
 
     def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
         fitted = super().fit(task)
         if self.examples:  # which are no rows of the data
             fitted.account.examples = {}
         return fitted
-
-    def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
-        """The prompt stays the one that was tested."""
-        return self, task
-
-    def _first_shots(self, task: Task, number: int) -> np.ndarray:
-        return np.arange(number) if self.examples else super()._first_shots(task, number)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +189,7 @@ class Prompting(SinglePrompt):
 
     id_name = "prompting"
     sources = ("split",)
+    for_shipping = Method.for_shipping  # so that a bias comes from more texts than one test has
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(super().resolve_defaults(setup), shots=0, train_size=None, sampling=None)

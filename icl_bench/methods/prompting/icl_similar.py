@@ -3,6 +3,8 @@
 The defaults are those of Figure 3 of Pecher et al. 2024: the nearest by embedding, with the nearest last.
 """
 
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,22 +12,25 @@ from typing import Any, Self
 
 import numpy as np
 
+from icl_bench.data.corpus import Text
+from icl_bench.data.sampling import stream
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible
-from icl_bench.methods.base import Inputs, Traits
+from icl_bench.methods.base import Inputs, Method, Traits
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.icl import SinglePrompt, require_label_scores
-from icl_bench.methods.prompting.orders.base import Judged, Order
+from icl_bench.methods.prompting.orders.base import Judge, Judged, Order
 from icl_bench.methods.prompting.orders.similarity import NearestLast
+from icl_bench.methods.prompting.prompter import CHUNK, Case, Prompter
 from icl_bench.methods.prompting.query_shots import Asking, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
 from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
-from icl_bench.methods.prompting.shot_choice import ShotChoice, choice_work
+from icl_bench.methods.prompting.spending import Spending
 from icl_bench.methods.prompting.text_scoring import require_text_scores
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.methods.work import Work, embedding, some_labelled
+from icl_bench.methods.work import Reading, Work, embedding, prompting, some_labelled, text_tokens
 
 EMBEDDER_KEYS = ("embedder", "embedder_revision")
 
@@ -40,6 +45,7 @@ class IclSimilar(SinglePrompt):
     id_name = "icl_similar"
     sources = ("split", "labels")
     id_keys = EMBEDDER_KEYS
+    for_shipping = Method.for_shipping  # so that it retrieves from all labelled rows
 
     @cached_property
     def _pooling(self) -> str:
@@ -104,18 +110,91 @@ class IclSimilar(SinglePrompt):
             return None
         rows = np.concatenate([some_labelled(task)[: self.retriever.embedded(task.size)], task.test])
         drawn = repr((setup.seed, setup.seeds, setup.train_size, shots, self.embedder, self.retriever, self.order))
-        return [
-            *(embedding(task, embedder, rows) for embedder in [self._encoder] * self.retriever.embeds),
-            *choice_work(task, judged, retrieved, reach, drawn, self.max_tokens),
-        ]
+        prompts = self._prompt_work(task, judged, retrieved, reach, drawn)
+        return [embedding(task, self._encoder, rows), *prompts] if self.retriever.embeds else [*prompts]
 
-    @property
-    def _judges(self) -> bool:
-        return self.order.judges
+    def first_prompt(self, task: Task) -> tuple[str, Prompter]:
+        first = task.with_rows(task.in_labelling_order, task.test[:1])
+        return super().first_prompt(first if self.order.judges else task)
 
-    def _most_shots(self, task: Task, context: Asking) -> int:
-        shots = task.setup.shots or 0
-        return self._choice(task, context).fit_candidates(shots) if self.order.judges else shots
+    def _within_context(self, task: Task, context: Asking, number: int) -> tuple[int, ShotRows]:
+        """A model that judges gets candidates that fit, and after a cut it chooses again."""
+        if not self.order.judges:
+            return super()._within_context(task, context, number)
+        prompter, number = context.prompter, self._choice(task, context).fit_candidates(number)
+        while True:
+            limit = prompter.limit
+            number, rows = super()._within_context(task, context, number)
+            if limit == prompter.limit:
+                prompter.tokens, prompter.spent = 0, Spending()  # the test asks again, and its tokens count then
+                return number, rows
 
-    def _choice(self, task: Task, context: Asking) -> ShotChoice:
+    def _prompt_work(self, task: Task, judged: Judged, retrieved: int, reach: int, drawn: str) -> Iterator[Reading]:
+        """The prompts of a run in which each query gets `retrieved` of `reach` examples."""
+        shots, scoring, sets = task.setup.shots or 0, task.setup.scoring, math.comb(reach, retrieved)
+        direct = task.with_setup(scoring="direct")
+
+        def prompts(kind: str, number: int, asked: Task, rows: np.ndarray, length: int = shots) -> Iterator[Reading]:
+            """`number` for each row. The tree of a batch has only so many different examples at each depth."""
+            queries = min(len(rows), math.ceil(CHUNK / max(1, number)))
+            nodes = sum(
+                min(math.perm(reach, depth), min(queries, sets) * min(number, math.perm(retrieved, depth)))
+                for depth in range(1, length + 1)
+            )
+            for at in range(number):
+                options: dict[str, Any] = {"drawn": (drawn, kind, at), "own_shots": nodes / (queries * number)}
+                yield prompting(asked, rows, shots=length, shared=False, max_tokens=self.max_tokens, **options)
+
+        calibrating = judged.content_free_probs or int(scoring in ("pmi", "contextual"))
+        yield from prompts("content-free", calibrating, direct, task.test[: min(sets, len(task.test))])
+        yield from prompts("labels", judged.label_probs, direct, task.test)
+        for reading in prompts("queries", judged.query_logprobs, direct, task.test, length=1):
+            yield replace(reading, answers=text_tokens(task.model, task.corpus))
+        yield from prompts("labels", 1, task, task.test)  # which has a judged prompt's key, where it is one of those
+
+    def _choice(self, task: Task, context: Asking) -> "ShotChoice":
         return ShotChoice(self.retriever, self.order, context.pool, context.prompter, task.texts(task.test))
+
+
+@dataclass
+class ShotChoice:
+    """A query's shots don't depend on the other queries, so they are the same in a test and in use."""
+
+    retriever: Retriever
+    order: Order
+    pool: Pool
+    prompter: Prompter
+    queries: Sequence[Text]
+
+    def rows(self, shots: int) -> list[np.ndarray]:
+        """For each query, rows of the corpus. It gets fewer than `shots` where the pool has no more for it."""
+        candidates = self._candidates(shots)
+        if self.order.choose is None or not shots:
+            return [self.pool.task.labelled[own[0]] for own in candidates]
+        with self.prompter.direct():
+            places = self.order.choose(candidates, shots, Judge(self.prompter, self.pool, self.queries))
+        return [self.pool.task.labelled[own] for own in places]
+
+    def fit_candidates(self, shots: int) -> int:
+        """Apply `overflow` before the model judges anything, and return the number of shots that stay."""
+        with self.prompter.direct():
+            return self.prompter.fit(self._candidate_cases, shots)
+
+    def _candidates(self, shots: int) -> list[np.ndarray]:
+        """The same retrieved examples give the same array, so that the model judges one fixed set only once."""
+        retrieved = self.retriever.retrieve(self.queries, self.pool, shots and self.order.retrieves(shots))
+        distinct = {own.tobytes(): own for own in retrieved}
+        proposed = {key: self._propose(own, min(shots, len(own))) for key, own in distinct.items()}
+        return [proposed[own.tobytes()] for own in retrieved]
+
+    def _propose(self, retrieved: np.ndarray, shots: int) -> np.ndarray:
+        if not shots:
+            return retrieved[None]
+        random = stream(self.pool.task.setup.seed_of("orderings"), f"orderings of {retrieved.tolist()}")
+        return np.asarray(self.order.propose(retrieved, shots, random))
+
+    def _candidate_cases(self, shots: int) -> list[Case]:
+        task, groups = self.pool.task, dict[int, tuple[np.ndarray, list[Text]]]()
+        for own, query in zip(self._candidates(shots), self.queries, strict=True):
+            groups.setdefault(id(own), (own, []))[1].append(query)
+        return [(task.examples(task.labelled[places]), texts) for own, texts in groups.values() for places in own]

@@ -78,9 +78,7 @@ class Nli(Method):
         if setup.scoring not in (None, "direct", "batch"):
             raise Incompatible(f"method=nli takes scoring=direct or batch, and not {setup.scoring}.")
         setup = replace(setup, shots=None, train_size=None, sampling=None, prompt=None, overflow=None)
-        return replace(
-            setup, scoring=setup.scoring or "direct", dev_size=setup.dev_size if setup.scoring == "batch" else None
-        )
+        return setup if setup.scoring == "batch" else replace(setup, scoring="direct", dev_size=None)
 
     def traits(self, context: Context) -> Traits:
         return replace(super().traits(context), shares="nli")

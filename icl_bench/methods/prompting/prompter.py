@@ -56,8 +56,7 @@ class Prompter:
         if context.chat:
             form = "messages" if context.template.system or context.setup.chat_turns else "chat"
         backend = backend or context.model_cache.backend(context.model, context.setup.seed_of("replies"))
-        options.setdefault("name", context.model.name)
-        return cls(backend, context.template, context.setup, form, **options)
+        return cls(backend, context.template, context.setup, form, name=context.model.name, **options)
 
     def prompt(self, shots: Shots, text: Text) -> str:
         """Under `scoring=channel`, the first label's."""
@@ -97,10 +96,8 @@ class Prompter:
         advice = {
             "drop_shots": "A query is too long even alone: pass overflow=truncate.",
             "truncate": f"It is too long even with texts of {SHORTEST_TEXT} characters: use {shorter}.",
-        }.get(
-            str(self.setup.overflow),
-            f"Use {shorter}, or pass {'overflow=drop_shots or ' * bool(shots)}overflow=truncate.",
-        )
+            "error": f"Use {shorter}, or pass {'overflow=drop_shots or ' * bool(shots)}overflow=truncate.",
+        }[self.setup.overflow or "error"]
         raise ContextOverflow(
             f"With {count(shots, 'shot')} a prompt needs {longest + tokens.context - room} tokens, "
             f"but the model's context holds {tokens.context}. {advice}"
@@ -212,8 +209,7 @@ class Prompter:
         return (filler,) * (1 + max(piece for piece in self.template.pieces if isinstance(piece, int)))
 
     def _prompts(self, cases: Iterable[Case]) -> Iterator[str]:
-        for shots, texts in cases:
-            yield from (self.prompt(shots, text) for text in texts)
+        return (self.prompt(shots, text) for shots, texts in cases for text in texts)
 
     def _ask(self, cases: Sequence[Case]) -> Answers:
         total, labels = sum(len(texts) for _, texts in cases), len(self.template.label_words)
@@ -247,14 +243,12 @@ class Prompter:
             for chunk in _chunks(prompts):
                 parts.append(ask(chunk))
                 advance(len(chunk))
-        values, seconds, tokens = map(
-            np.concatenate, zip(*((part.values, part.seconds, part.tokens) for part in parts), strict=True)
-        )
+        columns = zip(*((part.values, part.seconds, part.tokens) for part in parts), strict=True)
+        values, seconds, tokens = map(np.concatenate, columns)
         faults = {name: sum(part.faults[name] for part in parts) for name in parts[0].faults}
-        answers = Answers(values, seconds, tokens, faults)
-        self.tokens += float(answers.tokens.sum())
+        self.tokens += float(tokens.sum())
         self.computed += self.backend.computed - before
-        return answers
+        return Answers(values, seconds, tokens, faults)
 
     def _lengths(self, cases: Iterable[Case]) -> list[int]:
         tokens = self.backend.tokens

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from icl_bench.data.corpus import Text
-from icl_bench.methods.fitted import Fitted, Saved
+from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.prompting.base import FittedPrompt
 from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.retrievers.base import Pool
@@ -50,8 +50,3 @@ class FittedChoice(FittedPrompt):
     @cached_property
     def _pool(self) -> Pool:
         return self.method.pool(self.labelled.task(self.context))
-
-
-def labelled_rows(saved: Saved) -> LabelledRows:
-    content = saved.files.get(EXAMPLES)
-    return LabelledRows(**json.loads(content)) if content else saved.task().labelled_rows()

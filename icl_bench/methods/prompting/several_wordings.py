@@ -35,5 +35,4 @@ class SeveralWordings(Prompted):
         return replace(context, template=template, setup=replace(context.setup, prompt=wording, scoring=scoring))
 
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
-        prompter = Prompter.of(self.worded(task.context, (self.wordings or ())[0]))
-        return prompter.prompt((), task.corpus.texts[task.test[0]]), prompter
+        return super().first_prompt(replace(task, context=self.worded(task.context, (self.wordings or ())[0])))

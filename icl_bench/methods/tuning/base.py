@@ -27,8 +27,7 @@ class Tuning(Searchable):
     save: bool = neutral(False)
 
     id_keys: ClassVar[tuple[str, ...]] = ("lr", "batch_size")
-    scheduled: ClassVar[bool] = False  # whether the learning rate warms up and decays; the paper's is constant
-    adapters: ClassVar[bool] = False  # whether the pretrained weights stay frozen
+    adapters: ClassVar[bool] = False  # whether only they learn, at a rate that warms up and decays
     role = "specialised"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "init", "batches")
 
@@ -38,9 +37,9 @@ class Tuning(Searchable):
     def traits(self, context: Context) -> Traits:
         return replace(super().traits(context), saves=self.save)
 
-    def base(self, context: Context) -> tuple[LocalBackend, str]:
-        """The frozen model with float32 weights, and the precision of the training steps."""
-        return context.model_cache.local(context.local.for_training()), context.local.dtype
+    def base(self, context: Context) -> LocalBackend:
+        """The frozen model: in float32 or, for adapters, as it was loaded, in 4 bits too."""
+        return context.model_cache.local(context.local if self.adapters else context.local.for_training())
 
     @property
     def trainable(self) -> Callable[[Any, int], Any]:

@@ -15,7 +15,7 @@ from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.files import digest
 from icl_bench.methods.base import Inputs, Method, Traits, without_prompt
-from icl_bench.methods.fitted import WEIGHTS, Account, Fitted, Predictions, Saved
+from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, weight_files
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import GroupTuning, Recipe, epoch
 from icl_bench.methods.work import Reading, Training, Work, text_tokens
@@ -46,9 +46,7 @@ class TunedEncoder(Fitted):
         note_cuts(self.base.spec.name, limit, texts, [row.cut for row in encoded])
 
     def files(self) -> dict[str, bytes]:
-        from icl_bench.engine.training.checkpoints import weights_of
-
-        return {WEIGHTS: weights_of(self.model)}
+        return weight_files(self.model)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         from icl_bench.engine.training.export import save_classifier
@@ -94,11 +92,11 @@ class Finetune(GroupTuning):
         def make() -> "ClassifierTraining":
             from icl_bench.engine.training.classifier import ClassifierTraining, encode
 
-            encoded = encode(self.base(context)[0].tokens, task.texts(rows), self.max_length)
+            encoded = encode(self.base(context).tokens, task.texts(rows), self.max_length)
             labels = task.corpus.labels[rows]
             random, size = task.random("batches"), self.batch_for(len(rows))
             epochs = [epoch(np.arange(held, len(rows)), size, random) for _ in range(self.epochs or EPOCHS)]
-            options = (self.lr, self.base(context)[1], range(held), self.patience, self.scheduled)
+            options = (self.lr, context.local.dtype, range(held), self.patience, self.adapters)
             return ClassifierTraining(self._fresh(context), encoded, labels, epochs, *options)
 
         return Recipe(digest([repr((self, context.model, task.setup)), task.corpus.digest, rows.tolist()]), make)
@@ -116,18 +114,11 @@ class Finetune(GroupTuning):
         return fitted
 
     def load(self, saved: Saved) -> Fitted:
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        weights, context = saved.weights, saved.context
-        restore_weights(model := self._fresh(context), weights)
-        return self._tuned(model, context)
+        return self._tuned(saved.restored(lambda: self._fresh(saved.context)), saved.context)
 
     def work(self, task: Task) -> Iterator[Work]:
-        tokens, held, epochs = (
-            text_tokens(task.model, task.corpus) + 2,
-            self._held_out(task.size),
-            self.epochs or EPOCHS,
-        )
+        tokens = text_tokens(task.model, task.corpus) + 2
+        held, epochs = self._held_out(task.size), self.epochs or EPOCHS
         steps = epochs * math.ceil((task.size - held) / self.batch_for(task.size))
         yield Training(None, steps, epochs * (task.size - held) * tokens, 0, self.adapters, self.group_size)
         yield Reading(None, task.test, tokens * (1 + epochs * held / len(task.test)))
@@ -136,7 +127,7 @@ class Finetune(GroupTuning):
         return replace(self, validation_share=0), task.with_rows(rows, texts)
 
     def _tuned(self, model: "Classifier", context: Context) -> TunedEncoder:
-        return TunedEncoder(model, self.base(context)[0], self.max_length, len(context.columns) > 1)
+        return TunedEncoder(model, self.base(context), self.max_length, len(context.columns) > 1)
 
     def _rows(self, task: Task) -> tuple[np.ndarray, int]:
         """The labelled rows, and how many of the first are for validation. Those are whole groups, and never all."""
@@ -153,6 +144,6 @@ class Finetune(GroupTuning):
     def _fresh(self, context: Context) -> "Classifier":
         from icl_bench.engine.training.classifier import Classifier
 
-        base, seed = self.base(context)[0], context.setup.seed_for("initialisation")
+        base, seed = self.base(context), context.setup.seed_for("initialisation")
         classes = len(context.template.label_words)
         return Classifier(base.weights, classes, self.dropout, base.tokens.pad, seed, self.pooler, self.trainable)

@@ -1,7 +1,7 @@
 """Instruction-tuning, followed by prompting or in-context learning (Pecher et al. 2024)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
 from icl_bench.engine.label_ends import nesting
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.scoring.local_backend import LocalBackend
@@ -18,7 +17,7 @@ from icl_bench.files import digest
 from icl_bench.methods.base import Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.prompting.icl import PAPER_SHOTS, SinglePrompt
-from icl_bench.methods.prompting.prompter import Prompter
+from icl_bench.methods.prompting.prompter import Prompter, Shots
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import BATCH_SIZES, GroupTuning, Recipe, epoch
 from icl_bench.methods.work import PADDING, Training, Work, prompting, template_tokens, text_tokens
@@ -36,13 +35,11 @@ class TunedBackend(LocalBackend):
         self.tokens = base.tokens
 
 
-def _tokenised(
-    prompter: Prompter, texts: Sequence[Text], labels: np.ndarray
-) -> tuple[list[list[int]], list[list[int]]]:
+def _tokenised(prompter: Prompter, examples: Shots) -> tuple[list[list[int]], list[list[int]]]:
     """Each prompt, and the answer that it is taught, as the tokens that the test will meet."""
     tokens, template = prompter.backend.tokens, prompter.template
     assert tokens is not None
-    prompts = [prompter.prompt((), text) for text in texts]
+    prompts, labels = [prompter.prompt((), text) for text, _ in examples], [label for _, label in examples]
     if tokens.seq2seq:
         return tokens.encode(prompts, prompter.form), tokens.encode([template.label_words[at] for at in labels], "text")
     requests = tokens.requests(prompts, template.continuations, prompter.form)
@@ -106,20 +103,20 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         def make() -> "AnswerTraining":
             from icl_bench.engine.training.instruction_tuning import AnswerTraining
 
-            base, dtype = self.base(context)
-            rows = np.unique(np.concatenate(batches))
+            base, rows = self.base(context), np.unique(np.concatenate(batches))
             texts, prompter = task.texts(rows), Prompter.of(context, base, max_tokens=self.max_tokens)
             prompter.fit(lambda _: [((), texts)], 0)
-            prompts, answers = _tokenised(prompter, texts, task.corpus.labels[rows])
+            prompts, answers = _tokenised(prompter, task.examples(rows))
             places = [np.searchsorted(rows, batch) for batch in batches]
             model = self.trainable(base.weights, seed)
-            return AnswerTraining(model, prompts, answers, places, self.lr, dtype, self.scheduled)
+            return AnswerTraining(model, prompts, answers, places, self.lr, context.local.dtype, self.adapters)
 
-        settings = repr((task.template, seed, task.setup.overflow, self.lr, context.model, self._tuned_as(task)))
+        adapted = self.adapters and (self, task.setup.scoring == "generate")  # a decoder then learns to end its answer
+        settings = repr((task.template, seed, task.setup.overflow, self.lr, context.model, adapted))
         return Recipe(digest([task.corpus.digest, settings, [batch.tolist() for batch in batches]]), make)
 
     def fit(self, task: Task, tuned: LocalBackend | None = None) -> Fitted:
-        base, recipe, context = self.base(task.context)[0], self.training(task), task.context
+        base, recipe, context = self.base(task.context), self.training(task), task.context
         self._within_context(task, self._asking(task, base), task.setup.shots or 0)  # to fail before the tuning
         run = context.model_cache.hold("tuned", recipe.key, lambda: recipe.trained(context))
         account = (fitted := super().fit(task, TunedBackend(base, run.model))).account
@@ -131,11 +128,8 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         return fitted
 
     def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        weights, base = saved.weights, self.base(saved.context)[0]
-        restore_weights(model := self.trainable(base.weights, 0).eval(), weights)
-        return super().load(saved, TunedBackend(base, model))
+        model = saved.restored(lambda: self.trainable(self.base(saved.context).weights, 0).eval())
+        return super().load(saved, TunedBackend(self.base(saved.context), model))
 
     def work(self, task: Task) -> Iterator[Work]:
         setup, (steps, rows) = task.setup, self.steps_and_rows(task.size)
@@ -144,10 +138,6 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         tuning = None if self.adapters else (setup.seed, setup.seeds, task.size, task.template, steps, rows, self.lr)
         yield Training(tuning, steps, tokens, rows * (word + 1), self.adapters, self.group_size)
         yield replace(prompting(task, task.test, shots=setup.shots or 0, max_tokens=self.max_tokens), key=None)
-
-    def _tuned_as(self, task: Task) -> Any:
-        """Whatever else tells one tuning from another."""
-        return None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -101,9 +101,8 @@ class LinearProbe(Searchable):
         require_at_least(self, "method.", c=1e-9)
 
     def bind(self, given: Inputs) -> Self:
-        return replace(
-            self, pooling=pooling_of(given.model), class_texts=given.dataset.class_texts(given.corpus.classes)
-        )
+        texts = given.dataset.class_texts(given.corpus.classes)
+        return replace(self, pooling=pooling_of(given.model), class_texts=texts)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.train_size == 0 and self.class_texts:
@@ -128,7 +127,8 @@ class LinearProbe(Searchable):
         return FittedHead(task.context, head, account=trained_on(task, start, seconds.sum()))
 
     def load(self, saved: Saved) -> Fitted:
-        return FittedHead(saved.context, load(saved.weights)["head"]) if WEIGHTS in saved.files else super().load(saved)
+        weights = saved.files.get(WEIGHTS)
+        return FittedHead(saved.context, load(weights)["head"]) if weights else super().load(saved)
 
     def work(self, task: Task) -> Iterator[Work]:
         yield embedding(task, task.model, np.concatenate([some_labelled(task), task.test]))

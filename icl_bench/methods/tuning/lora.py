@@ -9,7 +9,6 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Inputs, Method, Traits, with_labels, without_prompt
 from icl_bench.methods.fitted import Fitted, Saved
@@ -31,11 +30,7 @@ class _Adapted(Tuning):
     alpha: float = 16.0
     adapter_dropout: float = 0.05
 
-    scheduled = True
     adapters = True
-
-    def base(self, context: Context) -> tuple[LocalBackend, str]:
-        return context.model_cache.local(context.local), context.local.dtype
 
     @property
     def trainable(self) -> Callable[[Any, int], Any]:
@@ -51,8 +46,7 @@ class _AdaptedHead(_Adapted, Finetune):
 
 @dataclass(frozen=True, kw_only=True)
 class _AdaptedAnswers(_Adapted, InstructionTune):
-    def _tuned_as(self, task: Task) -> Any:
-        return self, task.setup.scoring == "generate"  # where a decoder also learns to end its answer
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +73,8 @@ class Lora(GroupTuning, Prompted):
             raise InputError(f"method.dropout must be at least 0 and below 1, not {self.dropout}.")
 
     def bind(self, given: Inputs) -> Self:
-        return replace(
-            self, learns="label_words" if given.model and Capability.SCORE in given.model.capabilities else "head"
-        )
+        answers = given.model and Capability.SCORE in given.model.capabilities
+        return replace(self, learns="label_words" if answers else "head")
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if self.max_tokens != Lora.max_tokens and self.learns == "head":

@@ -15,7 +15,7 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, without_prompt
-from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
+from icl_bench.methods.fitted import Fitted, Predictions, Saved, trained_on, weight_files
 from icl_bench.methods.identity import derived
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import Tuning
@@ -50,9 +50,7 @@ class TunedEmbeddings(Fitted):
         return Predictions.of(apply_head(self.model.head.detach().numpy(), vectors))
 
     def files(self) -> dict[str, bytes]:
-        from icl_bench.engine.training.checkpoints import weights_of
-
-        return {WEIGHTS: weights_of(self.model)}
+        return weight_files(self.model)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         return save_encoder(copy.deepcopy(self.model.body), self.model.head.detach().numpy() / temperature, folder)
@@ -97,11 +95,7 @@ class SetFit(Tuning):
         return TunedEmbeddings(model, context.local, account=replace(trained_on(task, start), curves=history.curves))
 
     def load(self, saved: Saved) -> Fitted:
-        from icl_bench.engine.training.checkpoints import restore_weights
-
-        weights = saved.weights
-        restore_weights(model := self._fresh(saved.context), weights)
-        return TunedEmbeddings(model, saved.context.local)
+        return TunedEmbeddings(saved.restored(lambda: self._fresh(saved.context)), saved.context.local)
 
     def work(self, task: Task) -> Iterator[Work]:
         tokens, (steps, pairs) = text_tokens(task.model, task.corpus) + 2, self._steps_and_pairs(task.size)

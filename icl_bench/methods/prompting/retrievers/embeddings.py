@@ -16,11 +16,6 @@ def cosines(queries: np.ndarray, examples: np.ndarray) -> Iterator[np.ndarray]:
         yield from queries[start : start + QUERIES_AT_ONCE] @ examples.T
 
 
-def nearest(queries: np.ndarray, examples: np.ndarray, number: int) -> np.ndarray:
-    """[query, shot] indices by cosine of unit vectors, with the nearest last."""
-    return np.array([np.argsort(-row, kind="stable")[:number][::-1].copy() for row in cosines(queries, examples)])
-
-
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(Retriever):
     id_name = "embeddings"

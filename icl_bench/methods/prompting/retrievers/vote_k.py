@@ -11,7 +11,7 @@ import numpy as np
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.methods.prompting.candidates import best
 from icl_bench.methods.prompting.retrievers.base import Pool, Retriever
-from icl_bench.methods.prompting.retrievers.embeddings import cosines, nearest
+from icl_bench.methods.prompting.retrievers.embeddings import cosines
 
 DISCOUNT = 10.0
 """A text's vote is divided by this for each of its neighbours that has been chosen."""
@@ -21,7 +21,7 @@ def vote(vectors: np.ndarray, number: int, neighbours: int) -> np.ndarray:
     """The indices of `number` unit vectors, in the order in which they are chosen."""
     if number >= len(vectors):
         return np.arange(len(vectors))
-    ranked = nearest(vectors, vectors, neighbours + 1)[:, ::-1]
+    ranked = (np.argsort(-row, kind="stable")[: neighbours + 1] for row in cosines(vectors, vectors))
     votes = np.array([row[row != voter][: len(row) - 1] for voter, row in enumerate(ranked)])
     chosen: list[int] = []
     covered = np.zeros(len(vectors))  # [voter]: its chosen neighbours
