@@ -55,7 +55,14 @@ def test_validation_rows_are_stratified_and_come_out_of_train_size(plan, size, h
 
 def test_only_the_winner_is_tested_and_it_is_the_plain_run_of_its_settings(cli, out, monkeypatch):
     tested, test = [], Task.test
-    monkeypatch.setattr(Task, "test", property(lambda task: tested.append(task) or test.fget(task)))
+
+    class Counted:
+        """Every read of the run's test rows. Unlike a property, it lets a fold have rows of its own."""
+
+        def __get__(self, task, cls):
+            return tested.append(task) or test.func(task)
+
+    monkeypatch.setattr(Task, "test", Counted())
     cli("run method=tfidf train_size=60 method.search={c:[0.01,1000],ngrams:[1,2]}")
     searched, [record] = len(tested), records(out, details=True)
     scores = [trial["validation_f1_macro"] for trial in record["details"]["trials"]]
@@ -65,7 +72,8 @@ def test_only_the_winner_is_tested_and_it_is_the_plain_run_of_its_settings(cli, 
         *(f"method.{key}={value}" for key, value in record["details"]["state"]["chosen"].items()),
     )
     assert (
-        len(tested) == 2 * searched and len({str(run["details"]["probs"]) for run in records(out, details=True)}) == 1
+        len(tested) == 2 * searched > 0
+        and len({str(run["details"]["probs"]) for run in records(out, details=True)}) == 1
     )
 
 
