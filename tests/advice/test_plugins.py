@@ -12,7 +12,9 @@ from hydra_plugins.icl_bench_launchers._options import SlurmConf
 
 import icl_bench
 from icl_bench.analysis.cells import without_superseded
+from icl_bench.methods.prompting.retrievers.base import Retriever
 from icl_bench.sweep.planning.bill import Rate
+from icl_bench.sweep.planning.components import component
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import synced_runs
@@ -98,3 +100,22 @@ def test_a_repeat_after_an_edit_computes_again_unless_the_class_has_its_own_vers
     assert "0 to do" in repeat()
     edit("char_ngrams.py", "id_version = 1", "id_version = 2")
     assert "1 to do" in repeat()
+
+
+def test_runs_whose_probabilities_lacked_a_class_are_computed_again_though_the_class_has_a_version(cli, plugin, out):
+    source, line = plugin / "char_ngrams.py", f"run --config-dir={plugin} method=char_ngrams train_size=20"
+    source.write_text(source.read_text().replace("    def fit", "    id_version = 1\n\n    def fit"))
+    assert "1 to do" in cli(line).err and "0 to do" in cli(line).err
+    [record] = records(out, details=True)
+    record["details"]["probs"] = [[row[:1] for row in record["details"]["probs"][0]]]
+    Records(out).write(record)
+    assert "1 to do" in cli(line).err and "0 to do" in cli(line).err
+
+
+def test_a_retriever_may_use_a_name_that_methods_have_lost(plugin):
+    (plugin / "own_retriever.py").write_text(
+        "from icl_bench.methods.prompting.retrievers.base import Retriever\n"
+        "class Words(Retriever):\n"
+        "    split = staticmethod(str.split)\n"
+    )
+    assert component("method.retriever", {"_target_": "own_retriever.Words"}, Retriever).split("a b") == ["a", "b"]

@@ -49,8 +49,9 @@ def component(group: str, config: Any, base: Any) -> Any:
     if not (isinstance(cls, type) and is_dataclass(cls) and issubclass(cls, base)):
         kind = base.group if isclass(base) and issubclass(base, Component) else group
         raise InputError(f"{group}._target_ {target} is not a dataclass that extends one of icl-bench's {kind}s.")
-    if issubclass(cls, Component):
+    if issubclass(cls, Method):
         _refuse_old_contract(cls, target)
+    if issubclass(cls, Component):
         for old in cls.renamed_keys.keys() & values:
             values[cls.renamed_keys[old]] = values.pop(old)
     for key, part in part_types(cls).items():
@@ -59,10 +60,10 @@ def component(group: str, config: Any, base: Any) -> Any:
     return typed(cls, values, f"{group}.")
 
 
-def _refuse_old_contract(cls: type, target: str) -> None:
+def _refuse_old_contract(cls: type[Method], target: str) -> None:
     """Nothing calls these any more, so the results would silently be those of the class that it extends."""
     strays = sorted(REMOVED.intersection(dir(cls)) - {key.name for key in fields(cls)})
-    if issubclass(cls, Method) and len(signature(cls.work).parameters) > 2:
+    if len(signature(cls.work).parameters) > 2:
         strays.append("work(task, model)")
     if strays:
         raise InputError(

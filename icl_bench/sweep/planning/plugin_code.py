@@ -9,6 +9,7 @@ from types import ModuleType
 
 from icl_bench.files import digest, write_atomically
 from icl_bench.methods.identity import Component, declared_name, part_types, with_its_parts
+from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 
 
@@ -27,26 +28,29 @@ def is_plugin(method: Component) -> bool:
 def source_in_ids(method: Component, data: str, output_dir: Path) -> str | None:
     """Up to 0.2.0, no id held the source. Where this very source has such runs on `data`, it goes on without.
 
-    Those releases took probabilities that lacked a class's column, and mislabelled the rows. Such runs don't count.
+    Those releases took probabilities that lacked a class's column, and mislabelled the rows. Such runs don't count,
+    even for a class that sets `id_version`.
     """
-    if not (source := plugin_digest(method, versioned=False)):
+    if not plugin_digest(method):
         return None
+    source = plugin_digest(method, versioned=False)
     records, own = Records(output_dir), {"method.target": declared_name(type(method)), "dataset.digest": data}
     earlier = [
         (records.read(record["id"], details=True) or record).get("details", {})
         for record in records.finished()
         if own.items() <= record["settings"].items() and "method.source" not in record["settings"]
-        if (record["environment"].get("plugin_code") or _first_seen(method, output_dir)) == plugin_digest(method)
+        if not source or _source_of(record, method, output_dir) == plugin_digest(method)
     ]
-    whole = all(len(probs[0][0]) == len(run["classes"]) for run in earlier if (probs := run.get("probs")))
-    return None if earlier and whole else source
+    if any(len(probs[0][0]) != len(run["classes"]) for run in earlier if (probs := run.get("probs"))):
+        return source or "corrected"
+    return None if earlier else source
 
 
-def _first_seen(method: Component, output_dir: Path) -> str | None:
+def _source_of(record: Record, method: Component, output_dir: Path) -> str | None:
     """The oldest records don't tell their plugin's source, so the first that they are planned with is taken for it."""
     cls: type = type(method)
-    if not _class_digest(cls):
-        return None
+    if (told := record["environment"].get("plugin_code")) or not _class_digest(cls):
+        return told
     if not (note := output_dir / "plugins" / digest(declared_name(cls))).exists():
         write_atomically(note, str(plugin_digest(method)))
     return note.read_text()
@@ -74,9 +78,8 @@ def _class_digest(cls: type) -> str | None:
 
 def _source(module: ModuleType) -> Path | None:
     path = Path(vars(module).get("__file__") or "")
-    return (
-        path if path.suffix == ".py" and path.is_file() and module.__name__.partition(".")[0] != "icl_bench" else None
-    )
+    bundled = module.__name__.partition(".")[0] == "icl_bench"
+    return path if path.suffix == ".py" and path.is_file() and not bundled else None
 
 
 def _root(module: ModuleType, path: Path) -> Path:
