@@ -17,6 +17,7 @@ from icl_bench.classifiers.folders import read_manifest
 from icl_bench.data.formats.base import ReadOptions
 from icl_bench.metrics import f1_macro
 from icl_bench.predict.command import predict_file
+from icl_bench.predict.streaming import Options
 
 DATASETS = ["sst2", "trec", "tweet_offensive", "financial_phrasebank", "cr", "subj"]
 
@@ -55,7 +56,8 @@ def compare(model: Path, known: pd.DataFrame, new: pd.DataFrame, target: float, 
 
     folder, truth = model.parents[1], new.label.to_numpy(str)
     new[["text"]].to_csv(path := folder / "new.csv", index=False)
-    found = pd.read_csv(predict_file(str(model), path, None, None, ReadOptions(), folder, target), dtype={"label": str})
+    written = predict_file(str(model), path, None, None, ReadOptions(), folder, Options(target_accuracy=target))
+    found = pd.read_csv(written, dtype={"label": str})
     vectors = [encoder.encode(rows.text.tolist(), normalize_embeddings=True) for rows in (known, new)]
     plain = LogisticRegression(C=10, class_weight="balanced", max_iter=1000).fit(vectors[0], known.label.to_numpy(str))
     ours, theirs = f1_macro(truth, said := found.label.to_numpy(str)), f1_macro(truth, plain.predict(vectors[1]))

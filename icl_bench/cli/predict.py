@@ -51,8 +51,8 @@ def predict(
 
     with as_options():
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
-        folder, options = output_dir.expanduser().absolute(), Options(precision, clean, shards, overrides or ())
-        print(predict_file(run, file, out, text, reading, folder, target_accuracy, apostrophes, options))
+        options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes)
+        print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 
 
 def onnx(

@@ -7,10 +7,10 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,69 +22,64 @@ from icl_bench.methods.fitted import Predictions
 
 BLOCK_CHARACTERS, ROWS_AT_ONCE = 4_000_000, 65_536
 CONFIDENCE_STEPS = 10_000
+CHOICE, GRAPH = "precision.json", "int8.onnx"
 
 
-@dataclass(frozen=True)
-class Contents:
-    rows: int
-    sizes: list[int]  # the number of texts in each block
-    notes: list[str]  # about markup and a shared opening
-
-    @property
-    def texts(self) -> int:
-        return sum(self.sizes)
+class Choice(NamedTuple):
+    precision: str
+    account: str = ""  # for the user
+    margin: float = 0.0  # a text whose two best logits are no further apart is computed again
 
 
+@dataclass
 class Blocks:
     """Each file in `folder` appears whole or not at all, and is the same whichever process writes it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    folder: Path
+    rows: int = 0
+    sizes: list[int] = field(default_factory=list)  # the number of texts in each block
+    notes: list[str] = field(default_factory=list)  # about markup and a shared opening
 
-    def contents(self) -> Contents | None:
+    @classmethod
+    def kept(cls, folder: Path) -> "Blocks | None":
         """None until `fill` has finished, or if a file that is still needed has gone."""
-        if not self._path("contents").exists():
+        if not (path := folder / "contents.json").exists():
             return None
-        found = Contents(**self._read("contents"))
-        needed = [*(f"texts/{block}" for block in self.pending(range(len(found.sizes)))), *_row_files(found.rows)]
-        return found if all(self._path(name).exists() for name in needed) else None
+        found = cls(folder, **json.loads(path.read_bytes()))
+        needed = [*(f"texts/{block}" for block in found.pending()), *found._row_files()]
+        return found if all(found._path(name).exists() for name in needed) else None
 
-    def fill(self, rows: Iterable[Text], block_size: int) -> Contents:
+    def fill(self, rows: Iterable[Text], block_size: int) -> "Blocks":
         """Keep each different text once, in the order in which they come, and for each row its text's number."""
         self._path("contents").unlink(missing_ok=True)
-        sizes: list[int] = []
-        total = 0
-
-        def new_texts() -> Iterator[Text]:
-            nonlocal total
-            numbered = _numbered(rows)
-            while True:
-                numbers = []
-                for number, new in islice(numbered, ROWS_AT_ONCE):
-                    numbers.append(number)
-                    yield from new
-                if not numbers:
-                    return
-                self._write(f"rows/{total}", numbers)
-                total += len(numbers)
 
         def kept_texts() -> Iterator[Text]:
-            for block in _in_blocks(new_texts(), block_size):
-                self._write(f"texts/{len(sizes)}", block)
-                sizes.append(len(block))
+            for block in _in_blocks(self._new_texts(iter(rows)), block_size):
+                self._write(f"texts/{len(self.sizes)}", block)
+                self.sizes.append(len(block))
                 yield from block
 
         self._write("texts/sample", sample := sampled(kept_texts()))
-        self._write("contents", asdict(found := Contents(total, sizes, cleaning_notes(sample, "--clean"))))
-        return found
+        self.notes = cleaning_notes(sample, "--clean")
+        self._write("contents", {"rows": self.rows, "sizes": self.sizes, "notes": self.notes})
+        return self
 
-    def pending(self, blocks: Iterable[int]) -> list[int]:
-        done = {path.stem for path in self.folder.glob("answers/*.json")}
-        return [block for block in blocks if str(block) not in done]
-
-    def answered(self, contents: Contents) -> int:
+    @property
+    def total(self) -> int:
         """The number of texts."""
-        return contents.texts - sum(contents.sizes[block] for block in self.pending(range(len(contents.sizes))))
+        return sum(self.sizes)
+
+    def pending(self) -> list[int]:
+        done = {path.stem for path in self.folder.glob("answers/*.json")}
+        return [block for block in range(len(self.sizes)) if str(block) not in done]
+
+    def answered(self) -> int:
+        """The number of texts."""
+        return self.total - sum(self.sizes[block] for block in self.pending())
+
+    def choice(self) -> Choice | None:
+        """The precision in which they are answered, once it has been checked."""
+        return Choice(**json.loads(path.read_bytes())) if (path := self.folder / CHOICE).exists() else None
 
     def texts(self, block: int | str) -> list[Text]:
         """The block "sample" is a random sample of all the others."""
@@ -99,21 +94,46 @@ class Blocks:
         answers = {"labels": found.labels.tolist(), "steps": steps.tolist(), "cuts": list(cuts.items())}
         self._write(f"answers/{block}", answers)
 
-    def answers(self, contents: Contents) -> tuple[np.ndarray, Counter[Reader]]:
+    def answers(self) -> tuple[np.ndarray, Counter[Reader]]:
         """The label and the confidence of each text, [text + 1, 2], whose last row is for no text; and the cuts."""
-        found, cuts, start = np.full((contents.texts + 1, 2), -1, dtype=np.int16), Counter[Reader](), 0
-        for block, size in enumerate(contents.sizes):
+        found, cuts, start = np.full((self.total + 1, 2), -1, dtype=np.int16), Counter[Reader](), 0
+        for block, size in enumerate(self.sizes):
             own = self._read(f"answers/{block}")
             found[start : (start := start + size)] = np.column_stack([own["labels"], own["steps"]])
             cuts.update({(model, tokens): cut for (model, tokens), cut in own["cuts"]})
         return found, cuts
 
-    def numbers(self, contents: Contents) -> Iterator[np.ndarray]:
+    def numbers(self) -> Iterator[np.ndarray]:
         """Of each row's text, many rows at a time. A row with no text has -1."""
-        return (np.array(self._read(name)) for name in _row_files(contents.rows))
+        return (np.array(self._read(name)) for name in self._row_files())
 
-    def drop_texts(self) -> None:
+    def tidy(self) -> None:
+        """Remove what only the answering needs."""
         shutil.rmtree(self.folder / "texts", ignore_errors=True)
+        (self.folder / GRAPH).unlink(missing_ok=True)
+
+    def _new_texts(self, rows: Iterator[Text]) -> Iterator[Text]:
+        """Writes the rows' numbers meanwhile. The texts' hashes spill into a temporary file of this process."""
+        with closing(sqlite3.connect("")) as seen:
+            seen.executescript("PRAGMA cache_size=-32000; CREATE TABLE texts (key PRIMARY KEY, number) WITHOUT ROWID")
+            known = 0
+            for first in rows:
+                numbers = []
+                for text in chain([first], islice(rows, ROWS_AT_ONCE - 1)):
+                    key = hashlib.blake2b(repr(text).encode(), digest_size=16).digest()
+                    if not any(text):
+                        numbers.append(-1)
+                    elif seen.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (key, known)).rowcount:
+                        numbers.append(known)
+                        known += 1
+                        yield text
+                    else:
+                        numbers += seen.execute("SELECT number FROM texts WHERE key = ?", (key,)).fetchone()
+                self._write(f"rows/{self.rows}", numbers)
+                self.rows += len(numbers)
+
+    def _row_files(self) -> list[str]:
+        return [f"rows/{start}" for start in range(0, self.rows, ROWS_AT_ONCE)]
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.json"
@@ -123,26 +143,6 @@ class Blocks:
 
     def _write(self, name: str, value: Any) -> None:
         write_atomically(self._path(name), json.dumps(value, separators=(",", ":")))
-
-
-def _row_files(rows: int) -> list[str]:
-    return [f"rows/{start}" for start in range(0, rows, ROWS_AT_ONCE)]
-
-
-def _numbered(rows: Iterable[Text]) -> Iterator[tuple[int, list[Text]]]:
-    """Each text's number, with the text if it is new. Their hashes spill into a temporary file of this process."""
-    with closing(sqlite3.connect("")) as seen:
-        seen.executescript("PRAGMA cache_size=-32000; CREATE TABLE texts (key PRIMARY KEY, number) WITHOUT ROWID")
-        known = 0
-        for text in rows:
-            key = hashlib.blake2b(repr(text).encode(), digest_size=16).digest()
-            if not any(text):
-                yield -1, []
-            elif seen.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (key, known)).rowcount:
-                yield known, [text]
-                known += 1
-            else:
-                yield seen.execute("SELECT number FROM texts WHERE key = ?", (key,)).fetchone()[0], []
 
 
 def _in_blocks(texts: Iterable[Text], size: int) -> Iterator[list[Text]]:

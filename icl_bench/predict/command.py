@@ -13,8 +13,9 @@ from icl_bench.data.tables import Table, open_table
 from icl_bench.data.writing import WORKBOOK_ROWS, WRITTEN, check_destination, new_columns, write_rows
 from icl_bench.engine.cuts import cut_line
 from icl_bench.errors import InputError
-from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks, Contents
+from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
+from icl_bench.sweep.calls import chosen_launcher
 from icl_bench.terminal import count, progress, say
 
 NAMED_CLASSES = 20
@@ -29,42 +30,41 @@ def predict_file(
     columns: Sequence[str] | None,
     reading: ReadOptions,
     output_dir: Path,
-    target_accuracy: float | None = None,
-    apostrophes: bool = True,
-    options: Options | None = None,
+    options: Options,
 ) -> Path:
     """`run` is a run's id or a shipped folder. Every row stays, in its place. One with no text gets no label."""
-    predictor, options = load(run, output_dir), options or Options()
+    predictor, target = load(run, output_dir), options.target_accuracy
     options.check(predictor)
     if len(columns := columns or predictor.columns) != len(predictor.columns):
         raise InputError(f"The run reads {', '.join(predictor.columns)}: give --text once for each, in that order.")
-    if target_accuracy is not None and predictor.held_out is None:
+    if target is not None and predictor.held_out is None:
         raise InputError("--target-accuracy needs confidences on held-out labelled rows, and this model has none.")
-    launcher, table = options.launcher(output_dir), open_table(path, {"dataset.text": columns}, reading, streamed=True)
+    launcher = chosen_launcher(options.overrides, output_dir) if options.overrides else None
+    table = open_table(path, {"dataset.text": columns}, reading, streamed=True)
     ending, state = path.suffix if path.suffix.lower() in WRITTEN else ".xlsx", _state(path)
     check_destination(out := out or path.with_name(f"{path.stem}.predicted{ending}"), path)
-    with blocks_of(predictor, table, reading, options, output_dir) as (blocks, contents):
-        if not contents.texts:
+    with blocks_of(predictor, table, reading, options, output_dir) as blocks:
+        if not blocks.total:
             raise InputError(f"{path.name} has no row with a text.")
-        if out.suffix.lower() == ".xlsx" and contents.rows > WORKBOOK_ROWS:
-            raise InputError(f"A workbook holds {WORKBOOK_ROWS:,} rows, not {contents.rows:,}. End --out in .csv.")
-        answer_all(predictor, blocks, contents, options, output_dir, launcher)
+        if out.suffix.lower() == ".xlsx" and blocks.rows > WORKBOOK_ROWS:
+            raise InputError(f"A workbook holds {WORKBOOK_ROWS:,} rows, not {blocks.rows:,}. End --out in .csv.")
+        answer_all(predictor, blocks, options, output_dir, launcher)
         if _state(path) != state:
             raise InputError(f"{path.name} has changed since predict read it. Repeat the command.")
-        (answers, cuts), classes = blocks.answers(contents), predictor.about["classes"]
+        (answers, cuts), classes = blocks.answers(), predictor.about["classes"]
         for reader, cut in cuts.items():
-            say(cut_line(reader, cut, contents.texts))
-        for note in contents.notes if cuts else ():
+            say(cut_line(reader, cut, blocks.total))
+        for note in blocks.notes if cuts else ():
             say(note)
-        _say_counts(classes, _by_row(blocks, contents, answers))
+        _say_counts(classes, _by_row(blocks, answers))
         kinds: dict[str, type] = {"label": str, "confidence": float}
         threshold = None
-        if target_accuracy is not None and predictor.held_out:
+        if target is not None and predictor.held_out:
             kinds["needs_review"] = bool
-            threshold = _threshold(*predictor.held_out, target_accuracy, _by_row(blocks, contents, answers))
+            threshold = _threshold(*predictor.held_out, target, _by_row(blocks, answers))
         added = dict(zip(new_columns(table, list(kinds), "predicted_"), kinds.values(), strict=True))
-        rows = _labelled(table, contents, classes, _by_row(blocks, contents, answers), threshold)
-        marked = write_rows(out, table, rows, added, apostrophes)
+        rows = _labelled(table, blocks.rows, classes, _by_row(blocks, answers), threshold)
+        marked = write_rows(out, table, rows, added, options.apostrophes)
     if marked:
         say(
             f"Put an apostrophe before {count(marked, 'cell')} that a spreadsheet would run as a formula. "
@@ -77,8 +77,8 @@ def _state(path: Path) -> tuple[int, int]:
     return path.stat().st_size, path.stat().st_mtime_ns
 
 
-def _by_row(blocks: Blocks, contents: Contents, answers: np.ndarray) -> Answers:
-    for numbers in blocks.numbers(contents):
+def _by_row(blocks: Blocks, answers: np.ndarray) -> Answers:
+    for numbers in blocks.numbers():
         labels, steps = answers[numbers].T
         yield labels, np.where(steps < 0, -np.inf, steps / CONFIDENCE_STEPS)
 
@@ -110,16 +110,12 @@ def _threshold(held_out: np.ndarray, right: np.ndarray, target: float, answers: 
 
 
 def _labelled(
-    table: Table, contents: Contents, classes: Sequence[str], answers: Answers, threshold: float | None
+    table: Table, total: int, classes: Sequence[str], answers: Answers, threshold: float | None
 ) -> Iterator[list[Any]]:
     rows, names = table.rows(), [*classes, None]
-    with progress("Writing", contents.rows) as advance:
+    with progress("Writing", total) as advance:
         for labels, confidences in answers:
             for label, own, (_, cells) in zip(labels.tolist(), confidences.tolist(), rows, strict=False):
-                yield [
-                    *cells,
-                    names[label],
-                    None if own < 0 else own,
-                    *([] if threshold is None else [own < threshold]),
-                ]
+                review = [] if threshold is None else [own < threshold]
+                yield [*cells, names[label], None if own < 0 else own, *review]
             advance(len(labels))

@@ -6,41 +6,31 @@ and the sample says how near a tie must be.
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import torch
 from scipy import special
 
 from icl_bench.classifiers.classifier import Apply
+from icl_bench.classifiers.encoder import Encoder, batches_of, open_encoder
 from icl_bench.classifiers.loading import from_logits
+from icl_bench.classifiers.onnx_model import BATCH_TOKENS, OnnxEncoder, load_graph, open_session
 from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.errors import InputError, NonFinite
 from icl_bench.files import write_atomically
+from icl_bench.predict.blocks import CHOICE, GRAPH, Blocks, Choice
+from icl_bench.predict.int8 import quantise
 from icl_bench.terminal import count, say
 
-if TYPE_CHECKING:
-    from icl_bench.classifiers.encoder import Encoder
-
-PRECISIONS = ("auto", "float32", "int8", "bfloat16")
-FEWEST_TEXTS = 10_000
-"""With fewer, `auto` stays in float32: the preparation would take most of the time that it saves."""
 FITTED_TEXTS, FITTED_TOKENS, CHECKED_TEXTS = 200, 8192, 1000
 CHANGED = 0.003
 """The share of the checked labels that may still differ. With 3 of 1,000, the odds that over 1% of all do are 1%."""
 MOST_REPEATED, MOST_SHIFT = 0.3, 0.02
 """A precision is refused if more of the texts need float32 too, or if confidences move further on average."""
-CHOICE, GRAPH = "precision.json", "int8.onnx"
 Logits = Callable[[Sequence[Text]], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Choice:
-    precision: str
-    account: str = ""  # for the user
-    margin: float = 0.0  # a text whose two best logits are no further apart is computed again
 
 
 def check(precision: str, exact: np.ndarray, rough: np.ndarray) -> Choice:
@@ -65,23 +55,14 @@ def top_gaps(logits: np.ndarray) -> np.ndarray:
     return best[:, -1] - best[:, -2]
 
 
-def read_choice(work: Path) -> Choice | None:
-    return Choice(**json.loads((work / CHOICE).read_bytes())) if (work / CHOICE).exists() else None
-
-
-def in_precision(
-    folder: Path, manifest: dict[str, Any], asked: str, work: Path, sample: Callable[[], Sequence[Text]]
-) -> Apply:
-    """The choice is made once, and kept in `work`. `sample` gives different texts, in a random order."""
-    from icl_bench.classifiers.encoder import open_encoder
-
-    encoder = open_encoder(folder, manifest)
+def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blocks) -> Apply:
+    """The choice is made once, and kept with the blocks."""
+    encoder, work, choice = open_encoder(folder, manifest), blocks.folder, blocks.choice()
     suited = _suited_to(encoder) if asked == "auto" else asked
-    choice = read_choice(work)
     if choice is None or (choice.precision == "int8" and not (work / GRAPH).exists()):
         with counting_cuts():  # they count when their turn comes
-            choice = _choose(encoder, folder, manifest, suited, work, sample())
-        write_atomically(work / CHOICE, json.dumps(asdict(choice)))
+            choice = _choose(encoder, folder, manifest, suited, work, blocks.texts("sample"))
+        write_atomically(work / CHOICE, json.dumps(choice._asdict()))
         if choice.account:
             say(choice.account)
     if choice.precision == "float32" or choice.precision != suited:  # as when a CPU's work goes on with a GPU
@@ -96,16 +77,14 @@ def in_precision(
     return from_logits(logits)
 
 
-def _suited_to(encoder: "Encoder") -> str:
-    import torch
-
+def _suited_to(encoder: Encoder) -> str:
     if encoder.model.device.type == "cpu":
         return "int8"
     return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
 
 
 def _choose(
-    encoder: "Encoder", folder: Path, manifest: dict[str, Any], precision: str, work: Path, sample: Sequence[Text]
+    encoder: Encoder, folder: Path, manifest: dict[str, Any], precision: str, work: Path, sample: Sequence[Text]
 ) -> Choice:
     if precision == "float32" or not encoder.inputs:
         return Choice("float32", "This model runs in float32 only." * (precision != "float32"))
@@ -121,12 +100,8 @@ def _choose(
     return check(precision, encoder.logits(checked), rough)
 
 
-def int8_graph(encoder: "Encoder", folder: Path, manifest: dict[str, Any], texts: Sequence[Text]) -> bytes:
+def int8_graph(encoder: Encoder, folder: Path, manifest: dict[str, Any], texts: Sequence[Text]) -> bytes:
     """Fitted to the first of `texts`."""
-    from icl_bench.classifiers.encoder import batches_of
-    from icl_bench.classifiers.onnx_model import BATCH_TOKENS, load_graph, open_session
-    from icl_bench.predict.int8 import quantise
-
     tokens = encoder.tokenised(texts)
     enough = 1 + np.searchsorted(np.cumsum(list(map(len, tokens["input_ids"]))), FITTED_TOKENS)
     tokens = {key: rows[:enough] for key, rows in tokens.items()}
@@ -135,10 +110,7 @@ def int8_graph(encoder: "Encoder", folder: Path, manifest: dict[str, Any], texts
     return graph.SerializeToString()
 
 
-def _rough(encoder: "Encoder", folder: Path, manifest: dict[str, Any], precision: str, work: Path) -> Logits:
-    from icl_bench.classifiers.encoder import open_encoder
-    from icl_bench.classifiers.onnx_model import OnnxEncoder
-
-    return (
-        OnnxEncoder(encoder, work / GRAPH) if precision == "int8" else open_encoder(folder, manifest, precision)
-    ).logits
+def _rough(encoder: Encoder, folder: Path, manifest: dict[str, Any], precision: str, work: Path) -> Logits:
+    if precision == "int8":
+        return OnnxEncoder(encoder, work / GRAPH).logits
+    return open_encoder(folder, manifest, precision).logits

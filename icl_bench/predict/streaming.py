@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from icl_bench import __version__
-from icl_bench.classifiers.classifier import Apply, Classifier
+from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import load
 from icl_bench.data.cleaning import Cleaning
@@ -25,9 +25,8 @@ from icl_bench.engine.scoring.cache import without_keeping_scores
 from icl_bench.errors import BenchError, InputError
 from icl_bench.files import digest
 from icl_bench.interruption import checkpoint
-from icl_bench.predict import precision as precisions
-from icl_bench.predict.blocks import Blocks, Contents
-from icl_bench.sweep.calls import Call, chosen_launcher, launch_calls
+from icl_bench.predict.blocks import Blocks
+from icl_bench.sweep.calls import Call, launch_calls
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
 from icl_bench.terminal import console, count, progress, say
@@ -37,6 +36,8 @@ WITHOUT_MODEL, WITH_ENCODER, WITH_ANY_MODEL = 16_384, 4096, 512
 """Texts in a block. An encoder's batches have less padding in a large one, and a prompted model is slow."""
 ENCODER_RESOURCES = {"gpus_per_node": 1, "cpus_per_task": 1, "mem_gb": 8}
 LOOK_SECONDS, REPORT_SECONDS = 1, 30
+FEWEST_TEXTS = 10_000
+"""With fewer, `auto` stays in float32: the preparation would take most of the time that it saves."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,17 @@ class Options:
     clean: bool = False  # remove the file's own markup and shared opening, besides what the model removes
     shards: int | None = None
     overrides: Sequence[str] = ()  # which choose and set up a launcher
+    target_accuracy: float | None = None
+    apostrophes: bool = True
 
     def check(self, classifier: Classifier) -> None:
-        if self.precision not in precisions.PRECISIONS:
-            raise InputError(f"--precision must be one of {', '.join(precisions.PRECISIONS)}, not {self.precision}.")
         if self.precision in ("int8", "bfloat16") and classifier.about["library"] != ENCODER:
             raise InputError(
                 f"--precision {self.precision} needs an encoder that advise saved, and this is "
                 f"{classifier.about['method']}. Leave the option out."
             )
-        if self.shards is not None and (self.shards < 1 or not self.overrides):
+        if self.shards and not self.overrides:
             raise InputError("--shards takes a number from 1, with hydra/launcher=local or hydra/launcher=slurm.")
-
-    def launcher(self, output_dir: Path) -> Any:
-        return chosen_launcher(self.overrides, output_dir) if self.overrides else None
 
 
 @dataclass(frozen=True)
@@ -69,80 +67,62 @@ class BlockWork:
     output_dir: Path
     blocks: Blocks
     precision: str
-    many: bool  # whether there are several blocks
-
-    def open(self, classifier: Classifier | None = None) -> Apply:
-        classifier = classifier or load(self.source, self.output_dir)
-        if classifier.about["library"] == ENCODER and self.precision != "float32":
-            sample = partial(self.blocks.texts, "sample")
-            return precisions.in_precision(
-                Path(self.source), classifier.about, self.precision, self.blocks.folder, sample
-            )
-        if self.many and "run" in classifier.about:
-            with counting_cuts():  # what a method computes for any text, as its examples' embeddings, is cached now
-                classifier.apply([tuple(classifier.columns)])
-        return classifier.apply
 
     def answer(
         self, numbers: Sequence[int], classifier: Classifier | None = None, report: Callable[[], None] = checkpoint
     ) -> None:
-        apply = self.open(classifier)
-        for block in numbers:
-            texts = self.blocks.texts(block)
-            with counting_cuts() as cuts, without_keeping_scores() if self.many else nullcontext():
-                found = apply(texts)
-            self.blocks.keep(block, found, cuts.among(texts))
-            report()
+        """Those that have no answers yet, as SLURM may start a shard again."""
+        classifier, blocks = classifier or load(self.source, self.output_dir), self.blocks
+        many = len(blocks.sizes) > 1
+        if self.precision == "float32":
+            if many and "run" in classifier.about:
+                with counting_cuts():  # what a method computes for any text, as its examples' embeddings, is cached now
+                    classifier.apply([tuple(classifier.columns)])
+            apply = classifier.apply
+        else:
+            from icl_bench.predict.precision import in_precision
 
-    def run_shard(self, numbers: Sequence[int]) -> None:
-        """SLURM may start it again."""
-        self.answer(self.blocks.pending(numbers))
+            apply = in_precision(Path(self.source), classifier.about, self.precision, blocks)
+        for block in sorted(set(numbers).intersection(blocks.pending())):
+            texts = blocks.texts(block)
+            with counting_cuts() as cuts, without_keeping_scores() if many else nullcontext():
+                found = apply(texts)
+            blocks.keep(block, found, cuts.among(texts))
+            report()
 
 
 @contextmanager
 def blocks_of(
     classifier: Classifier, table: Table, reading: ReadOptions, options: Options, output_dir: Path
-) -> Iterator[tuple[Blocks, Contents]]:
+) -> Iterator[Blocks]:
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
-    about_input = [
-        _hash(table.path),
-        table.path.suffix.lower(),
-        asdict(reading),
-        table.places,
-        list(table.keys.items()),
-    ]
-    key = digest([_identity(classifier, output_dir), about_input, options.precision, options.clean])
+    source = [_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
+    key = digest([_identity(classifier, output_dir), source, options.precision, options.clean])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another predict is at work on {table.path.name} with this model. Wait for it.") from None
     with lock:
-        blocks = Blocks(folder)
-        yield blocks, blocks.contents() or blocks.fill(_texts(classifier, table, options), _block_size(classifier))
+        yield Blocks.kept(folder) or Blocks(folder).fill(_texts(classifier, table, options), _block_size(classifier))
 
 
-def answer_all(
-    classifier: Classifier, blocks: Blocks, contents: Contents, options: Options, output_dir: Path, launcher: Any
-) -> None:
+def answer_all(classifier: Classifier, blocks: Blocks, options: Options, output_dir: Path, launcher: Any) -> None:
     """Those blocks that have no answers yet."""
-    pending, chosen = blocks.pending(range(len(contents.sizes))), precisions.read_choice(blocks.folder)
-    if done := blocks.answered(contents):
-        say(f"{done:,} of {count(contents.texts, 'text')} have their answers from an earlier command.")
-    if chosen and chosen.account:
+    if done := blocks.answered():
+        say(f"{done:,} of {count(blocks.total, 'text')} have their answers from an earlier command.")
+    if (chosen := blocks.choice()) and chosen.account:
         say(chosen.account)
-    few = options.precision == "auto" and contents.texts < precisions.FEWEST_TEXTS
+    few = options.precision == "auto" and blocks.total < FEWEST_TEXTS
     precision = "float32" if few or classifier.about["library"] != ENCODER else options.precision
-    source = classifier.folder or classifier.about["run"]["id"]
-    work = BlockWork(source, output_dir, blocks, precision, len(contents.sizes) > 1)
-    with progress("Predicting", contents.texts) as advance:
-        report = _Report(blocks, contents, advance)
+    work = BlockWork(classifier.folder or classifier.about["run"]["id"], output_dir, blocks, precision)
+    with progress("Predicting", blocks.total) as advance:
+        pending, report = blocks.pending(), _Report(blocks, advance)
         if pending and hasattr(launcher, "call"):
             _launch(work, classifier, pending, options.shards or 1, launcher, report)
         elif pending:
             work.answer(pending, classifier, report)
-    blocks.drop_texts()
-    (blocks.folder / precisions.GRAPH).unlink(missing_ok=True)
+    blocks.tidy()
 
 
 def _launch(
@@ -154,7 +134,7 @@ def _launch(
         resources, model = spec.resources, spec.names["model"]
 
     def run(shares: list[list[int]]) -> None:
-        calls = [Call(partial(work.run_shard, share), resources, model) for share in shares]
+        calls = [Call(partial(work.answer, share), resources, model) for share in shares]
         results = launch_calls(launcher, calls, work.output_dir, work.blocks.folder.name, report)
         if failures := [result for result in results if isinstance(result, BenchError)]:
             raise BenchError(
@@ -162,9 +142,9 @@ def _launch(
                 f"command goes on from them. The first failure: {failures[0]}"
             )
 
-    if work.precision != "float32" and not precisions.read_choice(work.blocks.folder):
+    if work.precision != "float32" and not work.blocks.choice():
         run([[]])  # one task checks the precision for all, so that no model loads here
-        if (chosen := precisions.read_choice(work.blocks.folder)) and chosen.account:
+        if (chosen := work.blocks.choice()) and chosen.account:
             say(chosen.account)
     run([pending[shard::shards] for shard in range(min(shards, len(pending)))])
 
@@ -172,9 +152,8 @@ def _launch(
 class _Report:
     """Called now and then, it moves a terminal's bar, or adds a line to a log."""
 
-    def __init__(self, blocks: Blocks, contents: Contents, advance: Callable[[int], None]) -> None:
-        self._blocks, self._contents, self._advance = blocks, contents, advance
-        self._done = blocks.answered(contents)
+    def __init__(self, blocks: Blocks, advance: Callable[[int], None]) -> None:
+        self._blocks, self._advance, self._done = blocks, advance, blocks.answered()
         self._looked = self._told = time.monotonic()
         self._first: tuple[float, int] | None = None  # the pace is measured from the first block, after the loading
         advance(self._done)
@@ -182,15 +161,15 @@ class _Report:
     def __call__(self) -> None:
         if (now := time.monotonic()) - self._looked < LOOK_SECONDS:
             return
-        before, self._looked, self._done = self._done, now, self._blocks.answered(self._contents)
+        before, self._looked, self._done = self._done, now, self._blocks.answered()
         self._advance(self._done - before)
         if self._done > before:
             self._first = self._first or (now, self._done)
         if not console.is_terminal and now - self._told >= REPORT_SECONDS:
-            line, self._told = f"Predicted {self._done:,} of {count(self._contents.texts, 'text')}.", now
-            if self._first and self._first[1] < self._done < self._contents.texts:
+            line, self._told = f"Predicted {self._done:,} of {count(self._blocks.total, 'text')}.", now
+            if self._first and self._first[1] < self._done < self._blocks.total:
                 pace = (now - self._first[0]) / (self._done - self._first[1])
-                line += f" About {pace * (self._contents.texts - self._done) / 60:,.1f} minutes are left."
+                line += f" About {pace * (self._blocks.total - self._done) / 60:,.1f} minutes are left."
             say(line)
 
 

@@ -50,11 +50,11 @@ def numbered(path, rows):
 
 @given(st.lists(st.sampled_from(["", "a", "b", "c\n", "é", "A"]), max_size=20), st.integers(1, 4))
 def test_blocks_hold_each_text_once_and_lead_back_to_every_row(tmp_path_factory, rows, size):
-    kept = blocks.Blocks(tmp_path_factory.mktemp("blocks"))
-    contents = kept.fill(zip(rows), size)
-    texts = [text for block in range(len(contents.sizes)) for [text] in kept.texts(block)]
-    assert texts == list(dict.fromkeys(filter(None, rows))) and max(contents.sizes, default=0) <= size
-    assert [[*texts, ""][number] for numbers in kept.numbers(contents) for number in numbers] == rows
+    kept = blocks.Blocks(tmp_path_factory.mktemp("blocks")).fill(zip(rows), size)
+    assert blocks.Blocks.kept(kept.folder) == kept
+    texts = [text for block in range(len(kept.sizes)) for [text] in kept.texts(block)]
+    assert texts == list(dict.fromkeys(filter(None, rows))) and max(kept.sizes, default=0) <= size
+    assert [[*texts, ""][number] for numbers in kept.numbers() for number in numbers] == rows
 
 
 def test_after_a_kill_it_goes_on_and_writes_the_same_file(cli, out, run_id, tmp_path):
