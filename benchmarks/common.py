@@ -63,11 +63,10 @@ def command(name: str, output_dir: Path | str, *arguments: str) -> tuple[float, 
 
 def planned(arguments: list[str]) -> list[tuple[Any, Any]]:
     """The spec and the task of each run of a grid."""
-    from icl_bench.sweep.command import Command
+    from icl_bench.sweep.command import preview
 
-    specs: list[Any] = []
-    (planning := Command(preview=lambda plan, _: specs.extend(plan.runs.values()))).execute(arguments)
-    return [(spec, spec.task(planning.corpora)) for spec in specs]
+    plan, _ = preview(arguments)
+    return [(spec, spec.task(plan.corpora)) for spec in plan.runs.values()]
 
 
 def labelled_texts(dataset: str, data_dir: str | None, rows: int) -> Any:

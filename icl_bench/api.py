@@ -69,11 +69,10 @@ def plan(*overrides: str, output_dir: Path | str | None = None, config_dir: Path
     """
     import pandas as pd
 
-    from icl_bench.sweep.command import Command
+    from icl_bench.sweep.command import preview
 
-    rows: list[dict[str, Any]] = []
-    Command(preview=lambda found, _: rows.extend(found.rows())).execute(_arguments(overrides, output_dir, config_dir))
-    return pd.DataFrame(rows).convert_dtypes()
+    found, _ = preview(_arguments(overrides, output_dir, config_dir))
+    return pd.DataFrame(found.rows()).convert_dtypes()
 
 
 def results(output_dir: Path | str = OUTPUTS, **where: Any) -> "pd.DataFrame":

@@ -29,9 +29,7 @@ def say(message: str) -> None:
     console.print(redact(message))
 
 
-@cache
-def say_once(message: str) -> None:
-    say(message)
+say_once = cache(say)
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -19,7 +19,7 @@ from shortcuts import shorten_hydra, shorten_mlflow
 
 from icl_bench.cli import app
 from icl_bench.engine.models import model_files
-from icl_bench.sweep.command import Command
+from icl_bench.sweep.command import preview
 from icl_bench.tracking.store import Store
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -217,12 +217,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture
 def plan(out):
-    def make(line, *more):
-        plans = []
-        Command(preview=lambda plan, _: plans.append(plan)).execute([*line.split(), *more, f"output_dir={out}"])
-        return plans[0]
-
-    return make
+    return lambda line, *more: preview([*line.split(), *more, f"output_dir={out}"])[0]
 
 
 @pytest.fixture

@@ -13,14 +13,13 @@ from icl_bench.advice.contenders.trials import Trial, Trials, best_of
 from icl_bench.advice.data_check import cut_lines, data_check
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.review import review_blocks
-from icl_bench.advice.decision.round_gain import round_gain
-from icl_bench.advice.decision.verdict import Situation, cheaper_than, decision, evidence, next_round
+from icl_bench.advice.decision.verdict import Situation, cheaper_than, decision, evidence, next_round, round_gain
 from icl_bench.advice.labelling.class_list import declared_classes
 from icl_bench.advice.labelling.first_labels import first_advice
 from icl_bench.advice.labelling.next_rows import embedded, uncertain
 from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.result import Advice, evidence_table
-from icl_bench.advice.shipping import Winner, model_folder, ship
+from icl_bench.advice.shipping import Winner, ship
 from icl_bench.advice.tested_rows import tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
@@ -68,7 +67,7 @@ def give_advice(
         clock.tell(corpus.account())
         contenders = design_contenders(data.dataset, corpus, choices, gpu, data.files)
         clock.begin("Planning")
-        trials = Trials(contenders, corpus, command, clock, output_dir)
+        trials = Trials(contenders, corpus, command, clock)
         default = next(trial for trial in trials.all if trial.contender.default)
         trials.run(min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget))
         if not (best := best_of(trials.all)) or not best_of(trials.all, "trained") or trials.all[0].status != "tested":
@@ -76,15 +75,15 @@ def give_advice(
 
         labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
         rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
-        situation = Situation(rare, chosen, data.unused, drawn, choices.point_value)
-        lines = [decision(trials.all, labels, prices, situation)]
+        situation = Situation(labels, prices, rare, chosen, data.unused, drawn, choices.point_value)
+        lines = [(decided := decision(trials.all, situation)).sentence]
         probe = best_of([trial for trial in trials.all if trial.contender.default])
         if labelling and probe and (fresh := labelling.last_round() & set(corpus.ids)):
             clock.begin("Measuring the last round")
             with counting_cuts():  # which the data check has
                 lines.append(round_gain(probe, fresh, command))
-        lines += [next_round(trials.all, labels, prices, situation, batch)] if batch else []
-        lines += evidence(trials.all, labels, prices, situation)
+        lines += [next_round(trials.all, situation, batch, decided.more_labels)] if batch else []
+        lines += evidence(trials.all, situation)
         shipped = (choices.ship == "cheaper" and cheaper_than(best, trials.all)) or best
         if choices.ship == "cheaper" and shipped is best:
             lines.append("No cheaper contender is within the interval, so the best is saved.")
@@ -94,11 +93,8 @@ def give_advice(
 
         clock.begin("Saving the model")
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
-        winner, to_label = (
-            Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result),
-            None,
-        )
-        folder = Path(f"{model_folder(winner, output_dir)}{'' if shipped is best else '-cheaper'}")
+        winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
+        folder, to_label = Path(f"{winner.folder}{'' if shipped is best else '-cheaper'}"), None
         with counting_cuts():
             ship(winner, folder, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
             show(f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE")

@@ -32,10 +32,10 @@ class Winner:
         result = self.result
         return 1.0 if result is None or result.probs is None else fit_temperature(result.probs, result.labels)
 
-
-def model_folder(winner: Winner, output_dir: Path) -> Path:
-    """Each version of a file's rows has its own."""
-    return output_dir / "models" / f"{file_stem(winner.spec.names['dataset'])}-{winner.spec.data[:6]}"
+    @property
+    def folder(self) -> Path:
+        """Each version of a file's rows has its own."""
+        return self.spec.output_dir / "models" / f"{file_stem(self.spec.names['dataset'])}-{self.spec.data[:6]}"
 
 
 def ship(winner: Winner, folder: Path, text_labels: bool = False) -> None:
@@ -59,9 +59,6 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> None:
 def _held_out(result: HeldOut, temperature: float) -> dict[str, Any]:
     first, right = np.unique(result.rows, return_index=True)[1], result.labels == result.predicted
     found = {"rows": result.tested, "f1_macro": result.score, "margin": result.margin, "accuracy": right.mean()}
-    if result.probs is None:
-        return found
-    return found | {
-        "confidence": tempered(result.probs[first], temperature).max(axis=1).round(4),
-        "right": right[first],
-    }
+    if result.probs is not None:
+        found |= {"confidence": tempered(result.probs[first], temperature).max(axis=1).round(4), "right": right[first]}
+    return found

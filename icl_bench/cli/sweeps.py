@@ -42,28 +42,21 @@ def plan(
     ] = None,
 ) -> None:
     """Show what `run -m` with the same arguments would do and cost, and start nothing."""
-    from icl_bench.sweep.planning.bill import Rate, bill_table, measured_rate
+    from icl_bench.sweep.planning.bill import Rate, measured_rate, show_bill
     from icl_bench.sweep.planning.calibration import place_for, saved_rates
-    from icl_bench.sweep.planning.request_bill import request_table
 
     with _previewed(context, output_dir) as (plan, launcher):
         print("\n".join(plan.summary()))
         runs = Counter(tuple(spec.names.values()) for spec in plan.pending)
         show_table(["model", "dataset", "method", "runs to do"], [[*names, number] for names, number in runs.items()])
-        if left := [*plan.pending, *(spec for spec, _ in plan.blocked)]:
+        if left := plan.unfinished:
             rate = Rate.stated(tflops) if tflops else measured_rate()
             timed = {} if tflops else saved_rates(left, place_for(launcher))
             names = {spec.model: spec.names["model"] for spec in left}
             rates = [f"{own} for {names[model]}, as `icl-bench doctor` timed it" for model, own in timed.items()]
             rates += [f"{rate}, {'as stated' if tflops else 'as timed here'}"] * (len(timed) < len(names))
             print(f"\nEstimated for one worker at {'; and at '.join(rates)}:")
-            show_table(*bill_table(left, costs := plan.costs(replace(rate, by_model=timed))))
-            header, rows = request_table(
-                [((spec.names["model"], spec.names["method"]), costs[spec.id].requests) for spec in left]
-            )
-            if rows:
-                print("\nTo be sent to servers, with tokens guessed from the texts' bytes:")
-                show_table(header, rows)
+            show_bill(left, plan.costs(replace(rate, by_model=timed)))
         for line in launcher.describe(plan) if hasattr(launcher, "describe") else ():
             print(line)
 
@@ -146,13 +139,9 @@ def _arguments(context: typer.Context, output_dir: Path | None) -> list[str]:
 @contextmanager
 def _previewed(context: typer.Context, output_dir: Path | None) -> Iterator[tuple["Plan", Any]]:
     """The plan and the launcher of `run -m`. The command then fails if that would."""
-    from icl_bench.sweep.command import Command
+    from icl_bench.sweep.command import preview
 
-    found: list[tuple[Plan, Any]] = []
-    Command(preview=lambda plan, launcher: found.append((plan, launcher))).execute(_arguments(context, output_dir))
-    if not found:  # as after --cfg
-        raise typer.Exit
-    [(plan, launcher)] = found
+    plan, launcher = preview(_arguments(context, output_dir))
     yield plan, launcher
     if plan.blocked or plan.causes(skipped=False):
         raise typer.Exit(1)

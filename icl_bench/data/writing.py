@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from itertools import chain, islice
 from operator import is_not
@@ -22,8 +22,6 @@ from icl_bench.safe_csv import inert, write_csv
 WRITTEN = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 WORKBOOK_ROWS = 1_048_575
 """Below the header."""
-Grid = list[list[Any]]
-"""The header, and then the rows."""
 
 
 def check_destination(out: Path, source: Path) -> None:
@@ -33,19 +31,12 @@ def check_destination(out: Path, source: Path) -> None:
         raise InputError(f"{out} is the input file or a folder. Name a new file with --out.")
 
 
-def write_table(out: Path, table: Table, rows: Grid, added: Mapping[str, Sequence[Any]]) -> None:
-    """In the format that `out` names. `rows` are those of `table`."""
-    kinds = {name: next((type(cell) for cell in own if cell is not None), str) for name, own in added.items()}
-    whole = ([*cells, *more] for cells, *more in zip(rows, *added.values(), strict=True))
-    write_rows(out, table, whole, kinds)
-
-
 def write_rows(
     out: Path, table: Table, rows: Iterable[list[Any]], added: Mapping[str, type], apostrophes: bool = True
 ) -> int:
-    """As `write_table`, holding few rows at a time. They end in the cells of the columns `added`, of those types.
+    """The rows of `table`, few at a time, in the format that `out` names. Returns how many cells got an apostrophe.
 
-    Returns how many cells got an apostrophe.
+    They end in the cells of the columns `added`, whose types only Parquet needs.
     """
     header, rows = [*table.header, *added], iter(rows)
     with replacing(out, digest(out.name)) as file:  # what a kill leaves of a draft, the next attempt writes over
@@ -74,7 +65,7 @@ def new_columns(table: Table, names: list[str], prefix: str) -> list[str]:
     return names
 
 
-def _batches(rows: Iterator[list[Any]]) -> Iterator[Grid]:
+def _batches(rows: Iterator[list[Any]]) -> Iterator[list[list[Any]]]:
     return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
 
 

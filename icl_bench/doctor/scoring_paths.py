@@ -1,7 +1,7 @@
 """The fast paths that read with the user's model, each against plain forward passes of transformers."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -136,8 +136,7 @@ class _Paths:
         model.logprobs(rows[:2], batch)
         seconds, found = timed(partial(model.logprobs, rows, batch))
         self._note_speed(sum(len(row.ids) for row in rows), 0, seconds)
-        theirs, expected = timed(lambda: [model.logprobs([rows[at]])[0] for at in self.compared])
-        return self._against_single(found, seconds, expected, theirs)
+        return self._against_single(found, seconds, lambda: [model.logprobs([rows[at]])[0] for at in self.compared])
 
     def embedding(self) -> str:
         """Against sentence-transformers as it comes, in float32."""
@@ -149,16 +148,14 @@ class _Paths:
             self.spec.name, revision=self.spec.revision, device=str(model.device), model_kwargs=options
         )
         plain.max_seq_length = model.max_seq_length
-        single = partial(
-            plain.encode, [self.texts[at] for at in self.compared], batch_size=1, normalize_embeddings=True
-        )
+        few = [self.texts[at] for at in self.compared]
+        single = partial(plain.encode, few, batch_size=1, normalize_embeddings=True)
         embed(model, self.texts[:2]), single()
         seconds, found = timed(partial(embed, model, self.texts, self.spec.batch_tokens))
-        theirs, expected = timed(single)
-        return self._against_single(found, seconds, expected, theirs)
+        return self._against_single(found, seconds, single)
 
-    def _against_single(self, found: np.ndarray, seconds: float, expected: Any, theirs: float) -> str:
-        rate = len(found) / seconds
+    def _against_single(self, found: np.ndarray, seconds: float, single: Callable[[], Any]) -> str:
+        rate, (theirs, expected) = len(found) / seconds, timed(single)
         speedup = rate * theirs / len(expected)
         agreed = compare("one text at a time", found[self.compared], expected, self.tolerance, speedup)
         return f"{rate:,.0f} texts/s; {agreed}"

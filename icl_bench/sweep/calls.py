@@ -41,10 +41,9 @@ def chosen_launcher(overrides: Sequence[str], output_dir: Path) -> Any:
     for override in overrides:
         if override.startswith("-") or not key_of(override).startswith(LAUNCHER_KEYS):
             raise InputError(f"{override} is no setting of a launcher, as hydra/launcher=slurm is.")
-    found: list[Any] = []
-    Command(takes_launcher=found.append).execute([*overrides, f"output_dir={literal(output_dir)}"])
-    _require_calls(found[0])
-    return found[0]
+    launcher = Command(stops_at="launcher").execute([*overrides, f"output_dir={literal(output_dir)}"])
+    _require_calls(launcher)
+    return launcher
 
 
 def launch_calls(

@@ -1,12 +1,12 @@
 """One `icl-bench run`: Hydra parses and launches, and calls back here to plan and to run."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from hydra import version
 from hydra._internal.utils import _run_hydra, get_args_parser
@@ -23,7 +23,7 @@ from icl_bench.interruption import checkpoint, interruptible
 from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.launches import Launch, begin, read_launches
 from icl_bench.sweep.execution.progress import Tick, watching
-from icl_bench.sweep.execution.states import claiming
+from icl_bench.sweep.execution.states import State, claiming, run_states
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.compose import Cell, explained
 from icl_bench.sweep.planning.corpora import Corpora
@@ -41,21 +41,18 @@ class RunFailed(BenchError):
     """Tells a sweeper that a run has no metric. Its record has the cause."""
 
 
-class PreviewShown(Exception):
-    """Ends a sweeper's loop once its first batch has been shown."""
+class Reached(Exception):
+    """Ends Hydra's work at a command's `stops_at`. Its argument is what was found there."""
 
 
 @dataclass
 class Command:
-    """Hydra hands its plugins and the task function nothing of ours, so they find the command in `current`.
-
-    With `preview`, that gets the plan and the launcher, and nothing starts. With `takes_launcher`, nothing is planned.
-    """
+    """Hydra hands its plugins and the task function nothing of ours, so they find the command in `current`."""
 
     current: ClassVar["Command | None"] = None
 
     multirun: bool = True
-    preview: Callable[[Plan, Any], None] | None = None
+    stops_at: Literal["launcher", "plan"] | None = None  # where it ends, with nothing started
     output_dir: Path | None = None
     corpora: Corpora = field(default_factory=Corpora)
     runs: dict[str, RunSpec] = field(default_factory=dict)
@@ -64,7 +61,6 @@ class Command:
     mates: dict[str, Sequence[RunSpec]] = field(default_factory=dict)  # by id: the later runs of its training group
     quiet: bool = False  # whether its caller tells the progress
     owns_process: bool = False  # whether `icl-bench cancel` may end this process
-    takes_launcher: Callable[[Any], None] | None = None
 
     @classmethod
     def active(cls, config: DictConfig) -> "Command":
@@ -91,9 +87,8 @@ class Command:
     def start(self, cells: Sequence[Cell], launcher: Any) -> Plan:
         """The plan that a sweeper's launcher is to run, unless this command only previews it."""
         plan = self.plan(cells)
-        if self.preview:
-            self.preview(plan, launcher)
-            raise PreviewShown
+        if self.stops_at:
+            raise Reached((plan, launcher))
         self.announce(plan)
         return plan
 
@@ -135,26 +130,40 @@ class Command:
             raise RunFailed(record["error"]["cause"] if record else f"Run {run_id} has not finished.")
         return recording.main_metric(record)
 
-    def execute(self, arguments: Sequence[str]) -> None:
-        """Hand the arguments to Hydra."""
+    def states(self) -> dict[str, State]:
+        """Of its runs, by id."""
+        states = run_states(self.output_dir) if self.output_dir else {}
+        return {run_id: state for run_id, state in states.items() if run_id in self.runs}
+
+    def execute(self, arguments: Sequence[str]) -> Any:
+        """Hand the arguments to Hydra. Returns what was found at `stops_at`."""
         parser = get_args_parser()
         parser.prog = "icl-bench run"
         args = parser.parse_intermixed_args(arguments)
-        self.multirun = args.multirun or self.preview is not None
+        self.multirun = args.multirun or self.stops_at == "plan"
         outer, Command.current = Command.current, self
         try:
             args.overrides = [quoted_if_needed(item, args.multirun) for item in args.overrides]
             if not self.multirun and (sweeps := [item for item in args.overrides if parsed(item).is_sweep_override()]):
                 raise InputError(f"{sweeps[0]} is a sweep: add -m. For a text with commas, put quotes around it.")
             args.overrides = [item if args.cfg else deferred(item, args.overrides) for item in args.overrides]
-            with _own_hydra(), suppress(PreviewShown):
+            with _own_hydra():
                 _run_hydra(args, parser, run_one, str(CONF), "config")
+        except Reached as reached:
+            return reached.args[0]
         except (HydraException, OmegaConfBaseException) as error:
             raise explained(error) from None
         finally:
             Command.current = outer
             if "worker" in vars(self):
                 self.worker.models.stop_servers()
+
+
+def preview(arguments: Sequence[str], corpora: Corpora | None = None) -> tuple[Plan, Any]:
+    """The plan and the launcher of `run -m`, with nothing started."""
+    if not (found := Command(stops_at="plan", corpora=corpora or Corpora()).execute(arguments)):
+        raise SystemExit  # Hydra has answered an option such as --cfg
+    return found
 
 
 def _held_here(folder: Path, own: Launch | None = None) -> set[str]:
@@ -191,7 +200,7 @@ class Opening(Callback):
 def run_one(config: DictConfig) -> float:
     """Hydra's task function, for launchers other than ours. Returns the run's main metric."""
     command, about = Command.active(config), HydraConfig.get()
-    if command.preview:
+    if command.stops_at:
         raise InputError("This command needs hydra/sweeper=grid and hydra.mode=MULTIRUN, which are the defaults.")
     if about.mode and about.mode.name == "RUN" and about.runtime.choices["hydra/launcher"] != "basic":
         raise InputError("Under hydra.mode=RUN, Hydra ignores the launcher and would run here. Leave hydra.mode unset.")

@@ -1,9 +1,9 @@
 """A finished run's predictions, beside the texts that they are about."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,22 +39,17 @@ def prediction_table(record: Record, output_dir: Path, rank: int = 0, data: Path
 
 def _test_texts(record: Record, dataset: Dataset, output_dir: Path, data: Path | None) -> list[Text]:
     """Records hold no texts, so the data is read again. Any copy with the same content will do."""
-    causes = []
-    for source, data_dir in _sources(dataset, record["config"]["data_dir"], data):
+    then, causes = record["config"]["data_dir"], []
+    folders: list[Any] = [data] if data else [then, os.environ.get("ICL_BENCH_DATA_DIR") or then]
+    if data and isinstance(dataset, FileDataset):
+        dataset, folders = replace(dataset, path=str(data)), [None]
+    for folder in dict.fromkeys(folders):
         try:
-            corpus = Corpora().get(source, data_dir, output_dir)
+            corpus = Corpora().get(dataset, Path(folder) if folder else None, output_dir)
             require_same_data(corpus, record["settings"]["dataset.digest"], record["names"]["dataset"])
         except InputError as error:
             causes.append(str(error))
         else:
-            task = Task(corpus, Context(template=source.wording("minimal", corpus.classes), setup=setup_of(record)))
+            task = Task(corpus, Context(template=dataset.wording("minimal", corpus.classes), setup=setup_of(record)))
             return task.texts(task.test)
     raise InputError(f"The texts can't be read. {causes[0]} Or pass data=, with the run's file or data_dir.")
-
-
-def _sources(dataset: Dataset, data_dir: str | None, data: Path | None) -> Iterator[tuple[Dataset, Path | None]]:
-    if data:
-        yield (replace(dataset, path=str(data)), None) if isinstance(dataset, FileDataset) else (dataset, data)
-        return
-    for folder in dict.fromkeys([data_dir, os.environ.get("ICL_BENCH_DATA_DIR") or data_dir]):
-        yield dataset, Path(folder) if folder else None

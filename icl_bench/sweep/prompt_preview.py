@@ -22,9 +22,8 @@ def show_prompt(spec: RunSpec) -> None:
 def _show(text: str, prompter: Prompter) -> None:
     labels = f"labels: {', '.join(map(repr, prompter.template.label_words))}"
     if (tokens := prompter.backend.tokens) is None:
-        print(
-            f"{prompter.readable(text)}\n---\n{count(len(text), 'character')}; the endpoint counts the tokens; {labels}"
-        )
+        print(f"{prompter.readable(text)}\n---")
+        print(f"{count(len(text), 'character')}; the endpoint counts the tokens; {labels}")
         return
     [ids] = tokens.encode([text], prompter.form)
     print(f"{tokens.render(text, prompter.form)}\n---")

@@ -12,8 +12,8 @@ from icl_bench.analysis.curves import Panel
 from icl_bench.analysis.refining.narrowing import Narrowing, Status, Step, arguments_of, by_runs, by_seconds, is_cut
 from icl_bench.analysis.sentences import crossing_text, gap_sentence
 from icl_bench.errors import InputError
-from icl_bench.sweep.command import Command, RunFailed
-from icl_bench.sweep.execution.states import State, by_cause, run_states
+from icl_bench.sweep.command import Command, RunFailed, preview
+from icl_bench.sweep.execution.states import by_cause
 from icl_bench.sweep.summary import run_commands
 from icl_bench.terminal import count, say
 
@@ -77,10 +77,10 @@ def refine_until(read: Callable[[], list[Panel]], overrides: Sequence[str], fact
         start = time.monotonic()
         _launch(command, steps, overrides)
         taken, foreseen = taken + time.monotonic() - start, foreseen + seconds
-        if waiting := sum(state.status in ("queued", "running") for state in _states(command).values()):
+        if waiting := sum(state.status in ("queued", "running") for state in command.states().values()):
             say(f"{count(waiting, 'run')} queued or running. Repeat the command to go on from them.")
             break
-    for line in (problems := by_cause(_states(command))):
+    for line in (problems := by_cause(command.states())):
         say(line)
     return not problems
 
@@ -117,12 +117,6 @@ def _launch(command: Command, steps: Sequence[Step], overrides: Sequence[str]) -
                 say(f"Leaving out a new size of {step.curve.title}. {error}")
 
 
-def _states(command: Command) -> dict[str, State]:
-    states = run_states(command.output_dir) if command.output_dir else {}
-    return {run_id: state for run_id, state in states.items() if run_id in command.runs}
-
-
 def _rows_at_hand(command: Command, *arguments: str) -> int:
-    preview = Command(preview=lambda *_: None, corpora=command.corpora)
-    preview.execute(["-m", *arguments])
-    return min(len(spec.task(command.corpora).split.test) for spec in preview.runs.values())
+    plan, _ = preview(["-m", *arguments], command.corpora)
+    return min(len(spec.task(command.corpora).split.test) for spec in plan.runs.values())

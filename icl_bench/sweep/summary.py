@@ -1,7 +1,6 @@
 """Finish a sweep: sync to MLflow, then print results and failures."""
 
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,7 +8,7 @@ from icl_bench.analysis.cells import summary_table
 from icl_bench.errors import ServiceError
 from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.progress import try_sync
-from icl_bench.sweep.execution.states import by_cause, run_states
+from icl_bench.sweep.execution.states import by_cause
 from icl_bench.terminal import count, say, show_table
 from icl_bench.tracking.links import sweep_pages
 from icl_bench.tracking.record_types import Record
@@ -48,9 +47,8 @@ def run_sweeps(commands: Sequence[Sequence[str]], command: Command) -> list[str]
     for line in [*_cut_lines(runs), *warning_lines(runs)]:
         say(line)
     complete = len(runs) == len(command.runs) and not any(spec.traits.saves for spec in command.runs.values())
-    states = {} if complete else {key: state for key, state in run_states(folder).items() if key in command.runs}
-    counts = Counter(state.status for state in states.values())
-    if waiting := counts["queued"] + counts["running"]:
+    states = {} if complete else command.states()
+    if waiting := sum(state.status in ("queued", "running") for state in states.values()):
         say(f"{count(waiting, 'run')} queued or running: `icl-bench status` follows them.")
     problems += by_cause(states)
     if command.invalid:

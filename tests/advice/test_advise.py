@@ -208,5 +208,5 @@ def test_texts_that_the_english_encoder_cannot_read_get_a_multilingual_one(tmp_p
     ):
         assert not reads_as_english([text]), text
     dataset = FileDataset(path=str(TESTS / "inputs/chinese.csv"), text="text", label="label")
-    contenders = design_contenders(dataset, dataset.load(DataFolders(None, tmp_path)), Choices(), gpu=False)
+    contenders = design_contenders(dataset, dataset.load(DataFolders(None, tmp_path)), Choices(), False, {})
     assert ["multilingual" in " ".join(one.arguments) for one in contenders if one.default] == [True, True]

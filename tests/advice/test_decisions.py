@@ -10,7 +10,7 @@ from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import Contender, learning_sizes
 from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.decision.review import review_blocks
-from icl_bench.advice.decision.verdict import Gain, cheaper_than, decision, prices_of
+from icl_bench.advice.decision.verdict import Gain, Situation, cheaper_than, decision, prices_of
 from icl_bench.advice.labelling.next_rows import uncertain, varied
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.statistics.differences import pooled_difference
@@ -55,7 +55,7 @@ def corpus_of(labels, groups=None):
 )
 def test_the_decision(curve, prompt, start):
     trials = [trial("baseline", 0.5), trial("trained", *curve), trial("prompt", prompt)]
-    assert decision(trials, 500, Prices(0.2, 1000, 1)).startswith(start)
+    assert decision(trials, Situation(500, Prices(0.2, 1000, 1))).sentence.startswith(start)
 
 
 def test_the_default_yields_only_to_a_lead_of_a_standard_error():
@@ -167,7 +167,7 @@ def test_the_headlines_lead_is_over_the_strongest_trained_model_on_the_prompts_o
     other, prompt = exactly("trained", [*range(30), *range(300, 340)]), exactly("prompt", [], rows=200)
     trials = [trial("baseline", 0.5), default, other, prompt]
     assert best_of(trials, "trained") is default
-    assert decision(trials, 500, None).startswith("Just prompt: prompt 0 is 15.0 points better than any")
+    assert decision(trials, Situation(500)).sentence.startswith("Just prompt: prompt 0 is 15.0 points better than any")
 
 
 def test_the_runner_up_is_much_quicker_and_not_shown_to_be_behind():
@@ -183,7 +183,7 @@ def test_the_runner_up_is_much_quicker_and_not_shown_to_be_behind():
 def test_more_labels_need_a_sure_gain_that_is_worthwhile_beyond_the_prompt(monkeypatch, gain, prompt, more):
     monkeypatch.setattr("icl_bench.advice.decision.verdict.doubling_gain", lambda *_: Gain(*gain, 0.09))
     trials = [trial("baseline", 0.5), exactly("trained", range(100)), exactly("prompt", range(300, 300 + prompt))]
-    assert decision(trials, 500, None).startswith("Label about") == more
+    assert decision(trials, Situation(500)).sentence.startswith("Label about") == more
 
 
 def test_the_margin_is_that_of_the_rows_or_of_the_folds_whichever_is_larger():

@@ -53,7 +53,7 @@ def test_predict_says_how_to_get_weights_that_were_not_saved(cli, out, tiny):
 def test_advise_puts_a_chat_model_in_its_template(plan, tmp_path, name, chat):
     dataset = FileDataset(path=str(SAMPLE), text="text", label="label")
     contenders = design_contenders(
-        dataset, dataset.load(DataFolders(None, tmp_path)), Choices(1, pretrained(name)), False
+        dataset, dataset.load(DataFolders(None, tmp_path)), Choices(1, pretrained(name)), False, {}
     )
     spec, *_ = plan("", *next(own for own in contenders if own.side == "prompt").arguments).runs.values()
     assert spec.settings.get("model.chat", False) is chat

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from icl_bench.data.corpus import Corpus, normalise_text
 from icl_bench.data.sampling import draw, split_rows
-from icl_bench.sweep.command import Command
+from icl_bench.sweep.command import preview
 
 # The word of each label number, from the papers' tables.
 WORDS = {
@@ -34,11 +34,8 @@ WORDS = {
 
 
 def spec_of(name, folder, data_dir):
-    plans = []
-    Command(preview=lambda plan, _: plans.append(plan)).execute(
-        [f"dataset={name}", "method=majority", f"data_dir={data_dir}", f"output_dir={folder}"]
-    )
-    return plans[0].pending[0]
+    plan, _ = preview([f"dataset={name}", "method=majority", f"data_dir={data_dir}", f"output_dir={folder}"])
+    return plan.pending[0]
 
 
 @st.composite

@@ -18,8 +18,8 @@ from icl_bench.data.sampling import SplitName, split_rows
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import mean_tokens
 from icl_bench.errors import InputError, require_at_least
-from icl_bench.sweep.grid import Each, as_overrides
 from icl_bench.sweep.planning.components import target_of
+from icl_bench.sweep.planning.overrides import Each, as_overrides
 
 Settings = dict[str, Any]
 """Values by config key."""
@@ -84,7 +84,7 @@ class Contender:
 
 
 def design_contenders(
-    dataset: FileDataset, corpus: Corpus, choices: Choices, gpu: bool, files: Settings | None = None
+    dataset: FileDataset, corpus: Corpus, choices: Choices, gpu: bool, files: Settings
 ) -> list[Contender]:
     """`files` stand in for the dataset's own values of their keys."""
     if len(corpus.texts) < FEWEST_ROWS:
@@ -116,8 +116,7 @@ def design_contenders(
         *_served(dataset, corpus, choices, sampled),
         *_own(choices, english, dev_size),
     ]
-    common = {"dataset": "file", "data_dir": "", **_dataset(dataset), **(files or {})}
-    common |= {"split": split, "overflow": "truncate"}
+    common = {"dataset": "file", "data_dir": "", **_dataset(dataset), **files, "split": split, "overflow": "truncate"}
     folder = [f"--config-dir={choices.config_dir}"] if choices.config_dir else []
     opening = ("-m", *folder, *as_overrides(common | {"seed": Each(range(choices.seeds))}))
 
@@ -170,9 +169,8 @@ def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Ite
     yield _contender(f"SetFit on {name}", "trained", "setfit", model | steps | FULL)
     name, model = _model("roberta" if gpu and english else small, own)
     keys = model | FULL | {"method.validation_share": 0} | ({} if gpu else {"method.lr": 1e-4, "method.epochs": 3})
-    yield _contender(
-        f"fine-tuning {name}", "trained", "finetune", keys, stage=2 if own else 3, asked=bool(own), keeps=True
-    )
+    title = f"fine-tuning {name}"
+    yield _contender(title, "trained", "finetune", keys, stage=2 if own else 3, asked=bool(own), keeps=True)
     yield _contender(f"LoRA on {name}", "trained", "lora", model | FULL)
 
 
@@ -182,9 +180,8 @@ def _combined(
     name, model = _model("flan_t5_base", choices.model)
     model, own = model | {"prompt": first_wording(dataset)}, choices.tuned_model or (None if english else MULTILINGUAL)
     keys = model | sizes | {"dev_size": 64} | ({"method.embedder": own} if own else {})
-    yield _contender(
-        f"{name}'s prompt and your labels together", "combined", "prompt_probe", keys, stage=1, default=True
-    )
+    title = f"{name}'s prompt and your labels together"
+    yield _contender(title, "combined", "prompt_probe", keys, stage=1, default=True)
     if len(corpus.unlabelled) >= FEWEST_TO_TEACH:
         keys = model | FULL | {"method.student_model": own or ENGLISH, "method.pool_size": 5000 if gpu else 500}
         yield _contender(f"a classifier taught by {name} on your unlabelled rows", "combined", "distill", keys)
@@ -198,16 +195,10 @@ def _prompts(
     plain, dev = model | {"prompt": first_wording(dataset)}, {"dev_size": dev_size}
     ordering, ordered = _model("gpt2_large" if gpu else "smollm2", choices.model)
     pdo = {"scoring": "pmi", "shots": SHOTS, "method.orderings": 24 if gpu else 6, "method.top": 1}
+    title = f"prompting {name}"
     found = [
-        _contender(
-            f"prompting {name}",
-            "prompt",
-            "prompting",
-            plain | {"scoring": "direct"},
-            stage=1,
-            asked=bool(choices.model),
-        ),
-        _contender(f"prompting {name}, calibrated", "prompt", "prompting", plain | {"scoring": "batch"}, stage=2),
+        _contender(title, "prompt", "prompting", plain | {"scoring": "direct"}, stage=1, asked=bool(choices.model)),
+        _contender(f"{title}, calibrated", "prompt", "prompting", plain | {"scoring": "batch"}, stage=2),
         _contender(f"five prompts together on {name}", "prompt", "prompt_ensemble", model | dev),
         _contender(f"the best prompt found for {name}", "prompt", "best_prompt", model | {"train_size": 2 * dev_size}),
         _contender(f"{SHOTS} examples in a chosen order on {ordering}", "prompt", "pdo_up", ordered | pdo | dev),
@@ -226,9 +217,8 @@ def _served(dataset: FileDataset, corpus: Corpus, choices: Choices, sampled: Set
         return
     keys = {"model": choices.server, "model.name": choices.api_model} | sampled
     keys |= {"model.base_url": choices.base_url} if choices.base_url else {}
-    scored = (
-        keys | {"prompt": first_wording(dataset)} | ({"model.logprobs": True} if choices.server == "openai" else {})
-    )
+    scored = keys | {"prompt": first_wording(dataset)}
+    scored |= {"model.logprobs": True} if choices.server == "openai" else {}
     title = f"prompting {choices.api_model} through its API"
     yield _contender(title, "prompt", "prompting", scored | {"scoring": "direct"}, stage=1, asked=True)
     yield _contender(f"{title}, calibrated", "prompt", "prompting", scored | {"scoring": "batch"}, stage=2, needs=title)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from pathlib import Path
 from typing import Any
 
 from icl_bench.advice.clock import Clock, OutOfTime
@@ -14,9 +12,9 @@ from icl_bench.advice.contenders.sweep_design import Contender
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import FOLDS
 from icl_bench.errors import InputError
-from icl_bench.sweep.command import Command
-from icl_bench.sweep.grid import Grid
+from icl_bench.sweep.command import Command, RunFailed, preview
 from icl_bench.sweep.planning.bill import costs, measured_rate
+from icl_bench.sweep.planning.overrides import literal
 from icl_bench.sweep.planning.plan import Plan
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.tracking.record_types import Record
@@ -45,7 +43,7 @@ class Trial:
     status: str = "untried"  # or tested, dropped, failed, superseded
     cause: str = ""  # why it failed or can't run
     seconds: float = 0.0  # that the rest of it would take
-    grid: Grid | None = None
+    here: bool = False  # whether it runs in this process, and not through another launcher
 
     @property
     def title(self) -> str:
@@ -65,9 +63,8 @@ class Trial:
 
     def mean(self, metric: str) -> float:
         """Over its folds."""
-        return sum(record["metrics"].get(metric) or math.nan for record in self.records) / (
-            len(self.records) or math.nan
-        )
+        values = [record["metrics"].get(metric) or math.nan for record in self.records]
+        return sum(values) / len(values) if values else math.nan
 
 
 def best_of(trials: Sequence[Trial], side: str | None = None) -> Trial | None:
@@ -84,20 +81,18 @@ def best_of(trials: Sequence[Trial], side: str | None = None) -> Trial | None:
 
 
 def _highest(trials: Sequence[Trial]) -> Trial | None:
-    return (
-        reduce(lambda best, trial: trial if trial.result.lead_over(best.result).mean > 0 else best, trials)
-        if trials
-        else None
-    )
+    best = None
+    for trial in trials:
+        if best is None or trial.result.lead_over(best.result).mean > 0:
+            best = trial
+    return best
 
 
 class Trials:
     """Plans every contender, which refuses bad input before any model loads."""
 
-    def __init__(
-        self, contenders: Sequence[Contender], corpus: Corpus, command: Command, clock: Clock, output_dir: Path
-    ) -> None:
-        self._command, self._clock, self._output_dir = command, clock, output_dir
+    def __init__(self, contenders: Sequence[Contender], corpus: Corpus, command: Command, clock: Clock) -> None:
+        self._command, self._clock, self._output_dir = command, clock, command.resolver.output_dir
         self._corpus, self._row_of = corpus, {name: row for row, name in enumerate(corpus.ids)}
         self._done: list[RunSpec] = []
         self.all = [self._planned(contender) for contender in contenders]
@@ -126,7 +121,7 @@ class Trials:
             ):
                 trial.status = "superseded"
                 continue
-            if in_part and trial.grid and not trial.grid.here:  # whose jobs have been submitted
+            if in_part and not trial.here:  # whose jobs have been submitted
                 continue
             with suppress(OutOfTime):
                 self._try(trial, reserve if trial.contender.stage else -math.inf, in_part)
@@ -135,7 +130,7 @@ class Trials:
             if trial.status == "untried":
                 trial.seconds = self._estimate(trial)
             for later in (other for other in waiting if other.contender.after == trial.title):
-                if self._estimate(later) < LOADING and later.grid and later.grid.here:  # its rows have been read since
+                if later.here and self._estimate(later) < LOADING:  # its rows have been read since
                     later.contender = replace(later.contender, stage=trial.contender.stage)
 
     def _next(self, waiting: Sequence[Trial]) -> Trial:
@@ -155,30 +150,31 @@ class Trials:
     def _planned(self, contender: Contender) -> Trial:
         if contender.cause:
             return Trial(contender, cause=contender.cause)
+        arguments = (*contender.arguments, f"output_dir={literal(self._output_dir)}")
         try:
-            try:
-                grid = Grid(self._command, contender.arguments)
-            except InputError:
-                if not contender.otherwise:
-                    raise
-                grid = Grid(self._command, contender.otherwise)
+            plan, launcher = preview(arguments, self._command.corpora)
+            if causes := [*(cause for _, cause in plan.blocked), *plan.causes(skipped=False)]:
+                raise InputError(causes[0])
         except InputError as error:
+            if contender.otherwise and contender.otherwise != contender.arguments:
+                return self._planned(replace(contender, arguments=contender.otherwise))
             if contender.stage == 0 or contender.asked:
                 raise
             return Trial(contender, cause=str(error))
-        first = next(iter(grid.plan.runs.values()))
+        first = next(iter(plan.runs.values()))
         if contender.keeps:
-            grid.plan.runs[first.id] = replace(first, method=replace(first.method, save=True))  # type: ignore[call-arg]
-        for line in grid.plan.warnings if contender.otherwise else ():
+            plan.runs[first.id] = replace(first, method=replace(first.method, save=True))  # type: ignore[call-arg]
+        for line in plan.warnings if contender.otherwise else ():
             self._clock.tell(line)
-        return Trial(replace(contender, side=SIDES.get(first.method.role, "prompt")), grid.plan, grid=grid)
+        contender = replace(contender, side=SIDES.get(first.method.role, "prompt"), arguments=arguments)
+        return Trial(contender, plan, here=type(launcher).__name__ == "BasicLauncher")  # Hydra imports its plugins anew
 
     def _left(self, specs: Sequence[RunSpec]) -> list[RunSpec]:
         return [spec for spec in specs if Records(self._output_dir).status(spec.id) != "finished"]
 
     def _estimate(self, trial: Trial, specs: Sequence[RunSpec] | None = None) -> float:
         """Of all that is left of it, or of `specs`. Nothing is known of another launcher's machines."""
-        if not (left := self._left(trial.specs)) or not (trial.grid and trial.grid.here):
+        if not trial.here or not (left := self._left(trial.specs)):
             return 0.0
         done, left = [spec for spec in [*self._done, *trial.specs] if spec not in left], list(specs or left)
         found = costs(left, self._command.corpora, measured_rate(), done).values()
@@ -186,7 +182,6 @@ class Trials:
 
     def _try(self, trial: Trial, reserve: float, in_part: bool) -> None:
         """Folds that have run before are judged as they were then, even when no time is left."""
-        assert trial.grid
         seeds = sorted({spec.setup.seed for spec in trial.specs})
         # One that the user named, or the first prompt, begins in any case: a few folds may settle it.
         anyway = trial.contender.asked or (trial.contender.stage <= 1 and trial.contender.side != "combined")
@@ -199,10 +194,11 @@ class Trials:
                 if not (self._clock.left - kept > self._estimate(trial, left) if in_part else fits):
                     return
                 if not begun:
-                    self._begin(trial, left[0])
+                    self._clock.download(left[0].model, *left[0].traits.helpers)
+                    self._clock.begin(f"Testing {trial.title}{' on all rows' if trial.contender.after else ''}")
                 begun = True
                 with self._clock.leaving(kept):
-                    trial.grid.run(left)
+                    self._launch(trial, left)
             if not self._collect(trial, [spec for spec in trial.specs if spec.setup.seed <= seed]):
                 return
             if seed != seeds[-1] and self._behind(trial):
@@ -214,9 +210,14 @@ class Trials:
             leader = "It is the best so far" if best is trial else f"The best so far is {best.title}"
             self._clock.tell(f"Score {100 * trial.result.score:.1f} for {trial.title}. {leader}.")
 
-    def _begin(self, trial: Trial, spec: RunSpec) -> None:
-        self._clock.download(spec.model, *spec.traits.helpers)
-        self._clock.begin(f"Testing {trial.title}{' on all rows' if trial.contender.after else ''}")
+    def _launch(self, trial: Trial, specs: list[RunSpec]) -> None:
+        """In this process, up to the first that fails. Any other launcher gets all that is left of the trial."""
+        if trial.here and trial.plan:
+            with self._command.launching(replace(trial.plan, pending=specs)) as (_, free):
+                all(map(self._command.worker.run, free))
+        else:
+            with suppress(RunFailed):
+                self._command.execute(trial.contender.arguments)
 
     def _collect(self, trial: Trial, specs: Sequence[RunSpec]) -> bool:
         """Read the runs' answers, and say whether all have finished."""

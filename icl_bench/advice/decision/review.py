@@ -23,33 +23,19 @@ def review_blocks(result: HeldOut, corpus: Corpus, temperature: float) -> list[B
         [name, f"{has:,}", _percent(hit, given), _percent(hit, has), _percent(2 * hit, has + given)]
         for name, hit, has, given in zip(classes, hits, true, said, strict=True)
     ]
-    blocks: list[Block] = [
-        Table(
-            "classes",
-            "Each class's scores on held-out rows, in percent.",
-            ["Class", "Rows", "Precision", "Recall", "F1"],
-            scores,
-        ),
-        _confusions(counts, classes),
-    ]
+    header = ["Class", "Rows", "Precision", "Recall", "F1"]
+    blocks: list[Block] = [Table("classes", "Each class's scores on held-out rows, in percent.", header, scores)]
+    blocks.append(_confusions(counts, classes))
     if result.probs is not None:
         probs = tempered(result.probs[first], temperature)
         doubt = probs.max(axis=1) - probs[np.arange(len(rows)), labels]
-        suspects = [
-            [
-                corpus.ids[rows[at]],
-                " ".join(corpus.texts[rows[at]])[:SHOWN],
-                classes[labels[at]],
-                classes[predicted[at]],
-                f"{100 * probs[at].max():.1f}",
-            ]
-            for at in np.argsort(-doubt, kind="stable")[:SUSPECTS]
-            if doubt[at] > 0
-        ]
+        suspects = []
+        for at in (at for at in np.argsort(-doubt, kind="stable")[:SUSPECTS] if doubt[at] > 0):
+            text, sure = " ".join(corpus.texts[rows[at]])[:SHOWN], f"{100 * probs[at].max():.1f}"
+            suspects.append([corpus.ids[rows[at]], text, classes[labels[at]], classes[predicted[at]], sure])
         caption = "The rows most likely to be mislabelled: a model that never saw them is surest of another class."
-        blocks.append(
-            Table("suspect-labels", caption, ["Line", "Text", "Your label", "Answer", "Confidence"], suspects)
-        )
+        header = ["Line", "Text", "Your label", "Answer", "Confidence"]
+        blocks.append(Table("suspect-labels", caption, header, suspects))
     return blocks
 
 

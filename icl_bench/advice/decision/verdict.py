@@ -1,8 +1,8 @@
 """The decision of `advise`, in a manager's words, and the evidence for it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from icl_bench.analysis.curves import Curve
 from icl_bench.analysis.statistics.differences import Difference
 from icl_bench.analysis.statistics.forecast import extrapolate
 from icl_bench.errors import InputError
+from icl_bench.methods.evaluation import answers
+from icl_bench.methods.fitting import fit_method
+from icl_bench.sweep.command import Command
 from icl_bench.terminal import count
 from icl_bench.tracking.runs import Run
 from icl_bench.tracking.suspect_metrics import SUSPECT
@@ -37,8 +40,10 @@ def prices_of(
 
 @dataclass(frozen=True)
 class Situation:
-    """What bears on the decision, besides the scores and the prices."""
+    """What bears on the decision, besides the scores."""
 
+    labels: int  # that the user has
+    prices: Prices | None = None
     rare: RareClasses = field(default_factory=RareClasses)
     chosen: int = 0  # labels that can't be tested on, as their rows are no random sample
     unused: int = 0  # labels for which there was no time
@@ -81,14 +86,26 @@ def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
     return max((trial for trial, lead in leads.items() if lead.high >= 0), key=leads.__getitem__, default=None)
 
 
-def decision(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation | None = None) -> str:
-    """One line. `labels` are those that the user has."""
-    return _decided(trials, labels, prices, situation or Situation()).sentence
+def round_gain(trial: Trial, fresh: Container[str], command: Command) -> str:
+    """What the last round gained: a method that refits from the cache, with and without the rows of these ids."""
+    predicted = []
+    for spec in (command.runs[record["id"]] for record in trial.records):
+        task = spec.task(command.corpora, command.worker.models)
+        new = np.array([name in fresh for name in task.corpus.ids])
+        kept, labels = task.labelled[~new[task.labelled]], count(int(new.sum()), "label")
+        if not len(kept) and trial.contender.side != "combined":  # which has its prompt to go by
+            return f"The last round gave the first {labels}, so there is no earlier model to compare with."
+        predicted.append(answers(fit_method(spec.method, task.with_rows(kept, task.test)), task).labels)
+    before = replace(trial.result, predicted=np.concatenate(predicted), probs=None)
+    return (
+        f"The last round's {labels} gained {signed(trial.result.lead_over(before))} for {trial.title}: from "
+        f"{100 * before.score:.1f} to {100 * trial.result.score:.1f} on the same {before.tested:,} held-out rows."
+    )
 
 
-def next_round(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation, rows: int) -> str:
-    """Whether labelling `rows` more is worth its price, as the decision has it."""
-    trained, worth = best_of(trials, "trained"), _decided(trials, labels, prices, situation).more_labels
+def next_round(trials: Sequence[Trial], situation: Situation, rows: int, worth: bool) -> str:
+    """What labelling `rows` more would give. `worth` says whether the decision is for more labels."""
+    trained, prices = best_of(trials, "trained"), situation.prices
     assert trained
     opening = f"Another round of {count(rows, 'label')} is {'not ' * (not worth)}worth its price"
     opening += f" of {rows * prices.label:,.2f}" if prices else ""
@@ -96,16 +113,16 @@ def next_round(trials: Sequence[Trial], labels: int, prices: Prices | None, situ
         return f"{opening}: too few rows are tested so far to say what it would add."
     if not (gain := doubling_gain(trials, trained, situation.rare.set_aside)):
         return f"{opening}, as far as can be told without a forecast."
-    doublings = math.log2(1 + rows / (labels + situation.unused))
+    doublings = math.log2(1 + rows / (situation.labels + situation.unused))
     worth_of = f" A point is worth {situation.point_value:,.2f} to you." if situation.point_value else ""
     return f"{opening}: its forecast is {signed(Gain(*(doublings * own for own in gain)))}.{worth_of}"
 
 
-def _decided(trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation) -> Decision:
+def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
     trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
     assert trained and best
     rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
-    aside = situation.rare.set_aside
+    labels, prices, aside = situation.labels, situation.prices, situation.rare.set_aside
     gain, lead = doubling_gain(trials, trained, aside), min(map(prompt.result.lead_over, rivals)) if prompt else None
     worthwhile = labels * prices.label / situation.point_value / 100 if prices and situation.point_value else WORTHWHILE
     constant = next(trial for trial in trials if trial.contender.side == "baseline")
@@ -120,7 +137,8 @@ def _decided(trials: Sequence[Trial], labels: int, prices: Prices | None, situat
         more = math.ceil(more / situation.drawn_share)
         return Decision(f"{small} to tell methods apart. Label about {more} more{cost(more)}, and ask again.", True)
     top, guess = best.result.without(aside), constant.result.without(aside)
-    if top.score - top.margin <= max(_chance(guess.labels), guess.score):
+    chance = 1 / len(np.unique(guess.labels))  # the macro-F1 of guessing each class as often as it occurs
+    if top.score - top.margin <= max(chance, guess.score):
         return Decision(
             "Too close to tell: no method is clearly better than guessing. Check that the labels follow from the "
             "texts before you buy more."
@@ -152,21 +170,16 @@ def _decided(trials: Sequence[Trial], labels: int, prices: Prices | None, situat
         )
     if prompt and best is prompt:
         return Decision(f"Just prompt: {prompt.title} is about as good as a model trained on your labels, or better.")
-    outlook = (
-        f"twice as many would add about {_points(max(0, gain.points), 0)}"
-        if gain
-        else "they are too few to forecast more"
-    )
+    outlook = "they are too few to forecast more"
+    if gain:
+        outlook = f"twice as many would add about {_points(max(0, gain.points), 0)}"
     score = f"{100 * trained.result.without(aside).score:.0f} of 100"
     score += f" without the rare {situation.rare.named(aside)}" if aside else ""
     return Decision(f"Use the labels you have: {trained.title} scores {score}, and {outlook}.")
 
 
-def evidence(
-    trials: Sequence[Trial], labels: int, prices: Prices | None, situation: Situation | None = None
-) -> Iterator[str]:
-    rare = (situation or Situation()).rare
-    trained, best = best_of(trials, "trained"), best_of(trials)
+def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:
+    trained, best, rare = best_of(trials, "trained"), best_of(trials), situation.rare
     assert trained and best
     result = best.result
     yield (
@@ -192,11 +205,11 @@ def evidence(
     if gain := doubling_gain(trials, trained, rare.set_aside):
         outlook = signed(gain) if max(map(abs, gain)) >= 0.0005 else "no gain"
         apart = f", without the rare {rare.named(rare.set_aside)}" if rare.set_aside else ""
-        yield f"Forecast for {trained.title} with {2 * labels:,} labels{apart}: {outlook}."
+        yield f"Forecast for {trained.title} with {2 * situation.labels:,} labels{apart}: {outlook}."
     for warning in dict.fromkeys(text for record in best.records for text in Run.of(record).warnings):
         if warning != SUSPECT["classes_missing"][1]:  # from one fold, whereas the score is that of all
             yield f"Warning about {best.title}: {warning}"
-    if prices:
+    if prices := situation.prices:
         yield from _running_costs([best, *(trial for trial in others if trial.status == "tested")], prices)
     yield from _left_out(trials)
 
@@ -226,11 +239,6 @@ def _running_costs(trials: Sequence[Trial], prices: Prices) -> Iterator[str]:
     yield f"Total cost of {prices.predictions:,} predictions at {prices.hour:g} a machine hour; your labels are free:"
     for title, total in sorted(costs.items(), key=lambda pair: pair[1]):
         yield f"  {title}: {f'{total:,.2f}' if math.isfinite(total) else 'not reported'}"
-
-
-def _chance(labels: np.ndarray) -> float:
-    """The macro-F1 of guessing each class as often as it occurs."""
-    return 1 / len(np.unique(labels))
 
 
 def _points(score: float, digits: int = 1) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
 from icl_bench.advice.clock import Clock, OutOfTime
 from icl_bench.advice.contenders.sweep_design import (
@@ -25,7 +26,7 @@ from icl_bench.advice.labelling.next_rows import embedded, varied
 from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.advice.result import Advice
-from icl_bench.advice.shipping import Winner, model_folder, ship
+from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.classifier import Answer, as_answers
 from icl_bench.classifiers.loading import from_folder
 from icl_bench.data.cleaning import cleaning_notes
@@ -38,13 +39,14 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.asked_wordings import Asked, why_too_long
-from icl_bench.methods.base import Inputs, require_needs
+from icl_bench.methods.base import Inputs, Method, require_needs
 from icl_bench.methods.combined.teacher_pool import taught
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import GivenRows, Setup
 from icl_bench.methods.tuning.linear_probe import LinearProbe, joined
-from icl_bench.sweep.grid import bundled_method
+from icl_bench.sweep.command import CONF
+from icl_bench.sweep.planning.components import component
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
 
@@ -90,14 +92,8 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
             lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))
     lines += [*labelling.notes, *cuts.lines()]
     lines += [rows.cleaning.account()] if rows.cleaning else cleaning_notes(texts, "--clean")
-    return Advice(
-        f"Label the {count(size, 'row')} in {to_label}, and repeat this command.",
-        pd.DataFrame(),
-        lines,
-        folder,
-        None,
-        to_label,
-    )
+    decision = f"Label the {count(size, 'row')} in {to_label}, and repeat this command."
+    return Advice(decision, pd.DataFrame(), lines, folder, to_label=to_label)
 
 
 class _Guesser:
@@ -115,38 +111,33 @@ class _Guesser:
         self._clock.begin("Embedding the texts")
         reserve = max(self._reserve, (1 - EMBEDDING_SHARE) * self._clock.budget)
         reached = self._texts[: len(embedded(self._models.embedder(encoder), self._texts, 1, self._clock, reserve))]
-        prompt = self._winner("prompting", model, self._texts[:1])
-        no_prompt = no_prompt or why_too_long(Asked(model, prompt.spec.template, prompt.spec.setup))
-        read = [] if no_prompt else self._prompted(prompt.spec)
-        winner = (
-            self._winner("prompting", model, read[:CALIBRATION_ROWS])
-            if read
-            else self._winner("linear_probe", encoder, self._texts[:1])
-        )
-        ship(winner, folder := model_folder(winner, self._models.output_dir))
+        prompt = self._winner(model, self._texts[:1], prompts=True).spec
+        no_prompt = no_prompt or why_too_long(Asked(model, prompt.template, prompt.setup))
+        if read := [] if no_prompt else self._prompted(model, prompt):
+            winner = self._winner(model, read[:CALIBRATION_ROWS], prompts=True)
+        else:
+            winner = self._winner(encoder, self._texts[:1], prompts=False)
+        ship(winner, folder := winner.folder)
         answers = from_folder(folder, self._models).answers(read)
         sources = ["prompt"] * len(answers)
         if rest := reached[len(answers) :]:
-            student = self._winner("linear_probe", encoder, reached)
+            student = self._winner(encoder, reached, prompts=False)
             said = [self._classes.index(str(label)) for label, _ in answers]
             found = fit_method(student.spec.method, taught(student.task, np.arange(len(said)), said)).predict(rest)
             answers += as_answers(found, self._classes)
             sources += ["embeddings"] * len(rest)
         lines = [*self._written(answers, sources), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
-        return [
-            *lines,
-            f"To label other rows with {winner.title}: icl-bench predict {shlex.quote(str(folder))} FILE",
-        ], folder
+        lines.append(f"To label other rows with {winner.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
+        return lines, folder
 
-    def _prompted(self, spec: RunSpec) -> list[Text]:
+    def _prompted(self, model: LocalModel, spec: RunSpec) -> list[Text]:
         """The first texts, each cut to fit, whose scores are now cached, with the states that later rounds need."""
-        assert isinstance(spec.model, LocalModel)
         read: list[Text] = []
         if self._clock.left < self._reserve + 2 * LOADING:
             return read
-        self._clock.download(spec.model)
+        self._clock.download(model)
         self._clock.begin("Labelling from the classes' names")
-        prompter, backend = Prompter.of(spec.context(self._models)), self._models.local(spec.model)
+        prompter, backend = Prompter.of(spec.context(self._models)), self._models.local(model)
         with suppress(OutOfTime), self._clock.leaving(self._reserve):
             while part := self._texts[len(read) : len(read) + AT_ONCE]:
                 sizes = np.cumsum([sum(map(len, text)) for text in part])
@@ -171,12 +162,14 @@ class _Guesser:
             lines.append(f"The time ran out before {count(blank, 'row')}: repeat the command to go on from there.")
         return lines
 
-    def _winner(self, name: str, model: LocalModel, texts: list[Text]) -> Winner:
+    def _winner(self, model: LocalModel, texts: list[Text], prompts: bool) -> Winner:
         """No label is read: a prompt takes its bias from `texts`, and a probe learns the classes' meanings."""
         labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
         corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
         wording, memo = first_wording(self._dataset), self._models.cache / "folders"
-        require_needs(method := bundled_method(name).bind(Inputs(model, self._dataset, corpus, memo)), name, model)
+        name = "prompting" if prompts else "linear_probe"
+        method = component("method", yaml.safe_load((CONF / "method" / f"{name}.yaml").read_text()), Method)
+        require_needs(method := method.bind(Inputs(model, self._dataset, corpus, memo)), name, model)
         if isinstance(method, LinearProbe):
             entries = by_class(self._dataset.descriptions, self._classes)
             meanings = (": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries)
@@ -194,7 +187,7 @@ class _Guesser:
             data_dir=None,
             output_dir=self._models.output_dir,
         )
-        title = "prompting {}" if setup.prompt else "the classes' names on {} embeddings"
+        title = "prompting {}" if prompts else "the classes' names on {} embeddings"
         rows = np.arange(len(texts))
         task = GivenRows(corpus, spec.context(self._models), rows[:0], rows, Split(rows, rows))
         return Winner(title.format(spec.names["model"]), spec, task, None)

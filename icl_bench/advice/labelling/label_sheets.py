@@ -26,10 +26,10 @@ def typed_labels(path: Path, headings: Sequence[str], line_column: str, keys: Ma
     """
     try:
         table, written = open_table(path, {"columns": headings}, ReadOptions(quote='"')), set(keys.values())
-        header = list(map(normalise_text, table.header))
+        header, repeated_header = list(map(normalise_text, table.header)), list(map(normalise_text, headings))
         for line, cells in table.rows():
             *text, label = map(as_text, table.pick(line, cells))
-            if not label or (normalise_text(label) == normalise_text(headings[-1]) and _is_header(text, headings)):
+            if not label or list(map(normalise_text, [*text, label])) == repeated_header:
                 continue
             if (key := text_key(tuple(re.sub(r"^'(?=\s*[=+\-@])", "", own) for own in text)).hex()) not in written:
                 with suppress(ValueError, KeyError):
@@ -42,17 +42,14 @@ def typed_labels(path: Path, headings: Sequence[str], line_column: str, keys: Ma
         raise InputError(f"{cause} Save it as UTF-8 or as a workbook, with the columns {some(headings)}.") from error
 
 
-def _is_header(text: Sequence[str], headings: Sequence[str]) -> bool:
-    return list(map(normalise_text, text)) == list(map(normalise_text, headings[:-1]))
-
-
 def as_classes(typed: Sequence[Typed], classes: Mapping[str, str], closed: bool) -> dict[str, str]:
     """Each text's class. `classes` has them by the `label_key` of each spelling, and if `closed` there is no other."""
     if closed and (strays := [one for one in typed if label_key(one.label) not in classes]):
         close = get_close_matches(label_key(strays[0].label), classes, n=1)
+        others = list(dict.fromkeys(repr(one.label) for one in strays[1:]))
         raise InputError(
             f"{strays[0].place} has the label {strays[0].label!r}, which is no class"
-            + (f"; so do {len(strays) - 1:,} more rows, with {some(_others(strays))}. " if len(strays) > 1 else ". ")
+            + (f"; so do {len(strays) - 1:,} more rows, with {some(others)}. " if others else ". ")
             + (f"Did you mean {classes[close[0]]!r}? " if close else "")
             + f"Correct it or empty the cell, or add it with --classes. The classes are: "
             f"{some(sorted(set(classes.values())), 20)}."
@@ -65,7 +62,3 @@ def as_classes(typed: Sequence[Typed], classes: Mapping[str, str], closed: bool)
                 f"One text has the label {first.label!r} in {first.place}, and {one.label!r} in {one.place}. Keep one."
             )
     return {key: one.label for key, one in found.items()}
-
-
-def _others(strays: Sequence[Typed]) -> list[str]:
-    return list(dict.fromkeys(repr(one.label) for one in strays[1:]))

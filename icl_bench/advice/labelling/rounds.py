@@ -8,14 +8,13 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import count as counting
 from pathlib import Path
 
 import numpy as np
 
 from icl_bench.advice.contenders.sweep_design import FEWEST_ROWS
 from icl_bench.advice.labelling.label_sheets import Typed, as_classes, typed_labels
-from icl_bench.advice.labelling.unlabelled import Unlabelled
+from icl_bench.advice.labelling.unlabelled import Unlabelled, numbered_names
 from icl_bench.data.corpus import label_key, normalise_text
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
@@ -66,9 +65,8 @@ class Labelling:
     @property
     def classes(self) -> list[str]:
         """That rows have."""
-        return list(
-            {label_key(label): label for label in sorted({own for _, own in self.rows.known.values()})}.values()
-        )
+        labels = sorted({label for _, label in self.rows.known.values()})
+        return list({label_key(label): label for label in labels}.values())
 
     @property
     def chosen(self) -> set[str]:
@@ -131,7 +129,7 @@ class Labelling:
 
         ledger = self._ledger()
         taken = {*ledger, *(path.stem for path in self._sheets())}
-        stem = next(name for number in counting(1) if (name := f"{SHEET}{f'-{number}' * (number > 1)}") not in taken)
+        stem = next(name for name in numbered_names(SHEET) if name not in taken)
         keys = {str(self.rows.lines[row]): self.rows.keys[row] for row in rows}
         ledger[stem] = self.rounds[stem] = Round(self._columns, keys, [self.rows.keys[row] for row in pool[:drawn]])
         write_atomically(self.output_dir / LEDGER, json.dumps({name: asdict(one) for name, one in ledger.items()}))

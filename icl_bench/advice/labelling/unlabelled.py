@@ -1,6 +1,6 @@
 """The rows of a user's file that have no label, and files of them to fill in."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -15,10 +15,14 @@ from icl_bench.data.corpus import Text, normalise_text, text_key
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.tables import Table, open_table
-from icl_bench.data.writing import WRITTEN, check_destination, new_columns, write_table
+from icl_bench.data.writing import WRITTEN, check_destination, new_columns, write_rows
 
 POOL_CHARACTERS = 150_000
 """Of text that is embedded to choose from, unless a batch needs more."""
+
+
+def numbered_names(name: str) -> Iterator[str]:
+    return (f"{name}-{number}" if number > 1 else name for number in count(1))
 
 
 @dataclass(frozen=True)
@@ -89,12 +93,12 @@ class Unlabelled:
         """
         ending = self.table.path.suffix.lower()
         ending = ending if ending in WRITTEN and ending != ".parquet" else ".xlsx"
-        columns = {self.line_column: [self.lines[row] for row in rows]}
-        columns |= dict(zip(new_columns(self.table, list(added), "_"), added.values(), strict=True))  # type: ignore[arg-type]
-        draft = stem.with_name(f".{stem.name}{ending}")
-        check_destination(draft, self.table.path)
-        write_table(draft, replace(self.table, path=draft, headless=False), [self.cells[row] for row in rows], columns)
-        names = (stem.with_name(f"{stem.name}{f'-{number}' * (number > 1)}{ending}") for number in count(1))
+        columns: dict[str, Sequence[Any]] = {self.line_column: [self.lines[row] for row in rows]}
+        columns |= zip(new_columns(self.table, list(added), "_"), added.values(), strict=True)
+        whole = ([*self.cells[row], *more] for row, *more in zip(rows, *columns.values(), strict=True))
+        check_destination(draft := stem.with_name(f".{stem.name}{ending}"), self.table.path)
+        write_rows(draft, replace(self.table, path=draft, headless=False), whole, dict.fromkeys(columns, str))
+        names = (stem.with_name(name + ending) for name in numbered_names(stem.name))
         return draft.replace(next(out for out in names if not out.exists() or out.read_bytes() == draft.read_bytes()))
 
     @property

@@ -1,6 +1,5 @@
 """What the submitting process does while runs go on: it shows progress, and keeps MLflow close behind."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,10 +19,10 @@ Tick = Callable[[int], None]
 """Takes the number of runs that ended since the last call."""
 
 
-def try_sync(output_dir: Path, seconds: float = math.inf) -> bool:
+def try_sync(output_dir: Path) -> bool:
     """Whether tracking works. That it doesn't is never a run's failure."""
     try:
-        sync(Store(output_dir), seconds)
+        sync(Store(output_dir))
     except ServiceError as error:
         say(
             f"Warning: {error}\nThe results are safe in {output_dir}, and any later command logs them once that is "

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import add
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from icl_bench.devices import visible_gpus
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import ModelSize
 from icl_bench.engine.models.types import Model
+from icl_bench.files import digest
 from icl_bench.methods.fitting import work_of
 from icl_bench.methods.selection import Selection
 from icl_bench.methods.task import Task
@@ -20,7 +22,8 @@ from icl_bench.methods.work import Reading, Seconds, Training
 from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.request_bill import Requests
 from icl_bench.sweep.planning.spec import RunSpec
-from icl_bench.sweep.planning.workload import Timings
+from icl_bench.terminal import show_table
+from icl_bench.tracking.records import Records
 
 REACHED = 0.6
 """The share of the matrix-product rate that a model reaches."""
@@ -32,6 +35,8 @@ GPU_STEP_SECONDS = 0.0015
 """For each layer, the time that Python needs to launch a step's kernels. A group's runs share it."""
 RUN_SECONDS, ROW_SECONDS, START_SECONDS = 0.1, 2e-5, 12.0
 RUN_BYTES, ROW_BYTES, CLASS_BYTES = 30_000, 7, 5
+Timings = dict[str, dict[float, list[float]]]
+"""The seconds of finished runs, by each of their `_likenesses` and by their numbers of rows."""
 
 
 @dataclass(frozen=True)
@@ -96,47 +101,45 @@ class Cost:
         return Cost(*map(add, vars(self).values(), vars(other).values()))
 
 
-def costs(specs: Sequence[RunSpec], corpora: Corpora, rate: Rate, finished: Iterable[RunSpec] = ()) -> dict[str, Cost]:
-    """By run id. Shared work goes to the first run that needs it, and is free if one of `finished` has done it."""
-    groups: dict[str, list[tuple[RunSpec, bool]]] = {spec.data: [] for spec in specs}
-    for spec, due in [*((spec, False) for spec in finished), *((spec, True) for spec in specs)]:
-        groups.get(spec.data, []).append((spec, due))
-    found, size_of, timings = {}, cache(ModelSize.of), cache(Timings)
+def costs(specs: Sequence[RunSpec], corpora: Corpora, rate: Rate, others: Iterable[RunSpec] = ()) -> dict[str, Cost]:
+    """By run id. Shared work goes to the first run that needs it.
+
+    It is free if a run of `others` has done it. Those count as finished, unless they are among `specs`.
+    """
+    due, groups = {spec.id for spec in specs}, {spec.data: list[RunSpec]() for spec in specs}
+    for spec in [*(spec for spec in others if spec.id not in due), *specs]:
+        groups.get(spec.data, []).append(spec)
+    found, size_of, timings = {}, cache(ModelSize.of), cache(_timings)
     for group in groups.values():
-        bill = _Bill(rate, size_of)
-        for spec, due in sorted(group, key=lambda pair: (pair[1], pair[0].setup.seed_of("split"))):
-            cost = bill.add(spec, spec.task(corpora), timings(spec.output_dir))
-            if due:
-                found[spec.id] = cost
-    return found
+        bill = _Bill(rate, size_of, timings)
+        for spec in sorted(group, key=lambda spec: (spec.id in due, spec.setup.seed_of("split"))):
+            found[spec.id] = bill.add(spec, spec.task(corpora))
+    return {run_id: cost for run_id, cost in found.items() if run_id in due}
 
 
 class _Bill:
     """Prices the work of runs on one dataset, and remembers what has been done."""
 
-    def __init__(self, rate: Rate, size_of: Callable[[LocalModel, float | None], ModelSize | None]) -> None:
-        self._rates, self._size_of = rate, size_of
+    def __init__(self, rate: Rate, size_of: Callable[..., ModelSize | None], timings: Callable[..., Timings]) -> None:
+        self._rates, self._size_of, self._timings_in = rate, size_of, timings
         self._read: dict[Hashable, np.ndarray] = {}
         self._trained: set[Hashable] = set()
 
-    def add(self, spec: RunSpec, task: Task, timings: Timings) -> Cost:
+    def add(self, spec: RunSpec, task: Task) -> Cost:
         self._model, self._rate = spec.model, self._rates.by_model.get(spec.model, self._rates)
         rows, classes = len(task.test), len(task.corpus.classes)
-        disk: float = RUN_BYTES + rows * (ROW_BYTES + CLASS_BYTES * classes) * (
-            spec.method.top if isinstance(spec.method, Selection) else 1
-        )
+        kept = spec.method.top if isinstance(spec.method, Selection) else 1
+        disk: float = RUN_BYTES + kept * rows * (ROW_BYTES + CLASS_BYTES * classes)
         if (work := work_of(spec.method, task)) is None:
-            timed = timings.seconds(spec, task)
+            timed = _timed(spec, task, self._timings_in(spec.output_dir))
             return Cost(1, disk=disk, seconds=timed or 0, untimed=timed is None)
         total, untimed = Cost(1, disk=disk, seconds=RUN_SECONDS + ROW_SECONDS * rows), False
         for part in work:
             if isinstance(part, Seconds):
                 total += Cost(seconds=part.seconds)
                 continue
-            model = part.model or spec.model
-            size = (
-                self._size_of(model, None if part.model else spec.billions) if isinstance(model, LocalModel) else None
-            )
+            model, billions = part.model or spec.model, None if part.model else spec.billions
+            size = self._size_of(model, billions) if isinstance(model, LocalModel) else None
             untimed, size = untimed or size is None, size or ModelSize(0, 0, 0)
             if isinstance(part, Reading):
                 total += self._reading(part, model, size, task)
@@ -176,8 +179,36 @@ class _Bill:
         return operations / (timed or self._rate.reached(getattr(model, "dtype", "")))
 
 
-def bill_table(specs: Sequence[RunSpec], found: dict[str, Cost]) -> tuple[list[str], list[list[str]]]:
-    """A row for each model and method, and the total. Each model is started once.
+def _timed(spec: RunSpec, task: Task, timings: Timings) -> float | None:
+    """The seconds of a run whose method does not say what it computes, by the finished runs that are most like it.
+
+    Time is interpolated between their numbers of rows, labelled and tested, and beyond them is in proportion.
+    """
+    if not (times := next(filter(None, map(timings.get, _likenesses(spec.settings))), None)):
+        return None
+    sizes, rows = sorted(times), len(task.test) + (task.size if task.setup.train_size else 0)
+    within = float(np.interp(rows, sizes, [np.median(times[size]) for size in sizes]))
+    return within * rows / min(max(rows, sizes[0]), sizes[-1])
+
+
+def _timings(output_dir: Path) -> Timings:
+    found: Timings = {}
+    for record in Records(output_dir).finished():
+        metrics, size = record["metrics"], record["settings"].get("train_size", 0)
+        rows = metrics["test_rows"] + (metrics["train_rows"] if size == "full" else size)
+        for key in _likenesses(record["settings"]):
+            found.setdefault(key, {}).setdefault(rows, []).append(metrics["seconds"])
+    return found
+
+
+def _likenesses(settings: dict[str, Any]) -> list[str]:
+    """Keys that runs of about the same time for each row have in common, the closest first."""
+    kept = (("method.", "model.", "dataset.", "shots"), ("method.", "model."), ("method.target", "model.name"))
+    return [digest([own, {key: settings[key] for key in settings if key.startswith(own)}]) for own in kept]
+
+
+def show_bill(specs: Sequence[RunSpec], found: dict[str, Cost]) -> None:
+    """A row for each model and method, and then one for each that sends requests. Each model is started once.
 
     Where a teacher stands in for labels, its calls and a run's most true labels have columns of their own.
     """
@@ -189,8 +220,6 @@ def bill_table(specs: Sequence[RunSpec], found: dict[str, Cost]) -> tuple[list[s
         sums[key] = sums.get(key, Cost()) + found[spec.id] + start
         labels.setdefault(key, set()).add(spec.setup.train_size)
     taught = any(cost.teacher_calls for cost in sums.values())
-    if len(sums) > 1:
-        sums["total", ""] = sum(sums.values(), Cost())
     rows = [
         [
             *key,
@@ -201,10 +230,18 @@ def bill_table(specs: Sequence[RunSpec], found: dict[str, Cost]) -> tuple[list[s
             f"{cost.disk / 1e6:,.1f}",
             "not known" if cost.untimed == cost.runs else f"{'over ' * bool(cost.untimed)}{_hours(cost.seconds)}",
         ]
-        for key, cost in sums.items()
+        for key, cost in _with_total(sums)
     ]
     apart = ["true labels", "teacher calls"] if taught else []
-    return ["model", "method", "runs", *apart, "tokens", "training steps", "disk (MB)", "hours"], rows
+    show_table(["model", "method", "runs", *apart, "tokens", "training steps", "disk (MB)", "hours"], rows)
+    if sending := {key: cost for key, cost in sums.items() if cost.requests.requests}:
+        print("\nTo be sent to servers, with tokens guessed from the texts' bytes:")
+        header = ["model", "method", "requests", "tokens sent", "of which cacheable", "generated", "money"]
+        show_table(header, [[*key, *cost.requests.row()] for key, cost in _with_total(sending)])
+
+
+def _with_total(sums: dict[tuple[str, str], Cost]) -> list[tuple[tuple[str, str], Cost]]:
+    return [*sums.items(), (("total", ""), sum(sums.values(), Cost()))] if len(sums) > 1 else [*sums.items()]
 
 
 def _most(sizes: set[int | str | None]) -> str:

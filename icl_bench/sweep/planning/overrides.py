@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,11 @@ from hydra.errors import OverrideParseException
 from icl_bench.errors import InputError
 
 GROUPS = ("model", "dataset", "method")
+KEYWORDS = ("null", "true", "false", "inf", "nan")
+
+
+class Each(tuple[Any, ...]):
+    """The values of a swept key."""
 
 
 @cache
@@ -35,15 +40,20 @@ def literal(value: Any) -> str:
         escaped = {re.sub(r"([\\()\[\]{}:=, ])", r"\\\1", key): item for key, item in value.items()}
         return "{" + ",".join(f"{key}:{literal(item)}" for key, item in escaped.items()) + "}"
     text = str(value)
-    if re.fullmatch(r"[A-Za-z_/][\w/.-]*", text, re.ASCII) and text.lower() not in (
-        "null",
-        "true",
-        "false",
-        "inf",
-        "nan",
-    ):
+    if re.fullmatch(r"[A-Za-z_/][\w/.-]*", text, re.ASCII) and text.lower() not in KEYWORDS:
         return text
     return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()
+
+
+def as_overrides(settings: Mapping[str, Any]) -> list[str]:
+    """In the form that a record keeps, so that `icl-bench run` can repeat any run."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, Each):
+            return ",".join(map(written, value))
+        return repr(value) if type(value) in (int, float) else literal(value)
+
+    return [f"{key}={written(value)}" for key, value in settings.items()]
 
 
 def quoted_if_needed(override: str, multirun: bool) -> str:

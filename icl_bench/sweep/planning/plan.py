@@ -38,11 +38,13 @@ class Plan:
     splits: dict[tuple[str, str], str] = field(default_factory=dict)  # where each dataset's rows go, by split
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def unfinished(self) -> list[RunSpec]:
+        return [*self.pending, *(spec for spec, _ in self.blocked)]
+
     def costs(self, rate: Rate) -> dict[str, Cost]:
         """Of each run that has not finished, by id."""
-        left = [*self.pending, *(spec for spec, _ in self.blocked)]
-        ids = {spec.id for spec in left}
-        return costs(left, self.corpora, rate, [spec for spec in self.runs.values() if spec.id not in ids])
+        return costs(self.unfinished, self.corpora, rate, self.runs.values())
 
     def causes(self, skipped: bool) -> Counter[str]:
         """Why cells have no run: settings that can't work together, or bad input."""
@@ -65,8 +67,8 @@ class Plan:
 
     def summary(self) -> list[str]:
         repeats = sum(isinstance(outcome, RunSpec) for outcome in self.outcomes) - len(self.runs)
-        finished = len(self.runs) - len(self.pending) - len(self.blocked)
-        lines = [f"{count(len(self.runs), 'run')}: {finished:,} finished, {len(self.runs) - finished:,} to do."]
+        left = len(self.unfinished)
+        lines = [f"{count(len(self.runs), 'run')}: {len(self.runs) - left:,} finished, {left:,} to do."]
         lines += [*self.splits.values(), *self.warnings]
         if repeats:
             lines.append(f"Merged {count(repeats, 'cell')} into other runs: they differ only in what a method ignores.")
@@ -127,18 +129,12 @@ def _ignored_keys(plan: Plan) -> Iterator[str]:
 
 
 def _split_account(task: Task) -> str:
-    train, test = len(task.split.train), len(task.split.test)
-    text = (
-        f"The {task.setup.split} split of seed {task.setup.seed_of('split')} has {train:,} training and {test:,} test "
-        "rows"
-    )
+    setup, train, test = task.setup, len(task.split.train), len(task.split.test)
+    text = f"The {setup.split} split of seed {setup.seed_of('split')} has {train:,} training and {test:,} test rows"
     if rest := len(task.corpus.texts) - train - test:
-        other = (
-            " or lie in another split"
-            if (task.corpus.parts == "other").any() and task.setup.split == "official"
-            else ""
-        )
-        text += f"; the other {rest:,} repeat a text or a group of those{other}"
+        text += f"; the other {rest:,} repeat a text or a group of those"
+        if setup.split == "official" and (task.corpus.parts == "other").any():
+            text += " or lie in another split"
     return f"{text}."
 
 

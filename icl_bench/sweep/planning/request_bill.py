@@ -46,18 +46,6 @@ class Requests:
         return [*(f"{number:,.0f}" for number in astuple(self)[:4]), money]
 
 
-def request_table(bills: Sequence[tuple[tuple[str, str], Requests]]) -> tuple[list[str], list[list[str]]]:
-    """From each run's model, method and requests: a row for each pair that sends any, and the total."""
-    sums: dict[tuple[str, str], Requests] = {}
-    for key, bill in bills:
-        if bill.requests:
-            sums[key] = sums.get(key, Requests()) + bill
-    if len(sums) > 1:
-        sums["total", ""] = sum(sums.values(), Requests())
-    header = ["model", "method", "requests", "tokens sent", "of which cacheable", "generated", "money"]
-    return header, [[*key, *bill.row()] for key, bill in sums.items()]
-
-
 def _nodes(labels: Sequence[str]) -> int:
     """The requests for one prompt: one for each start of a label that some label goes on from."""
     stems = set()

@@ -165,9 +165,8 @@ def _with_objective(setup: Setup, method: Method, names: dict[str, str]) -> Setu
 
 def _with_turns(context: Context, method: Method) -> Setup:
     """`chat_turns` counts only where there may be shots."""
-    if not (
-        (setup := context.setup).chat_turns and context.model and setup.shots != 0 and isinstance(method, Prompted)
-    ):
+    setup = context.setup
+    if not (setup.chat_turns and context.model and setup.shots != 0 and isinstance(method, Prompted)):
         return replace(setup, chat_turns=None)
     if not method.traits(context).chat:
         raise Incompatible("chat_turns=true needs model.chat=true, and a wording other than minimal.")

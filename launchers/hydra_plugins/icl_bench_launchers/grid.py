@@ -30,15 +30,15 @@ class GridSweeper(BasicSweeper):
 
     def sweep(self, arguments: list[str]) -> Any:
         from icl_bench.errors import InputError
-        from icl_bench.sweep.command import Command, RunFailed
+        from icl_bench.sweep.command import Command, Reached, RunFailed
         from icl_bench.sweep.planning.compose import Composer
         from icl_bench.sweep.planning.overrides import grid_size, key_of
         from icl_bench.terminal import say
 
         assert self.config and self.hydra_context and self.launcher
         command, loader = Command.active(self.config), self.hydra_context.config_loader
-        if command.takes_launcher:
-            return command.takes_launcher(self.launcher)
+        if command.stops_at == "launcher":
+            raise Reached(self.launcher)
         if (self.params or self.grids) and not command.multirun:
             say("This experiment has a grid, which runs only with -m.")
         composer = Composer(loader, self.config)
