@@ -141,7 +141,9 @@ def _previewed(context: typer.Context, output_dir: Path | None) -> Iterator[tupl
     """The plan and the launcher of `run -m`. The command then fails if that would."""
     from icl_bench.sweep.command import preview
 
-    plan, launcher = preview(_arguments(context, output_dir))
+    if not (found := preview(_arguments(context, output_dir))):  # as after --cfg
+        raise typer.Exit
+    plan, launcher = found
     yield plan, launcher
     if plan.blocked or plan.causes(skipped=False):
         raise typer.Exit(1)

@@ -136,7 +136,7 @@ class Command:
         return {run_id: state for run_id, state in states.items() if run_id in self.runs}
 
     def execute(self, arguments: Sequence[str]) -> Any:
-        """Hand the arguments to Hydra. Returns what was found at `stops_at`."""
+        """Hand the arguments to Hydra. Returns what was found at `stops_at`, or None if it did not come there."""
         parser = get_args_parser()
         parser.prog = "icl-bench run"
         args = parser.parse_intermixed_args(arguments)
@@ -161,9 +161,7 @@ class Command:
 
 def preview(arguments: Sequence[str], corpora: Corpora | None = None) -> tuple[Plan, Any]:
     """The plan and the launcher of `run -m`, with nothing started."""
-    if not (found := Command(stops_at="plan", corpora=corpora or Corpora()).execute(arguments)):
-        raise SystemExit  # Hydra has answered an option such as --cfg
-    return found
+    return Command(stops_at="plan", corpora=corpora or Corpora()).execute(arguments)
 
 
 def _held_here(folder: Path, own: Launch | None = None) -> set[str]:
