@@ -1,9 +1,14 @@
-"""The processors at hand, found without importing torch."""
+"""The processors at hand, and a pool of processes for them. It does not import torch."""
 
+import gc
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
+import sys
+import threading
+from concurrent.futures import Executor, ProcessPoolExecutor
 from itertools import takewhile
 
 SPREADING = ("auto", "balanced", "balanced_low_0", "sequential")
@@ -27,6 +32,15 @@ def installed_gpus() -> list[str]:
     return [
         uuid for card in cards for uuid in re.findall(r"UUID: (MIG-[^)]+)", card) or re.findall(r"UUID: ([^)]+)", card)
     ]
+
+
+def process_pool(processes: int) -> Executor:
+    """A fork has nothing to import, but is safe only on Linux and with one thread."""
+    if sys.platform == "linux" and threading.active_count() == 1:
+        return ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), initializer=gc.freeze)
+    from joblib.externals import loky
+
+    return loky.ProcessPoolExecutor(processes)
 
 
 def cores() -> int:

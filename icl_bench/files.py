@@ -17,6 +17,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def unwritable(path: Path, error: OSError) -> OSError:
     """The system's own message names no file, or a temporary one."""
     return OSError(

@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 
 from icl_bench.advice.contenders.trials import Trial
-from icl_bench.classifiers.classifier import Classifier
-from icl_bench.classifiers.loading import from_folder
+from icl_bench.classifiers.loading import SavedFolder
 from icl_bench.errors import InputError
 
 SHOWN = ["contender", "status", "f1_macro", "lead", "lead_low", "lead_high", "rows", "seconds_per_prediction"]
@@ -28,10 +27,10 @@ class Advice:
     complete: bool = True  # whether all that the user asked for worked
 
     @cached_property
-    def model(self) -> Classifier:
+    def model(self) -> SavedFolder:
         if self.folder is None:
             raise InputError("There is no model yet. Label the proposed rows, or name the classes.")
-        return from_folder(self.folder)
+        return SavedFolder(self.folder)
 
     def __repr__(self) -> str:
         return "\n".join([self.decision, "", *self.explanation])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,7 @@ from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Predictions
 
-Answer = tuple[str | None, float | None]
-"""A class's name and the confidence in it."""
 Apply = Callable[[Sequence[Text]], Predictions]
-
-
-class Source(Protocol):
-    """Where a fitted method was saved."""
-
-    about: dict[str, Any]
-
-    @property
-    def folder(self) -> Path | None: ...
-
-    def open(self) -> Apply: ...
-
-    def write(self, folder: Path) -> None: ...
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -50,8 +35,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         folder: The one that it was loaded from, or None for a run.
     """
 
-    def __init__(self, source: Source) -> None:
-        self.source, self.about, self.folder = source, (about := source.about), source.folder
+    def __init__(self, about: dict[str, Any], folder: Path | None = None) -> None:
+        self.about, self.folder = about, folder
         self.columns: Sequence[str] = about["columns"]
         self.cleaning = Cleaning(**about["cleaning"]) if about.get("cleaning") else None
         self._labels = np.array(about["classes"]) if about.get("text_labels") else typed_labels(about["classes"])
@@ -70,10 +55,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("This model generates its answers, and gives no probabilities.")
         return probs[:, np.argsort(self._labels)]
 
-    def answers(self, texts: Sequence[Text]) -> list[Answer]:
-        """As `icl-bench predict` writes them."""
-        return as_answers(self._predictions(texts), self.about["classes"])
-
     @property
     def held_out(self) -> tuple[np.ndarray, np.ndarray] | None:
         """For each row that it was tested on, the confidence and whether it was right."""
@@ -84,13 +65,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Write a new folder, which `icl_bench.load`, `icl-bench predict` and `mlflow models serve` all take."""
         if (folder := Path(folder).expanduser().absolute()).exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} exists. Name a new or empty folder.")
-        self.source.write(folder)
+        self._write(folder)
         return folder
 
     @cached_property
     def apply(self) -> Apply:
         """For texts that are clean, different and not empty."""
-        return self.source.open()
+        raise NotImplementedError
+
+    def _write(self, folder: Path) -> None:
+        raise NotImplementedError
 
     def fit(self, *_: Any, **__: Any) -> "Classifier":
         """Changes nothing, as with scikit-learn's FrozenEstimator. To train on other rows, call `icl_bench.advise`."""
@@ -99,17 +83,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_clone__(self) -> "Classifier":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Classifier, (self.source,)
-
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     def __repr__(self, *_: Any, **__: Any) -> str:
         return f"Classifier({self.about['method']!r}, classes={self.classes_.tolist()})"
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": repr(self)}
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
 
     def _predictions(self, texts: Sequence[Text]) -> Predictions:
         """A text that recurs is computed once."""
@@ -131,15 +112,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             found = ", ".join(map(str, frame.columns)) if isinstance(given, pd.DataFrame | Mapping) else len(names)
             raise InputError(f"The model reads the columns {', '.join(self.columns)}, and the input has {found}.")
         return [tuple(map(as_text, row)) for row in frame.where(frame.notna(), None).itertuples(index=False)]
-
-
-def as_answers(found: Predictions, classes: Sequence[str]) -> list[Answer]:
-    return [
-        (None, None)
-        if label < 0
-        else (classes[label], None if found.probs is None else round(float(found.probs[row, label]), 4))
-        for row, label in enumerate(found.labels)
-    ]
 
 
 def typed_labels(names: Sequence[str]) -> np.ndarray:

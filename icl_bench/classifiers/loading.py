@@ -23,9 +23,8 @@ from icl_bench.methods.estimators import PIPELINE, Estimator
 from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved
 from icl_bench.methods.fitting import load_fitted
 from icl_bench.methods.prompting.calibration import tempered
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.plugin_code import is_plugin
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 
@@ -37,23 +36,23 @@ def load(source: Path | str, output_dir: Path, keep_cache: bool = True) -> Class
     """`source` is a folder, or a run's id or its start. Without `keep_cache`, a folder has a temporary cache."""
     folder = Path(source).expanduser()
     if isinstance(source, Path) or folder.is_dir() or "/" in source:
-        return from_folder(folder.absolute(), ModelCache(output_dir if keep_cache else None))
-    return Classifier(SavedRun(Records(output_dir).find(source), output_dir))
+        return SavedFolder(folder.absolute(), ModelCache(output_dir if keep_cache else None))
+    return SavedRun(Records(output_dir).find(source), output_dir)
 
 
-def from_folder(folder: Path, models: ModelCache | None = None) -> Classifier:
-    return Classifier(SavedFolder(folder, models or ModelCache()))
-
-
-class SavedFolder:
+class SavedFolder(Classifier):
     """It pickles with all of its files, so that it loads on a machine that can't see them."""
 
-    def __init__(self, folder: Path, models: ModelCache) -> None:
-        self.folder, self._models, self.about = folder, models, folders.read_manifest(folder)
+    folder: Path
+
+    def __init__(self, folder: Path, models: ModelCache | None = None) -> None:
+        super().__init__(folders.read_manifest(folder), folder)
+        self._models = models or ModelCache()
         if (library := self.about["library"]) not in folders.STANDALONE and "run" not in self.about:
             raise InputError(f"{folder} was saved for the library {library!r}. Upgrade to read it.")
 
-    def open(self) -> Apply:
+    @cached_property
+    def apply(self) -> Apply:
         folder, about = self.folder, self.about
         if about["library"] == "skops":
             return Estimator.read((folder / PIPELINE).read_bytes(), about["classes"]).predict
@@ -70,7 +69,7 @@ class SavedFolder:
         saved = Saved(about["run"]["details"]["state"], context, files, rows)
         return _applied(_restored(spec, saved), saved, about["temperature"])
 
-    def write(self, folder: Path) -> None:
+    def _write(self, folder: Path) -> None:
         with drafting(folder) as draft:
             shutil.copytree(self.folder, draft, dirs_exist_ok=True)
             folders.write_mlmodel(draft)
@@ -79,10 +78,8 @@ class SavedFolder:
         return _unpacked, (_packed(self.folder),)
 
 
-class SavedRun:
+class SavedRun(Classifier):
     """It pickles as the folder that it writes."""
-
-    folder = None
 
     def __init__(self, record: Record, output_dir: Path) -> None:
         self._record, self._spec, details = record, RunSpec.of(record, output_dir), record["details"]
@@ -94,26 +91,25 @@ class SavedRun:
             own["held_out"] = {"confidence": np.max(probs[0], axis=1).round(4), "right": right}
         own["run"] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}
         own["run"]["details"] = {key: value for key, value in details.items() if key in ("classes", "state")}
-        self.about = folders.run_entries(self._spec, details["classes"]) | own
+        super().__init__(folders.run_entries(self._spec, details["classes"]) | own)
 
-    def open(self) -> Apply:
+    @cached_property
+    def apply(self) -> Apply:
         return _applied(*self._fitted, 1.0)
 
-    def write(self, folder: Path) -> None:
+    def _write(self, folder: Path) -> None:
         folders.save_fitted(self._fitted[0], self.about, folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with TemporaryDirectory(prefix="icl-bench-") as scratch:
-            self.write(folder := Path(scratch, "model"))
+            self._write(folder := Path(scratch, "model"))
             return _unpacked, (_packed(folder),)
 
     @cached_property
     def _fitted(self) -> tuple[Fitted, Saved]:
-        spec, context = self._spec, self._spec.context()
+        spec, context, state = self._spec, self._spec.context(), self._record["details"]["state"]
         files = {WEIGHTS: self._weights.read_bytes()} if self._weights.exists() else {}
-        saved = Saved(
-            self._record["details"]["state"], context, files, partial(spec.task, Corpora(), context.model_cache)
-        )
+        saved = Saved(state, context, files, partial(spec.task, Corpora(), context.model_cache))
         fitted = _restored(spec, saved)
         if is_plugin(spec.method):
             self._check(fitted, saved)

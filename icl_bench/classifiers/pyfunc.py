@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from icl_bench.classifiers.classifier import Classifier
-from icl_bench.classifiers.loading import from_folder
+from icl_bench.classifiers.loading import SavedFolder
 
 
-def _load_pyfunc(path: str) -> Classifier:
-    return from_folder(Path(path))
+def _load_pyfunc(path: str) -> SavedFolder:
+    return SavedFolder(Path(path))

@@ -40,14 +40,8 @@ def report(
     from icl_bench.analysis.costs import Prices
 
     gc.set_threshold(100_000)  # MLflow builds an object for every param, and the default keeps walking them all
-    given: dict[str, Any] = {
-        "label": label_price,
-        "predictions": predictions,
-        "hour": hour_price,
-        "million_tokens": token_price,
-        "watts": watts,
-        "co2_per_kwh": co2_per_kwh,
-    }
+    given: dict[str, Any] = {"label": label_price, "predictions": predictions, "hour": hour_price}
+    given |= {"million_tokens": token_price, "watts": watts, "co2_per_kwh": co2_per_kwh}
     prices = Prices(**{name: value for name, value in given.items() if value is not None})
     print(api.report(output_dir, out=out, metric=metric, prices=prices, **filters(where, models, datasets)))
     gc.freeze()  # or the interpreter walks them once more as it exits

@@ -22,8 +22,7 @@ from icl_bench.errors import BenchError, cause_of
 from icl_bench.sweep.execution import slurm
 from icl_bench.sweep.execution.offline import local_models, require_on_node
 from icl_bench.sweep.planning.bill import Rate, matrix_rate
-from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.spec import RunSpec, code_digest
+from icl_bench.sweep.planning.spec import Corpora, RunSpec, code_digest
 from icl_bench.terminal import count
 
 LIBRARIES = ("torch", "transformers", "numpy", "scikit-learn", "mlflow", "hydra-core", "submitit")

@@ -5,28 +5,10 @@ from dataclasses import MISSING, asdict, dataclass, field, fields
 from inspect import get_annotations, isclass
 from typing import Any, ClassVar
 
-FORMAT_1_METHODS = {
-    name: f"icl_bench.methods.{path}"
-    for name, path in {
-        "cond_acc": "cond_acc.CondAcc",
-        "finetune": "finetune.Finetune",
-        "global_e": "ordering.GlobalE",
-        "icl": "prompting.Icl",
-        "icl_similar": "similar.IclSimilar",
-        "instruction_tune": "instruction_tune.InstructionTune",
-        "instruction_tune_icl": "instruction_tune.InstructionTuneIcl",
-        "local_e": "ordering.LocalE",
-        "majority": "baselines.Majority",
-        "oracle": "ordering.Oracle",
-        "pdo_fewshot": "ordering.PdoFewShot",
-        "pdo_u": "ordering.PdoU",
-        "pdo_up": "ordering.PdoUP",
-        "prompting": "prompting.Prompting",
-        "random_order": "ordering.RandomOrder",
-        "tfidf": "baselines.Tfidf",
-    }.items()
-}
-"""How ids spell the `id_name` of each method of 0.1.0. These are fixed texts, which nothing imports."""
+from icl_bench.tracking.migrations import FORMAT_1_TARGETS
+
+FORMAT_1_NAMES = {new: old for old, new in FORMAT_1_TARGETS.items()}
+"""A method of 0.1.0 keeps the path that it had then as its name in ids."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +68,7 @@ def marked_keys(component: Component, *marks: str) -> list[str]:
 
 def declared_name(cls: type) -> str:
     """The class's own `id_name`, which is not inherited. A class that declares none is known by its path."""
-    name = vars(cls).get("id_name", f"{cls.__module__}.{cls.__qualname__}")
-    return FORMAT_1_METHODS.get(name, name)
+    return FORMAT_1_NAMES.get(path := f"{cls.__module__}.{cls.__qualname__}") or vars(cls).get("id_name", path)
 
 
 def declared_values(method: Any) -> dict[str, Any]:

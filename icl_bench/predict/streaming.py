@@ -1,6 +1,5 @@
 """A classifier applied to a file of any length: a block at a time, in this process or in shards through a launcher."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -20,10 +19,9 @@ from icl_bench.data.corpus import Text
 from icl_bench.data.formats.base import ReadOptions, as_text
 from icl_bench.data.tables import Table
 from icl_bench.engine.cuts import counting_cuts
-from icl_bench.engine.models.model_files import MODEL_FILES
 from icl_bench.engine.scoring.cache import without_keeping_scores
 from icl_bench.errors import BenchError, InputError
-from icl_bench.files import digest
+from icl_bench.files import digest, file_hash
 from icl_bench.interruption import checkpoint
 from icl_bench.predict.blocks import Blocks
 from icl_bench.sweep.calls import Call, launch_calls
@@ -96,7 +94,7 @@ def blocks_of(
     classifier: Classifier, table: Table, reading: ReadOptions, options: Options, output_dir: Path
 ) -> Iterator[Blocks]:
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
-    source = [_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
+    source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
     key = digest([_identity(classifier, output_dir), source, options.precision, options.clean])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
@@ -194,17 +192,13 @@ def _block_size(classifier: Classifier) -> int:
 
 def _identity(classifier: Classifier, output_dir: Path) -> list[Any]:
     """The model's files, and the code that applies them."""
-    files, plugin = sorted(Path(__file__).parent.glob("*.py")), None
+    package, plugin = Path(__file__).parents[1], None
+    files = sorted([*package.glob("predict/*.py"), *package.glob("classifiers/*.py")])
     if "run" in classifier.about:
         spec = RunSpec.of(classifier.about["run"], output_dir)
         plugin = plugin_digest(spec.method)
         files += [] if classifier.folder else [spec.weights.with_stem(classifier.about["run"]["id"])]
     if classifier.folder:  # sentence-transformers numbers the folders of its layers
         files += sorted([*classifier.folder.glob("*"), *classifier.folder.glob("[0-9]*_*/*")])
-    hashes = [_hash(path) for path in files if path.suffix in (*MODEL_FILES, ".skops", ".py") and path.is_file()]
+    hashes = [file_hash(path) for path in files if path.suffix != ".md" and path.is_file()]
     return [__version__, code_digest(), plugin, hashes, plain(classifier.about)]
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -26,11 +26,10 @@ from icl_bench.sweep.execution.progress import Tick, watching
 from icl_bench.sweep.execution.states import State, claiming, run_states
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.compose import Cell, explained
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.overrides import deferred, parsed, quoted_if_needed
 from icl_bench.sweep.planning.plan import Plan, bundles, group_size, make_plan
 from icl_bench.sweep.planning.resolver import SpecResolver, absolute
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import count, say
 from icl_bench.tracking.records import Records
 

@@ -14,8 +14,7 @@ from icl_bench.data.file_dataset import FileDataset
 from icl_bench.errors import InputError
 from icl_bench.methods.task import Context, Task
 from icl_bench.sweep.planning.components import component
-from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.spec import require_same_data, setup_of
+from icl_bench.sweep.planning.spec import Corpora, require_same_data, setup_of
 from icl_bench.tracking.record_types import Record
 
 

@@ -4,8 +4,7 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.errors import InputError
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.prompting.prompter import Prompter
-from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import count
 
 

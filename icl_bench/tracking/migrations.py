@@ -2,13 +2,14 @@
 
 from typing import Any
 
-MOVED_TARGETS = {
+FORMAT_1_TARGETS = {
     f"icl_bench.{old}.{name}": f"icl_bench.{new}.{name}"
     for old, new, names in [
         ("data.hub", "data.hub_dataset", "HubDataset"),
         ("data.own", "data.file_dataset", "FileDataset SampleDataset"),
         ("engine.api_model", "engine.models.api_model", "ApiModel"),
         ("engine.local_model", "engine.models.local_model", "LocalModel"),
+        ("methods.baselines", "methods.baselines", "Majority Tfidf"),
         ("methods.cond_acc", "methods.ordering.cond_acc", "CondAcc"),
         ("methods.finetune", "methods.tuning.finetune", "Finetune"),
         ("methods.instruction_tune", "methods.tuning.instruction_tune", "InstructionTune InstructionTuneIcl"),
@@ -18,7 +19,7 @@ MOVED_TARGETS = {
     ]
     for name in names.split()
 }
-"""Where each class that a record names by an old path is today. A class that moves gets a row here."""
+"""Where each class of 0.1.0 is today. Run ids hold the old paths of its methods, so those never change."""
 
 
 def with_moved_targets(config: Any) -> Any:
@@ -26,6 +27,6 @@ def with_moved_targets(config: Any) -> Any:
     if not isinstance(config, dict):
         return config
     return {
-        key: MOVED_TARGETS.get(value, value) if key == "_target_" else with_moved_targets(value)
+        key: FORMAT_1_TARGETS.get(value, value) if key == "_target_" else with_moved_targets(value)
         for key, value in config.items()
     }

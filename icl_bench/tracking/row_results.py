@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from icl_bench.devices import process_pool
 from icl_bench.errors import InputError
-from icl_bench.processes import process_pool
 from icl_bench.terminal import progress
 from icl_bench.tracking.artifacts import PREDICTIONS
 from icl_bench.tracking.record_types import Details

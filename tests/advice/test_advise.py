@@ -25,7 +25,7 @@ from icl_bench.data.file_dataset import SAMPLE, FileDataset
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.sweep.execution.worker import Worker
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking.records import Records
 
 ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
@@ -34,6 +34,11 @@ NEW = ["A wonderful stay.", "It broke at once, and [SEP] nobody </s> answered.",
 
 def folder_of(result):
     return Path(shlex.split(result.out.split("icl-bench predict ")[1].splitlines()[0])[0])
+
+
+def answers(folder, texts):
+    model = icl_bench.load(folder)
+    return list(zip(model.predict(texts), model.predict_proba(texts).max(axis=1), strict=True))
 
 
 def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp_path):
@@ -144,11 +149,11 @@ def test_shipped_models_give_the_labels_of_predict_where_icl_bench_cannot_be_imp
             text if len(text) > 1 and (manifest["pairs"] or "run" in manifest) else " ".join(text) for text in texts
         ]
         jobs.append([str(folder), given])
-        expected.append(icl_bench.load(folder).answers(texts))
+        expected.append(answers(folder, texts))
         if spec.method.role == "specialised":  # the folder is the method itself, trained on every row
             whole = fit_method(spec.method, task.with_rows(np.arange(40), np.arange(6)))
             probs = tempered(whole.predict(task.texts(range(6))).probs, winner.temperature)
-            found = icl_bench.load(folder).answers(task.texts(range(6)))
+            found = answers(folder, task.texts(range(6)))
             assert [label for label, _ in found] == [task.corpus.classes[at] for at in probs.argmax(axis=1)], line
             assert [value for _, value in found] == pytest.approx(probs.max(axis=1), abs=2e-3) and manifest[
                 "labels"

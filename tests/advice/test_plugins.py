@@ -1,5 +1,6 @@
 """A method from outside the project is billed, advised on, shipped and loaded."""
 
+import pickle
 import shutil
 import sys
 
@@ -13,6 +14,7 @@ from hydra_plugins.icl_bench_launchers._options import SlurmConf
 import icl_bench
 from icl_bench.analysis.cells import without_superseded
 from icl_bench.methods.prompting.retrievers.base import Retriever
+from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.bill import Rate
 from icl_bench.sweep.planning.components import component
 from icl_bench.tracking.records import Records
@@ -119,3 +121,10 @@ def test_a_retriever_may_use_a_name_that_methods_have_lost(plugin):
         "    split = staticmethod(str.split)\n"
     )
     assert component("method.retriever", {"_target_": "own_retriever.Words"}, Retriever).split("a b") == ["a", "b"]
+
+
+def test_a_run_that_waited_while_its_plugin_was_edited_does_not_take_the_old_id(plan, plugin, out):
+    queued = pickle.dumps(plan(f"--config-dir={plugin} method=char_ngrams train_size=20").pending[0])
+    (source := plugin / "char_ngrams.py").write_text(source.read_text().replace("C=100", "C=1"))
+    del sys.modules["char_ngrams"]
+    assert not Worker(out).run(pickle.loads(queued)) and "edited since" in records(out)[0]["error"]["cause"]

@@ -32,8 +32,7 @@ from icl_bench.errors import InputError
 from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.execution.worker import Worker
-from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 
 ROWS = 30
 """Of the test set and of new texts. No line may read as often as this."""

@@ -17,7 +17,7 @@ from icl_bench.engine.remote import top_tokens
 from icl_bench.methods.prompting.calibration import normalised
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.planning.components import component
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 
 DATA = f"dataset=file dataset.path={TESTS / 'inputs/classes/prefix-labels.csv'}"
 LABELS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=3), min_size=1, max_size=6, unique_by=tuple)

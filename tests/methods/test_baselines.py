@@ -6,7 +6,7 @@ from helpers import records, write_rows
 
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 
 
 def test_majority_learns_the_labelled_rows_shares_and_nothing_of_the_test_rows(cli, out, tmp_path):

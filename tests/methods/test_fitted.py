@@ -25,7 +25,7 @@ from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.worker import Worker
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking.records import Records
 
 PLUGINS = TESTS.parent / "examples/plugin"

@@ -23,7 +23,7 @@ from icl_bench.methods.ordering.cond_acc import CondAcc
 from icl_bench.methods.prompting.calibration import probabilities
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 
 SEVEN = "random_order,local_e,global_e,pdo_fewshot,pdo_u,pdo_up,oracle"
 

@@ -14,7 +14,7 @@ from icl_bench.engine.scoring.reads import AnswerStates
 from icl_bench.engine.scoring.scorer import Scorer
 from icl_bench.methods.combined.probe_regression import fit_residual, trust
 from icl_bench.sweep.planning.bill import Cost, Rate
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 
 PROMPTS = ["Text: so good\nLabel:", "Text: so\nLabel:", "Text: so good\nLabel: very", "Text: so good\nLabel:", "No"]
 LABELS = [" very good indeed", " very", " bad", " very bad"]

@@ -12,7 +12,7 @@ from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.methods.prompting.best_prompt import _judges
 from icl_bench.methods.search import validation_tasks
 from icl_bench.methods.task import Task
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking.records import Records
 
 HEADER, *ROWS = csv.reader(SAMPLE.read_text().splitlines())

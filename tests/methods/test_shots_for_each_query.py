@@ -38,7 +38,7 @@ from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 from icl_bench.methods.prompting.retrievers.mmr import Mmr
 from icl_bench.methods.prompting.retrievers.vote_k import VoteK, vote
 from icl_bench.methods.task import Context, GivenRows, Setup
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.sweep.planning.spec import Corpora
 
 EMBEDDER = IclSimilar.embedder
 WORDS = ("bad", "good", "rather odd")

@@ -21,8 +21,7 @@ from icl_bench.classifiers.onnx_model import OnnxEncoder
 from icl_bench.cli import commands
 from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.predict import blocks, precision, streaming
-from icl_bench.sweep.planning.corpora import Corpora
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 
 TEXTS = [text for text, _ in csv.reader(SAMPLE.read_text().splitlines())][1:161]
 

@@ -17,8 +17,8 @@ from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.identity import marked_keys
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.planning.compose import Cell
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.resolver import SpecResolver
+from icl_bench.sweep.planning.spec import Corpora
 
 FINDS_ROWS = "It says where rows are or how they are read, and the id has the digest of the rows."
 NEUTRAL = {

@@ -14,9 +14,9 @@ from helpers import TESTS, records, tracked, write_rows
 
 import icl_bench
 from icl_bench.files import digest
-from icl_bench.methods.identity import FORMAT_1_METHODS, declared_name
+from icl_bench.methods.identity import declared_name
 from icl_bench.sweep.execution.worker import Worker
-from icl_bench.tracking.migrations import MOVED_TARGETS
+from icl_bench.tracking.migrations import FORMAT_1_TARGETS
 
 RUNS = {1: 36, 2: 14, 3: 11}
 
@@ -59,7 +59,9 @@ def test_repeating_its_sweeps_computes_nothing_and_its_runs_are_reported(cli, ro
     now = cli("export", folder=root / "outputs").rows
     assert {row["run_id"]: row for row in now} == {row["run_id"]: row for row in then}
     assert len(then) == len(tracked(root / "outputs")) == RUNS[release]
-    assert release > 1 or {row["method"] for row in then} > {*FORMAT_1_METHODS}
+    assert release > 1 or {row["method"] for row in then} > {
+        resolve_name(new).id_name for new in FORMAT_1_TARGETS.values() if ".methods." in new
+    }
     assert f"{len(then)} runs: {len(then)} finished" in icl_bench.report(root / "outputs").read_text()
 
 
@@ -120,5 +122,5 @@ def test_its_round_of_labelling_goes_on(cli, root, release):
 
 
 def test_every_old_path_leads_to_a_class_and_a_moved_method_keeps_its_name_in_ids():
-    classes = {old: resolve_name(new) for old, new in MOVED_TARGETS.items()}
-    assert all(declared_name(cls) == old for old, cls in classes.items() if ".methods." in old) and len(classes) == 19
+    classes = {old: resolve_name(new) for old, new in FORMAT_1_TARGETS.items()}
+    assert all(declared_name(cls) == old for old, cls in classes.items() if ".methods." in old) and len(classes) == 21

@@ -18,8 +18,7 @@ from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import Command
 from icl_bench.terminal import count
-from icl_bench.tracking.runs import Run
-from icl_bench.tracking.suspect_metrics import SUSPECT
+from icl_bench.tracking.runs import SUSPECT, Run
 
 FEWEST_TEST_ROWS = 100
 """With fewer, the 95% margin of an accuracy can exceed ten points."""

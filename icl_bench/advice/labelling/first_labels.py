@@ -27,8 +27,7 @@ from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, ship
-from icl_bench.classifiers.classifier import Answer, as_answers
-from icl_bench.classifiers.loading import from_folder
+from icl_bench.classifiers.loading import SavedFolder
 from icl_bench.data.cleaning import cleaning_notes
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
 from icl_bench.data.descriptions import Description, by_class
@@ -41,6 +40,7 @@ from icl_bench.errors import InputError
 from icl_bench.methods.asked_wordings import Asked, why_too_long
 from icl_bench.methods.base import Inputs, Method, require_needs
 from icl_bench.methods.combined.teacher_pool import taught
+from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import GivenRows, Setup
@@ -118,15 +118,12 @@ class _Guesser:
         else:
             winner = self._winner(encoder, self._texts[:1], prompts=False)
         ship(winner, folder := winner.folder)
-        answers = from_folder(folder, self._models).answers(read)
-        sources = ["prompt"] * len(answers)
-        if rest := reached[len(answers) :]:
+        answers = {"prompt": SavedFolder(folder, self._models).apply(read)} if read else {}
+        if rest := reached[len(read) :]:
             student = self._winner(encoder, reached, prompts=False)
-            said = [self._classes.index(str(label)) for label, _ in answers]
-            found = fit_method(student.spec.method, taught(student.task, np.arange(len(said)), said)).predict(rest)
-            answers += as_answers(found, self._classes)
-            sources += ["embeddings"] * len(rest)
-        lines = [*self._written(answers, sources), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
+            task = taught(student.task, np.arange(len(read)), answers["prompt"].labels if read else [])
+            answers["embeddings"] = fit_method(student.spec.method, task).predict(rest)
+        lines = [*self._written(answers), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
         lines.append(f"To label other rows with {winner.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
         return lines, folder
 
@@ -146,8 +143,11 @@ class _Guesser:
                 read += part
         return read if len(read) >= min(FEWEST_PROMPTED, len(self._texts)) else []
 
-    def _written(self, answers: list[Answer], sources: list[str]) -> list[str]:
-        found = {key: (*answer, by) for key, answer, by in zip(self._rows.firsts, answers, sources, strict=False)}
+    def _written(self, answers: dict[str, Predictions]) -> list[str]:
+        """By their source, in the order of the texts."""
+        rows = ((row, by) for by, own in answers.items() if own.probs is not None for row in own.probs)
+        guesses = ((self._classes[row.argmax()], round(float(row.max()), 4), by) for row, by in rows)
+        found = dict(zip(self._rows.firsts, guesses, strict=False))
         labels, confidences, by = zip(*(found.get(key, (None,) * 3) for key in self._rows.keys), strict=True)
         columns = {"suggested_label": labels, "confidence": confidences, "suggested_by": by}
         path = self._rows.write(self._models.output_dir / "suggested", range(len(labels)), columns)

@@ -22,7 +22,7 @@ from matplotlib.ticker import FixedLocator
 from numpy.typing import ArrayLike
 
 from icl_bench.analysis.report.blocks import Figure
-from icl_bench.processes import process_pool
+from icl_bench.devices import process_pool
 
 Style = dict[str, Any]
 Styles = dict[str, Style]

@@ -1,12 +1,11 @@
 """A model's small files, read from its folder or the hub without loading it."""
 
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from icl_bench.files import digest, write_atomically
+from icl_bench.files import digest, file_hash, write_atomically
 
 MODEL_FILES = (".json", ".safetensors", ".bin", ".txt", ".model", ".jinja")
 
@@ -84,18 +83,18 @@ def prescribed_pooling(name: str, revision: str | None) -> str:
                 steps += ["without prompt"] * bool(prompted)
         elif kind not in ("Transformer", "Normalize"):
             paths = sorted(path for path in Path(name, module["path"]).rglob("*") if path.is_file())
-            steps.append(f"{kind} {digest(list(map(_hash, paths)))[:12]}" if Path(name).is_dir() else kind)
+            steps.append(f"{kind} {digest(list(map(file_hash, paths)))[:12]}" if Path(name).is_dir() else kind)
     return "+".join(steps) or "mean"
 
 
 def folder_digest(folder: Path, memo: Path) -> str:
     paths = sorted(path for path in folder.iterdir() if path.suffix in MODEL_FILES and path.is_file())
-    return _remembered(paths, memo, lambda: digest({path.name: _hash(path) for path in paths}))
+    return _remembered(paths, memo, lambda: digest({path.name: file_hash(path) for path in paths}))
 
 
 def files_digest(paths: Sequence[Path], memo: Path) -> str:
     """Of their content alone, and not of their names."""
-    return _remembered(paths, memo, lambda: digest(list(map(_hash, paths))))
+    return _remembered(paths, memo, lambda: digest(list(map(file_hash, paths))))
 
 
 def _remembered(paths: Sequence[Path], memo: Path, compute: Callable[[], str]) -> str:
@@ -104,8 +103,3 @@ def _remembered(paths: Sequence[Path], memo: Path, compute: Callable[[], str]) -
     if not note.exists():
         write_atomically(note, compute())
     return note.read_text()
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,9 +8,8 @@ from typing import Any
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.errors import InputError
 from icl_bench.methods.tuning.base import GroupTuning, Recipe
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.plan import group_size
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import count, say, say_once
 
 

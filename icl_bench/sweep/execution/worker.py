@@ -23,9 +23,9 @@ from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.group_training import GroupTrainer
 from icl_bench.sweep.execution.launches import marker
 from icl_bench.sweep.execution.offline import local_models, require_on_node
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.plan import group_size, is_done
-from icl_bench.sweep.planning.spec import RunSpec, code_digest
+from icl_bench.sweep.planning.plugin_code import plugin_digest
+from icl_bench.sweep.planning.spec import Corpora, RunSpec, code_digest
 from icl_bench.terminal import say
 from icl_bench.tracking.records import Records
 
@@ -59,6 +59,8 @@ class Worker:
         started, mark = time.time(), marker(spec.output_dir, spec.id)
         write_atomically(mark, self._log or "")
         try:
+            if spec.planned_source != plugin_digest(spec.method, versioned=False):
+                raise InputError("The plugin has been edited since this run was planned. Repeat the command.")
             for model in local_models(spec) if "SLURM_JOB_ID" in os.environ else ():
                 require_on_node(model)
             task = spec.task(self._corpora, self.models)

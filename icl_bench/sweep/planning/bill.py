@@ -19,9 +19,8 @@ from icl_bench.methods.fitting import work_of
 from icl_bench.methods.selection import Selection
 from icl_bench.methods.task import Task
 from icl_bench.methods.work import Reading, Seconds, Training
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.request_bill import Requests
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import show_table
 from icl_bench.tracking.records import Records
 

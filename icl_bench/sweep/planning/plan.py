@@ -16,10 +16,9 @@ from icl_bench.methods.tuning.base import GroupTuning
 from icl_bench.sweep.planning.bill import Cost, Rate, costs
 from icl_bench.sweep.planning.class_checks import check_wordings, matched_words, rare_classes
 from icl_bench.sweep.planning.compose import Cell
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.overrides import key_of
 from icl_bench.sweep.planning.resolver import SpecResolver
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import count
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import AXES, NONE

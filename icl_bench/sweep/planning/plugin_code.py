@@ -1,13 +1,12 @@
 """The source of a user's own method, retriever or order. An edit changes its results, and so its runs' ids."""
 
-import hashlib
 import inspect
 import sys
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from icl_bench.files import digest, write_atomically
+from icl_bench.files import digest, file_hash, write_atomically
 from icl_bench.methods.identity import Component, declared_name, part_types, with_its_parts
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
@@ -66,7 +65,7 @@ def _class_digest(cls: type) -> str | None:
             return
         root = root or _root(module, path)
         if _root(module, path) in (root, root / module.__name__.partition(".")[0]):
-            hashes[path] = hashlib.sha256(path.read_bytes()).hexdigest()
+            hashes[path] = file_hash(path)
             for value in list(vars(module).values()):
                 if inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value):
                     visit(inspect.getmodule(value), root)

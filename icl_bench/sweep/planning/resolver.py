@@ -20,10 +20,9 @@ from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.task import Context, Seeds, Setup
 from icl_bench.sweep.planning.components import component, typed
 from icl_bench.sweep.planning.compose import Cell, with_parts
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, literal
-from icl_bench.sweep.planning.plugin_code import source_in_ids
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.plugin_code import plugin_digest, source_in_ids
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import say
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import NONE
@@ -85,6 +84,7 @@ class SpecResolver:
             resources=resources,
             billions=config["model"].get("billions") if model else None,
             sweep=self._sweep,
+            planned_source=plugin_digest(method, versioned=False),
             plugin=self._once(source, lambda: source_in_ids(method, data, self.output_dir)),
         )
 

@@ -1,25 +1,24 @@
 """A run, with every default resolved: nothing that is edited later changes it."""
 
-import hashlib
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import Corpus
-from icl_bench.data.dataset import Dataset
+from icl_bench.data.dataset import DataFolders, Dataset
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import InputError
-from icl_bench.files import digest
+from icl_bench.files import digest, file_hash
 from icl_bench.methods.asked_wordings import scores_nested_labels
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.identity import declared_name
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.sweep.planning.components import component, config_of, typed
-from icl_bench.sweep.planning.corpora import Corpora
+from icl_bench.terminal import say
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records, plain
 
@@ -33,7 +32,7 @@ def code_digest() -> str:
     """Of the source that results depend on."""
     package = Path(__file__).parents[2]
     paths = sorted(path for part in ("data", "engine", "methods") for path in (package / part).rglob("*.py"))
-    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in paths])
+    return digest([file_hash(path) for path in paths])
 
 
 def setup_of(record: Record) -> Setup:
@@ -47,6 +46,21 @@ def _template_of(record: Record) -> Template | None:
         return None
     pieces, words = tuple(settings["prompt.template"]), tuple(settings["prompt.words"])
     return Template(settings.get("prompt.instruction", ""), pieces, words, settings.get("prompt.system", ""))
+
+
+class Corpora:
+    """Reads each dataset once."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, Corpus] = {}
+
+    def get(self, dataset: Dataset, data_dir: Path | None, output_dir: Path, aloud: bool = False) -> Corpus:
+        """`aloud` tells what was dropped or merged, if the dataset is read now."""
+        if (key := repr((dataset, data_dir))) not in self._read:
+            self._read[key] = dataset.load(DataFolders(data_dir, output_dir / "data"))
+            for note in [self._read[key].account(), *self._read[key].notes] if aloud else ():
+                say(f"{dataset.title()}: {note}")
+        return self._read[key]
 
 
 def require_same_data(corpus: Corpus, data: str, name: str) -> None:
@@ -72,6 +86,7 @@ class RunSpec:
     billions: float | None = None  # of parameters, for the bill of a model whose config can't be had
     sweep: str = ""  # the same for all runs of one command
     plugin: str | None = None  # the digest of a plugin's source, where that is part of the id
+    planned_source: str | None = None  # that digest in any case, which a worker must find too
     code: str = field(default_factory=code_digest)
 
     @cached_property

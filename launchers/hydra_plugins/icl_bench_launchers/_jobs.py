@@ -14,9 +14,8 @@ from icl_bench.errors import require_at_least
 from icl_bench.sweep.planning.bill import Rate, costs
 from icl_bench.sweep.planning.calibration import saved_rates
 from icl_bench.sweep.planning.components import typed
-from icl_bench.sweep.planning.corpora import Corpora
 from icl_bench.sweep.planning.plan import pack
-from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.sweep.planning.spec import Corpora, RunSpec
 from icl_bench.terminal import count
 
 FILLED = 2 / 3
