@@ -1,10 +1,7 @@
-"""Wrote store.tar.xz and names.json, with commit 45d5590 installed. No later release may write them again."""
+"""Wrote store.tar.xz, with commit 45d5590 installed. No later release may write it again."""
 
-import importlib
-import inspect
 import json
 import os
-import pkgutil
 import shutil
 import subprocess
 import sys
@@ -15,10 +12,9 @@ from pathlib import Path
 
 import torch
 import transformers as tf
-from icl_bench.data.own import SAMPLE
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
-import icl_bench
+from icl_bench.data.own import SAMPLE
 
 HERE, ROOT = Path(__file__).parent.absolute(), Path("/tmp/format-1")
 
@@ -57,35 +53,6 @@ def write_models():
         tokenizer.save_pretrained(ROOT / "models" / kind)
 
 
-def public_names():
-    """By module: each public name, with a function's arguments, or a class's arguments and public attributes."""
-    found = {}
-    for entry in pkgutil.walk_packages(icl_bench.__path__, "icl_bench."):
-        if entry.name.endswith(("__main__", ".conf")):
-            continue
-        module, names = importlib.import_module(entry.name), {}
-        source = inspect.getsource(module)
-        for name, value in vars(module).items():
-            if name.startswith("_") or inspect.ismodule(value):
-                continue
-            home = getattr(value, "__module__", "") if inspect.isclass(value) or inspect.isfunction(value) else ""
-            if home == entry.name:
-                names[name] = {}
-                if not (inspect.isclass(value) and issubclass(value, Exception | dict)):
-                    names[name]["arguments"] = list(inspect.signature(value).parameters)
-                if inspect.isclass(value):
-                    own = (base for base in value.__mro__ if base.__module__.startswith("icl_bench"))
-                    names[name]["attributes"] = sorted({key for base in own for key in vars(base) if key[0] != "_"})
-            elif any(
-                name in line.partition(" = ")[0].replace(":", ",").split(", ")
-                for line in source.splitlines()
-                if " = " in line
-            ):
-                names[name] = {}
-        found[entry.name] = names
-    return found
-
-
 if __name__ == "__main__":
     write_models()
     rows = (f"Row {row} is {'lovely 🩷' if row % 2 else 'grim'},{'good' if row % 2 else 'bad'}\n" for row in range(30))
@@ -100,5 +67,3 @@ if __name__ == "__main__":
     with tarfile.open(HERE / "store.tar.xz", "w:xz") as archive:
         for name in ("models", "outputs", "hearts.csv", "export.csv"):
             archive.add(ROOT / name, name)
-    lines = (f"{json.dumps(module)}: {json.dumps(names)}" for module, names in public_names().items())
-    (HERE / "names.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,8 +1,7 @@
-"""Wrote store.tar.xz and names.json, with commit d980834 installed. No later release may write them again."""
+"""Wrote store.tar.xz, with commit d980834 installed. No later release may write it again."""
 
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from pathlib import Path
 
 from icl_bench.advice.held_out import HeldOut
 from icl_bench.advice.predictors import of_folder
-
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.sweep.planning.corpora import Corpora
@@ -49,6 +47,3 @@ if __name__ == "__main__":
     with tarfile.open(HERE / "store.tar.xz", "w:xz") as archive:
         for name in ("models", "outputs", "shipped", "export.csv"):
             archive.add(ROOT / name, name)
-    names = runpy.run_path(str(FIRST / "write_store.py"))["public_names"]()
-    lines = (f"{json.dumps(module)}: {json.dumps(own)}" for module, own in names.items())
-    (HERE / "names.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -9,9 +9,8 @@ import tarfile
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-from icl_bench.advice.held_out import HeldOut
-
 import icl_bench
+from icl_bench.advice.held_out import HeldOut
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.cli import app
 from icl_bench.engine.model_cache import ModelCache
