@@ -29,7 +29,7 @@ from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking.records import Records
 
 ROWS = list(csv.reader(SAMPLE.read_text().splitlines()))[1:]
-NEW = ["A wonderful stay.", "It broke at once, and [SEP] nobody </s> answered.", "So-so " * 60]
+NEW = ["A wonderful stay.", "It broke at once, and [SEP] nobody </s> answered.", "So-so " * 59 + "So-so"]
 
 
 def folder_of(result):

@@ -14,7 +14,7 @@ import pytest
 from helpers import lacking
 from made_up_runs import answered, blocks, no_pictures, ordered, prompted, run, three_sides, tuned
 
-from icl_bench import processes
+from icl_bench import devices
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report import Report, drawing
@@ -169,7 +169,7 @@ def test_several_processes_draw_the_same_files_as_one(monkeypatch, drawn_alone, 
     (runs, alone), own, plain = drawn_alone, os.getpid(), drawing.figure.Figure
     monkeypatch.setattr(drawing, "FACETS_PER_PROCESS", 1)
     monkeypatch.setattr(drawing.joblib, "cpu_count", lambda: 2)
-    monkeypatch.setattr(processes, "threading", SimpleNamespace(active_count=lambda: threads))
+    monkeypatch.setattr(devices, "threading", SimpleNamespace(active_count=lambda: threads))
     elsewhere = SimpleNamespace(Figure=lambda size: None if os.getpid() == own else plain(size))
     monkeypatch.setattr(drawing, "figure", elsewhere)  # so this process can't be the one that draws
     assert report_files(runs) == alone

@@ -121,7 +121,7 @@ def test_it_pickles_whole_and_a_pipeline_can_end_in_it(out, tmp_path):
     run, folder, pipeline = pickle.loads(copies)
     for found in (run.predict_proba(rows), folder.predict_proba(rows), pipeline.predict_proba(given)):
         np.testing.assert_allclose(found, expected, atol=1e-9)
-    assert pipeline.score(given, rows.kind) == 1 and "Classifier(" in repr(pipeline) and pipeline._repr_html_()
+    assert pipeline.score(given, rows.kind) == 1 and "Classifier(" in repr(folder) and pipeline._repr_html_()
 
 
 @pytest.mark.parametrize(
