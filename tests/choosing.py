@@ -12,7 +12,7 @@ import pytest
 SLOW_PROGRAMS = re.compile(r"python|icl-bench|slurm|sinfo|llama|latex|chromium")
 FIRST = ("launchers/", "device/", "test_tutorials", "advice/", "engine/test_served", "tracking/", "predict/")
 """Their files take longest. One of them at the end would leave a core idle."""
-FILE_SECONDS = 4
+FILE_SECONDS = 2
 """Of processor time, after which `--quick` goes on to the next file."""
 
 
@@ -24,9 +24,9 @@ def slow_files_first(items):
 
 
 def first_cases(items):
-    """One for each test function."""
+    """One for each test function. The launchers' tests start processes from threads, where no skip is seen."""
     firsts = {}
-    for item in items:
+    for item in (item for item in items if not item.nodeid.startswith("tests/launchers/")):
         firsts.setdefault((item.path, item.originalname), item)
     return list(firsts.values())
 
