@@ -5,6 +5,8 @@ test_path: null
 text: text # a column, or a list of columns
 label: label
 group: null # rows with the same value stay on one side of the split
+answer: null # the column of a large model's stored answers
+answer_confidence: null # the column of its confidence in each, from 0 to 1
 name: null # null: the file's name
 instruction: null
 template: null

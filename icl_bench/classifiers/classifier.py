@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text, normalise_text
 from icl_bench.data.formats.base import as_text
@@ -30,6 +32,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: Sorted, as in scikit-learn. Names that are all whole numbers, or True and False, have that type.
         columns: The text columns that it reads.
+        answer_columns: Those of a large model's answer and its confidence, which it reads where a DataFrame has them.
         cleaning: What it removes from each text first, as was done for its training; or None.
         about: The entries of classifier.json.
         folder: The one that it was loaded from, or None for a run.
@@ -38,6 +41,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __init__(self, about: dict[str, Any], folder: Path | None = None) -> None:
         self.about, self.folder = about, folder
         self.columns: Sequence[str] = about["columns"]
+        self.answer_columns: Sequence[str] = about.get("answer_columns", ())
         self.cleaning = Cleaning(**about["cleaning"]) if about.get("cleaning") else None
         self._labels = np.array(about["classes"]) if about.get("text_labels") else typed_labels(about["classes"])
         self.classes_ = np.sort(self._labels)
@@ -95,9 +99,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _predictions(self, texts: Sequence[Text]) -> Predictions:
         """A text that recurs is computed once."""
         texts = list(map(self.cleaning, texts)) if self.cleaning else texts
-        places = {text: at for at, text in enumerate(text for text in dict.fromkeys(texts) if any(text))}
-        width, rows = len(self._labels), np.array([places.get(text, -1) for text in texts], dtype=np.int64)
-        found = self.apply(list(places)) if places else Predictions(rows[:0], np.zeros((0, width)))
+        different = {as_json(text): text for text in texts if any(text)}
+        places = {key: at for at, key in enumerate(different)}
+        width, rows = len(self._labels), np.array([places.get(as_json(text), -1) for text in texts], dtype=np.int64)
+        found = self.apply(list(different.values())) if places else Predictions(rows[:0], np.zeros((0, width)))
         probs = None if found.probs is None else np.vstack([found.probs, np.full(width, np.nan)])[rows]
         return Predictions(np.append(found.labels, -1)[rows], probs)
 
@@ -107,11 +112,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         frame = pd.DataFrame(given if isinstance(given, pd.DataFrame | Mapping) else list(given), dtype=object)
         names, wanted = [normalise_text(str(name)) for name in frame.columns], list(map(normalise_text, self.columns))
         if all(names.count(name) == 1 for name in wanted):
-            frame = frame.iloc[:, list(map(names.index, wanted))]
+            stored = takewhile(names.__contains__, map(normalise_text, self.answer_columns))
+            frame = frame.iloc[:, list(map(names.index, [*wanted, *stored]))]
         elif len(frame) and (len(names) != len(wanted) or isinstance(given, pd.DataFrame | Mapping)):
             found = ", ".join(map(str, frame.columns)) if isinstance(given, pd.DataFrame | Mapping) else len(names)
             raise InputError(f"The model reads the columns {', '.join(self.columns)}, and the input has {found}.")
-        return [tuple(map(as_text, row)) for row in frame.where(frame.notna(), None).itertuples(index=False)]
+        rows, width = frame.where(frame.notna(), None).itertuples(index=False), len(wanted)
+        return [with_answer(map(as_text, row[:width]), Answer.read(*row[width:])) for row in rows]
 
 
 def typed_labels(names: Sequence[str]) -> np.ndarray:

@@ -69,6 +69,7 @@ def run_entries(spec: RunSpec, classes: Sequence[str]) -> dict[str, Any]:
         "library": OWN_LIBRARY,
         "classes": list(classes),
         "columns": spec.dataset.columns,
+        "answer_columns": spec.dataset.answer_columns if spec.traits.reads_answers else (),
         "pairs": False,
         "base_model": model and {"name": model.name, "revision": getattr(model, "revision", None)},
         "run": {"id": spec.id, "names": spec.names, "settings": spec.settings, "config": spec.config()},

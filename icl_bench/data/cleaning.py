@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from icl_bench.data.answers import answer_of, with_answer
+
 SAMPLED, SAMPLED_CHARACTERS = 2000, 20_000
 """How many texts are examined, and how far into each an opening may reach."""
 SHORTEST_OPENING, FEWEST_SHARING = 40, 5
@@ -69,7 +71,8 @@ class Cleaning:
         return cls([shared_opening(without_markup(text[at]) for text in sample) for at in range(columns)])
 
     def __call__(self, text: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(pattern.sub("", without_markup(own), 1) for pattern, own in zip(self._patterns, text, strict=True))
+        cleaned = (pattern.sub("", without_markup(own), 1) for pattern, own in zip(self._patterns, text, strict=True))
+        return with_answer(cleaned, answer_of(text))
 
     def account(self) -> str:
         openings = (f"the opening of {describe_opening(opening)}" for opening in self.openings if opening)

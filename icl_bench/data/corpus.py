@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from icl_bench.data.answers import answer_of
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.unicode_versions import ADDED, NEWER, stable_repr
 from icl_bench.files import digest
 
 Text = tuple[str, ...]
-"""One input: a string for each text column."""
+"""One input: a string for each text column. `answer_of` gives the stored answer that it may carry."""
 
 
 def normalise_text(text: str) -> str:
@@ -84,6 +85,11 @@ class Corpus:
         return bool((self.parts == "test").any())
 
     @cached_property
+    def answered(self) -> np.ndarray:
+        """[row]: whether it has a stored answer."""
+        return np.array([bool(answer_of(text).reply) for text in self.texts], dtype=bool)
+
+    @cached_property
     def digest(self) -> str:
         """A hash of the content, whatever file or format it came from."""
         return self._digest(None)
@@ -100,4 +106,6 @@ class Corpus:
             content.update(stable_repr(text, unicode_version).encode())
         for column in (self.labels, self.families, self.parts == "train", self.parts == "test"):
             content.update(column.astype("<i8").tobytes())
+        if self.answered.any():
+            content.update(digest(list(map(answer_of, self.texts))).encode())
         return digest([content.hexdigest(), self.classes, *([self.cleaning.openings] if self.cleaning else [])])

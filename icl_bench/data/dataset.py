@@ -60,6 +60,11 @@ class Dataset:
     def columns(self) -> tuple[str, ...]:
         return (self.text,) if isinstance(self.text, str) else self.text
 
+    @property
+    def answer_columns(self) -> tuple[str, ...]:
+        """That of a large model's stored answers, and then that of their confidences, as far as it has them."""
+        return ()
+
     def title(self) -> str | None:
         """The name in tables, where it is not the config's."""
         return self.name

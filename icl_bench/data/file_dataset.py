@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from icl_bench.data.answers import answer_of, answered, with_answer
 from icl_bench.data.cleaning import Cleaning, cleaning_notes
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, text_key
 from icl_bench.data.dataset import DataFolders, Dataset
@@ -41,6 +42,14 @@ class FileDataset(Dataset, ReadOptions):
     train: str = "train"
     test: str | None = None
     clean: bool = False  # remove HTML markup, and an opening that most texts share
+    answer: str | None = None  # the column of a large model's stored answers
+    answer_confidence: str | None = None
+
+    @property
+    def answer_columns(self) -> tuple[str, ...]:
+        if self.answer_confidence and not self.answer:
+            raise InputError("dataset.answer_confidence needs dataset.answer, the column of the answers.")
+        return tuple(filter(None, (self.answer, self.answer_confidence)))
 
     def title(self) -> str | None:
         return self.name or Path(self.path or self.hub or "file").stem
@@ -109,7 +118,11 @@ class FileDataset(Dataset, ReadOptions):
         headings, width = [normalise_text(name) for name in (*self.columns, self.label)], len(self.columns)
         if len(set(headings)) < len(headings):
             raise InputError("dataset.text and dataset.label must name different columns.")
-        wanted = {"dataset.text": self.columns, "dataset.label": [self.label], "dataset.where": list(self.where or ())}
+        if len({*headings, *map(normalise_text, stored := self.answer_columns)}) < len(headings) + len(stored):
+            raise InputError("dataset.answer and dataset.answer_confidence need columns that are no text and no label.")
+        wanted: dict[str, Sequence[str]] = {"dataset.text": self.columns, "dataset.label": [self.label]}
+        wanted |= {"dataset.answer": stored[:1], "dataset.answer_confidence": stored[1:]}
+        wanted["dataset.where"], after = list(self.where or ()), width + 1 + len(stored)
         table = self.table(path, wanted | {"dataset.group": [self.group] if self.group else []})
         names = {str(number): name for number, name in enumerate(table.class_names.get(headings[-1], []))}
         if self.where is None and REVIEW not in headings:
@@ -132,16 +145,17 @@ class FileDataset(Dataset, ReadOptions):
                 rows.dropped["with no text" if label else "with nothing in the columns used"] += 1
             elif normalise_text(label) == headings[-1] and list(map(normalise_text, text)) == headings[:-1]:
                 rows.dropped["repeating the header"] += 1
-            elif not self.selects(cells[width + 1 :]):
+            elif not self.selects(cells[after:]):
                 rows.dropped["outside dataset.where"] += 1
             elif not label:
                 rows.dropped["with no label"] += 1
                 if part == "train":
-                    rows.unlabelled.append((text, group))
+                    rows.unlabelled.append((answered(text, cells[width + 1 : after], path, line), group))
             elif names and label not in names:
                 raise InputError(f"{path.name}, row {line} is unlabelled (label {label}). Use a split with labels.")
             else:
                 labels.add(label)
+                text = answered(text, cells[width + 1 : after], path, line)
                 yield line, text, names.get(label, label), group
         if not labels and table.keys:
             rows.remarks.append(f"Its columns are: {', '.join(table.columns())}.")
@@ -194,6 +208,8 @@ class _Rows:
         self.spellings[label][" ".join(spelling.split())] += 1
         if (key := (text_key(text), label, part, group)) in self.kept:
             self.dropped["repeating an earlier text and its label"] += 1
+            if not answer_of((first := self.kept[key])[0]).reply:
+                self.kept[key] = with_answer(first[0], answer_of(text)), first[1]
         else:
             self.kept[key] = text, f"{part}:{line}"
 

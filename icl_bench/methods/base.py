@@ -51,6 +51,7 @@ class Traits:
     shares: Any = None  # JSON data that is equal among runs that reuse each other's work
     holds_out: bool = False  # whether it may make a choice on labelled rows that it holds out
     saves: bool = False  # whether its weights are kept beside its record
+    reads_answers: bool = False  # whether what it has fitted reads the stored answer of each new row
 
 
 @dataclass(frozen=True, kw_only=True)

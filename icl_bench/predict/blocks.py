@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icl_bench.data.answers import as_json, from_json
 from icl_bench.data.cleaning import cleaning_notes, sampled
 from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import Reader
@@ -55,7 +56,7 @@ class Blocks:
 
         def kept_texts() -> Iterator[Text]:
             for block in _in_blocks(self._new_texts(iter(rows)), block_size):
-                self._write(f"texts/{len(self.sizes)}", block)
+                self._write(f"texts/{len(self.sizes)}", list(map(as_json, block)))
                 self.sizes.append(len(block))
                 yield from block
 
@@ -83,7 +84,7 @@ class Blocks:
 
     def texts(self, block: int | str) -> list[Text]:
         """The block "sample" is a random sample of all the others."""
-        return list(map(tuple, self._read(f"texts/{block}")))
+        return list(map(from_json, self._read(f"texts/{block}")))
 
     def keep(self, block: int, found: Predictions, cuts: Mapping[Reader, int]) -> None:
         """Confidences are in steps, and -1 where there is none."""
@@ -120,7 +121,7 @@ class Blocks:
             for first in rows:
                 numbers = []
                 for text in chain([first], islice(rows, ROWS_AT_ONCE - 1)):
-                    key = hashlib.blake2b(repr(text).encode(), digest_size=16).digest()
+                    key = hashlib.blake2b(repr(as_json(text)).encode(), digest_size=16).digest()
                     if not any(text):
                         numbers.append(-1)
                     elif seen.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (key, known)).rowcount:

@@ -14,6 +14,7 @@ from icl_bench import __version__
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import load
+from icl_bench.data.answers import answered
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text
 from icl_bench.data.formats.base import ReadOptions, as_text
@@ -172,15 +173,16 @@ class _Report:
 
 
 def _texts(classifier: Classifier, table: Table, options: Options) -> Iterator[Text]:
-    """Of each row, as the model will read it."""
+    """Of each row, as the model will read it. The table's further columns are those of a stored answer."""
+    width = len(classifier.columns)
 
     def read() -> Iterator[Text]:
-        texts = (tuple(map(as_text, cells)) for _, cells in table.picked())
+        texts = (answered(map(as_text, row[:width]), row[width:], table.path, line) for line, row in table.picked())
         return map(classifier.cleaning, texts) if classifier.cleaning else texts
 
     if not options.clean:
         return read()
-    say((cleaning := Cleaning.of(read(), len(classifier.columns))).account())
+    say((cleaning := Cleaning.of(read(), width)).account())
     return map(cleaning, read())
 
 

@@ -37,7 +37,8 @@ NEUTRAL = {
         ["path", "test_path", "hub", "config", "revision", "train", "test", "other", "text", "label", "group", "where"],
         FINDS_ROWS,
     )
-    | dict.fromkeys(["encoding", "delimiter", "sheet", "header", "quote", "clean"], FINDS_ROWS),
+    | dict.fromkeys(["encoding", "delimiter", "sheet", "header", "quote", "clean"], FINDS_ROWS)
+    | dict.fromkeys(["answer", "answer_confidence"], FINDS_ROWS),
     "method": {
         "save": "It keeps the weights.",
         "group_size": "A run learns in a group as it does alone.",
