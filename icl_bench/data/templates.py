@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from icl_bench.data.corpus import Text, normalise_text
+from icl_bench.data.replies import UNPARSED
 from icl_bench.errors import InputError
 
 Example = tuple[Text, int]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-UNPARSED = -1
 
 
 @dataclass(frozen=True)
