@@ -57,7 +57,7 @@ def read_reply(reply: str, words: Sequence[str]) -> int:
         labels.at(text, 0, LINE_END),
         *(label for _, label in announced),
         labels.at(text, text.rfind("\n") + 1, LINE_END),
-        labels.at(text, 0),
+        UNPARSED if text.startswith("{") else labels.at(text, 0),  # or a key of broken JSON would count
     )
     given = [label for label in readings if label != UNPARSED]
     return given[0] if given else labels.named(text)
