@@ -24,11 +24,29 @@ class ReadOptions:
     quote: str | None = None  # a character, or "none"
 
 
+@dataclass(frozen=True)
+class SheetError:
+    """A workbook's cell such as #N/A. It is no text and no label, but a copy of the table keeps it."""
+
+    code: str
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class JsonRow(list[Any]):
+    """A row's cells, with the JSON object that they come from, which may lack some columns."""
+
+    def __init__(self, cells: list[Any], record: dict[str, Any]) -> None:
+        super().__init__(cells)
+        self.record = record
+
+
 def as_text(cell: Any) -> str:
     """A cell as a spreadsheet shows it, with plain line breaks and no spaces around it."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if cell is None or cell != cell:
+    if cell is None or cell != cell or isinstance(cell, SheetError):
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 

@@ -2,6 +2,7 @@
 
 import csv
 from functools import partial
+from itertools import islice, tee
 from pathlib import Path
 
 from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text, text_lines
@@ -63,9 +64,11 @@ def _is_unquoted(path: Path, reading: ReadOptions) -> bool:
 
 
 def _rows(path: Path, encoding: str, delimiter: str, quote: str) -> Rows:
+    """A cell keeps its leading spaces, unless its row has some before an opening quote."""
     csv.field_size_limit(2**31 - 1)
+    lines, again = tee(text_lines(path, encoding))
     reader = csv.reader(
-        text_lines(path, encoding),
+        lines,
         delimiter=delimiter,
         quotechar=None if quote == "none" else quote,
         quoting=csv.QUOTE_NONE if quote == "none" else csv.QUOTE_MINIMAL,
@@ -75,6 +78,10 @@ def _rows(path: Path, encoding: str, delimiter: str, quote: str) -> Rows:
     line = 1
     try:
         for cells in reader:
+            own = list(islice(again, reader.line_num + 1 - line))
+            if f"{delimiter} " in delimiter + "".join(own):
+                spaced = next(csv.reader(own, reader.dialect, skipinitialspace=False, strict=False))
+                cells = spaced if [cell.lstrip(" ") for cell in spaced] == [c.lstrip(" ") for c in cells] else cells
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
