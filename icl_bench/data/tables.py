@@ -11,6 +11,7 @@ from typing import Any
 from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import BadQuotes, delimited_layouts
+from icl_bench.data.formats.fasttext import fasttext_layouts, is_fasttext
 from icl_bench.data.formats.json_rows import json_layouts
 from icl_bench.data.formats.parquet import class_names, parquet_layouts
 from icl_bench.data.formats.workbook import workbook_layouts
@@ -20,6 +21,7 @@ READERS: dict[str, Callable[[Path, ReadOptions], Layouts]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), delimited_layouts),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), json_layouts),
     ".parquet": parquet_layouts,
+    **dict.fromkeys((".train", ".valid", ".test"), fasttext_layouts),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), workbook_layouts),
 }
 MEGABYTES = {ending: 50 if reader is workbook_layouts else 1000 for ending, reader in READERS.items()}
@@ -41,6 +43,8 @@ class Table:
     places: list[int]
     source: Callable[[], Rows]
     delimiter: str = ","
+    is_delimited: bool = False
+    sheet: str | None = None  # of a workbook
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by column, where Parquet metadata has them
     keys: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by wanted column, where it is nested
     headless: bool = False
@@ -66,13 +70,16 @@ class Table:
         """Only the wanted columns, in the order asked for."""
         return ((line, self.pick(line, cells)) for line, cells in self.rows())
 
-    def pick(self, line: int, cells: list[Any]) -> list[Any]:
+    def pick(self, line: int, cells: list[Any], but: int | None = None) -> list[Any]:
+        """The wanted column `but` is left as it stands, and may hold several values."""
         values = [cells[place] for place in self.places]
         for at, value in enumerate(values):
+            if at == but:
+                continue
             if at in self.keys or isinstance(value, list | dict):
-                value = values[at] = _descend(value, self.keys.get(at, ()))
+                value = values[at] = descend(value, self.keys.get(at, ()))
                 if isinstance(value, list | dict):
-                    raise self._not_one_value(line, at, value)
+                    raise self.not_one_value(line, at, value)
             if isinstance(value, str) and len(value) > MAX_CHARACTERS:
                 raise InputError(
                     f"{self.path.name}, row {line} has a text of {len(value):,} characters, and the limit is "
@@ -86,7 +93,7 @@ class Table:
         found = dict.fromkeys(leaf for name, cell in cells for leaf in _leaves(name, cell))
         return [name[:60] for name in found if name and not any(other.startswith(f"{name}.") for other in found)]
 
-    def _not_one_value(self, line: int, at: int, value: Any) -> InputError:
+    def not_one_value(self, line: int, at: int, value: Any) -> InputError:
         name = ".".join([self.header[self.places[at]], *self.keys.get(at, ())])
         if (inner := list(dict.fromkeys(_leaves(name, value)))) != [name]:
             return InputError(f"{self.path.name}, row {line}: {name} is an object. Name one of: {', '.join(inner)}.")
@@ -105,6 +112,8 @@ def open_table(
     """
     _check_file(path, streamed)
     reading, reader = reading or ReadOptions(), READERS[path.suffix.lower()]
+    if reader is delimited_layouts and is_fasttext(path, reading):
+        reader = fasttext_layouts
     names, found, nearest = [name for group in wanted.values() for name in group], {}, []
     for layout, source in reader(path, reading).items():
         for line, header in _headers(source, reading):
@@ -121,12 +130,12 @@ def open_table(
         raise InputError(
             f"{path.name} has these columns in several places: {', '.join(found)}. Choose one with dataset.sheet."
         )
-    if len(found) > 1 and reading.header is not None and all(len(table.header) > 1 for table in found.values()):
-        found = _evenly_split(path, found)
-    layout, table = max(found.items(), key=lambda entry: len(entry[1].header))
+    layout = _delimiter(path, found, by_number=reading.header is not None) if len(found) > 1 else next(iter(found))
+    table = found[layout]
     table.headless, table.streamed = reading.header is False, streamed
     table.class_names = class_names(path) if reader is parquet_layouts else {}
-    table.delimiter = layout if reader is delimited_layouts else ","
+    table.is_delimited, table.sheet = reader is delimited_layouts, layout if reader is workbook_layouts else None
+    table.delimiter = layout if table.is_delimited else ","
     return table
 
 
@@ -169,16 +178,31 @@ def _place(path: Path, name: str, header: Sequence[str], by_number: bool) -> Pla
     return (int(name) - 1, ()) if by_number and name.isdecimal() and 0 < int(name) <= len(header) else None
 
 
-def _evenly_split(path: Path, found: dict[str, Table]) -> dict[str, Table]:
-    """Numbers fit under any delimiter that the first row holds, so the rows below must choose."""
-    even = {}
-    for mark, table in found.items():
-        with suppress(BadQuotes):
-            if len({len(cells) for _, cells in islice(table.source(), 50 * HEADER_ROWS) if cells}) == 1:
-                even[mark] = table
-    if len(even) != 1:
-        raise InputError(f"{path.name} may be split at any of {list(found)}. Choose one with dataset.delimiter.")
-    return even
+def _delimiter(path: Path, found: dict[str, Table], by_number: bool) -> str:
+    """Of several under which the first row has the wanted columns. Numbers fit under any, so the rows below choose."""
+    ending = path.suffix.lower()
+    lines = "\t" if ending != ".csv" and "\t" in found else next(iter(found))  # for a file of one column
+    if not (wide := [mark for mark, table in found.items() if len(table.header) > 1]):
+        return lines
+    if not by_number:
+        return max(wide, key=lambda mark: len(found[mark].header))
+    even = {mark: rows for mark in wide if (rows := _even_rows(found[mark]))}
+    if "\t" in (wide if ending == ".tsv" else even):
+        return "\t"
+    if len(even) == 1 and (ending == ".csv" or len(wide) == len(found) or min(even.values()) >= HEADER_ROWS):
+        return min(even)
+    if not even and ending != ".csv" and len(found[lines].header) == 1:
+        return lines
+    whole = " If each line is one text, pass dataset.delimiter='\\t'." * (len(wide) < len(found))
+    raise InputError(f"{path.name} may be split at any of {wide}. Choose one with dataset.delimiter.{whole}")
+
+
+def _even_rows(table: Table) -> int:
+    """How many first rows were compared, if they all have one width."""
+    with suppress(BadQuotes):
+        widths = [len(cells) for _, cells in islice(table.source(), 50 * HEADER_ROWS) if cells]
+        return len(widths) * (len(set(widths)) == 1)
+    return 0
 
 
 def _missing_column(
@@ -203,15 +227,15 @@ def _missing_column(
     return InputError(f"{path.name} has no column {name!r}. Its columns are: {', '.join(names)}. {advice}")
 
 
-def _descend(cell: Any, keys: Sequence[str]) -> Any:
+def descend(cell: Any, keys: Sequence[str]) -> Any:
     """Follow normalised keys into objects, and through lists. A list of one value, or of equal ones, is that value."""
     if isinstance(cell, list):
-        values = [value for item in cell if (value := _descend(item, keys)) is not None]
+        values = [value for item in cell if (value := descend(item, keys)) is not None]
         return values if any(value != values[0] for value in values) else next(iter(values), None)
     if not keys:
         return cell
     found = (value for key, value in cell.items() if normalise_text(key) == keys[0]) if isinstance(cell, dict) else ()
-    return _descend(next(iter(found), None), keys[1:])
+    return descend(next(iter(found), None), keys[1:])
 
 
 def _leaves(name: str, cell: Any) -> Iterator[str]:

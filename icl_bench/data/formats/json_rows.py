@@ -70,6 +70,7 @@ def _row_lists(document: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
 
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     for line, text in enumerate(text_lines(path, encoding), start=1):
+        text = text.removeprefix("\ufeff")  # where exports were joined
         yield from ((line, value) for value in (_values(path, text, line) if text.strip() else [{}]))
 
 

@@ -2,9 +2,11 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -13,6 +15,7 @@ from icl_bench.errors import InputError
 
 UNPACKED_MEGABYTES, MAX_CELLS = 500, 20_000_000
 FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def workbook_layouts(path: Path, reading: ReadOptions) -> Layouts:
@@ -34,6 +37,31 @@ def _rows(sheet: Any) -> Rows:
         return None if cell == "" else int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
     yield from enumerate((list(map(plain, cells)) for cells in sheet.to_python(skip_empty_area=False)), start=1)
+
+
+def merged_cells(path: Path, sheet: str) -> list[tuple[int, int, int]]:
+    """For each range: its first and its last line, and the place of its first column."""
+    with CalamineWorkbook.from_path(path) as book:
+        ranges = book.get_sheet_by_name(sheet).merged_cell_ranges
+    if ranges is None:
+        return list(_merged_in_ods(path, sheet)) if path.suffix.lower() == ".ods" else []
+    return [(top + 1, bottom + 1, left) for (top, left), (bottom, _) in ranges]
+
+
+def _merged_in_ods(path: Path, sheet: str) -> Iterator[tuple[int, int, int]]:
+    """calamine gives none for this format."""
+    with zipfile.ZipFile(path) as archive:
+        if b"number-rows-spanned" not in (content := archive.read("content.xml")):
+            return
+    tables = ElementTree.fromstring(content).iter(f"{ODS}table")
+    line = 1
+    for row in next(table for table in tables if table.get(f"{ODS}name") == sheet).iter(f"{ODS}table-row"):
+        place = 0
+        for cell in row:
+            if (lines := int(cell.get(f"{ODS}number-rows-spanned", 1))) > 1:
+                yield line, line + lines - 1, place
+            place += int(cell.get(f"{ODS}number-columns-repeated", 1))
+        line += int(row.get(f"{ODS}number-rows-repeated", 1))
 
 
 def _check_size(path: Path) -> None:
