@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_bench.analysis.statistics.differences import Difference, pooled_difference
+from icl_bench.analysis.statistics.differences import Difference, design_effect, pooled_difference
 from icl_bench.analysis.statistics.row_variance import contributions
 from icl_bench.metrics import f1_macro
 from icl_bench.tracking.record_types import Record
@@ -23,9 +23,10 @@ class HeldOut:
     labels: np.ndarray
     predicted: np.ndarray
     probs: np.ndarray | None  # [entry, class]
+    families: np.ndarray | None = None  # [row of the corpus]: near-duplicates, and the rows of a group, err together
 
     @classmethod
-    def of(cls, records: Sequence[Record], row_of: dict[str, int]) -> "HeldOut":
+    def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":
         details = [record["details"] for record in records]
         return cls(
             np.repeat([record["settings"]["seed"] for record in records], [len(own["test"]) for own in details]),
@@ -33,6 +34,7 @@ class HeldOut:
             np.concatenate([own["labels"] for own in details]),
             np.concatenate([own["predicted"][0] for own in details]),
             np.concatenate([own["probs"][0] for own in details if own["probs"]]) if details[0]["probs"] else None,
+            families,
         )
 
     @property
@@ -44,9 +46,14 @@ class HeldOut:
         return len(np.unique(self.rows))
 
     @property
+    def units(self) -> np.ndarray:
+        """[entry]: its family. Entries of different families are independent."""
+        return self.rows if self.families is None else self.families[self.rows]
+
+    @property
     def margin(self) -> float:
         """Of a 95% interval. Rows that are all right, or a class's few rows, show no variance, so it has a floor."""
-        return max(pooled_difference(0, self._contributions(), self.rows, self.folds).high, self._class_margin())
+        return max(pooled_difference(0, self._contributions(), self.units, self.folds).high, self._class_margin())
 
     def without(self, classes: Sequence[int]) -> "HeldOut":
         """As if those classes, and any that no row has, did not exist. To answer one of them is still wrong."""
@@ -57,7 +64,7 @@ class HeldOut:
         _, here, there = np.intersect1d(*(side.folds << 32 | side.rows for side in (self, other)), return_indices=True)
         ours, theirs = self._at(here), other._at(there)
         gaps = ours._contributions() - theirs._contributions()
-        return pooled_difference(ours.score - theirs.score, gaps, ours.rows, ours.folds)
+        return pooled_difference(ours.score - theirs.score, gaps, ours.units, ours.folds)
 
     def _class_margin(self) -> float:
         """Each class's own margin, combined as if they were independent. A class with no row may have any F1.
@@ -65,8 +72,9 @@ class HeldOut:
         F1 is 2J / (1 + J), where J is the share of hits among a class's hits and errors, which has Wilson's interval.
         """
         size = max(self.labels.max(), self.predicted.max(), 0 if self.probs is None else self.probs.shape[1] - 1) + 1
+        independent = self.tested / design_effect(self._contributions(), self.rows, self.units)
         hits, true, said = (
-            np.bincount(own, minlength=size) * self.tested / len(self.rows)
+            np.bincount(own, minlength=size) * independent / len(self.rows)
             for own in (self.labels[self.labels == self.predicted], self.labels, self.predicted[self.predicted >= 0])
         )
         hits, cases = hits[true > 0], (true + said - hits)[true > 0]
@@ -79,7 +87,8 @@ class HeldOut:
         return float(np.sqrt(squares) / (len(f1) + missing))
 
     def _at(self, entries: np.ndarray) -> "HeldOut":
-        return HeldOut(self.folds[entries], self.rows[entries], self.labels[entries], self.predicted[entries], None)
+        folds, rows, labels, predicted = (own[entries] for own in (self.folds, self.rows, self.labels, self.predicted))
+        return HeldOut(folds, rows, labels, predicted, None, self.families)
 
     def _contributions(self) -> np.ndarray:
         predicted = np.where(self.predicted <= self.labels.max(), self.predicted, -1)

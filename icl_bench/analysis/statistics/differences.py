@@ -50,15 +50,30 @@ def paired_test(gaps: ArrayLike, shared: float = 0.0) -> Tested:
     return Tested(Difference(mean, mean - margin(ALPHA), mean + margin(ALPHA), seeds), p)
 
 
-def pooled_difference(estimate: float, contributions: np.ndarray, rows: np.ndarray, folds: np.ndarray) -> Difference:
-    """Of a score that is pooled over folds. The rows are the pairs, as folds are too few to estimate an error from.
+def pooled_difference(estimate: float, contributions: np.ndarray, units: np.ndarray, folds: np.ndarray) -> Difference:
+    """Of a score that is pooled over folds. The units are the pairs, as folds are too few to estimate an error from.
 
-    Each array has an entry for each row of each fold, and a row that several folds test counts once. A fold's rows
-    share its trained model, so whatever variance the folds show beyond that of the rows is added as shared.
+    Each array has an entry for each row of each fold. A unit is a row, or rows that are right or wrong together, and
+    counts once however many folds test it. A fold's rows share its trained model, so whatever variance the folds show
+    beyond that of the units is added as shared.
     """
-    by_row, by_fold = _means(contributions, rows), _means(contributions, folds)
-    shared = max(0.0, _variance(by_fold) - _variance(by_row))
-    return paired_test(by_row - by_row.mean() + estimate, shared).difference._replace(seeds=len(by_fold))
+    by_unit, by_fold = _totals(contributions, units), _means(contributions, folds)
+    shared = max(0.0, _variance(by_fold) - _variance(by_unit))
+    return paired_test(by_unit + estimate, shared).difference._replace(seeds=len(by_fold))
+
+
+def design_effect(contributions: np.ndarray, rows: np.ndarray, units: np.ndarray) -> float:
+    """How many rows are worth one independent row (Kish 1965). Where they show no variance, all those of a unit."""
+    if (alone := _variance(_totals(contributions, rows))) > 1e-12:
+        return max(1.0, _variance(_totals(contributions, units)) / alone)
+    sizes = np.unique(units[np.unique(rows, return_index=True)[1]], return_counts=True)[1]
+    return float(sizes @ sizes / sizes.sum())
+
+
+def _totals(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """[unit]: the sum of its deviations, over the mean size of a unit."""
+    sums = np.bincount(np.unique(units, return_inverse=True)[1], values - values.mean())
+    return sums * len(sums) / len(values)
 
 
 def _means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
