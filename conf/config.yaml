@@ -29,6 +29,7 @@ prompt: null # a wording: minimal, instruction, question, options, statement, or
 chat_turns: false # give a chat model its shots as alternating turns
 objective: test # the score that a sweeper gets: test or validation
 overflow: error # error, drop_shots or truncate
+whole_texts: true # false: a model reads only the start of a long text, as in the papers
 data_dir: null # null: ICL_BENCH_DATA_DIR, or else the hub
 output_dir: outputs
 

@@ -3,6 +3,7 @@
 # The grid of the break-even paper's Figure 2. Pairs of model and method that can't work are skipped, as are
 # sizes beyond a dataset. The paper's ChatGPT model is retired: run another with model=openai model.name=NAME.
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

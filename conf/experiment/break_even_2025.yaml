@@ -3,6 +3,7 @@
 # The follow-up study (Pecher, Srba and Bielikova, EMNLP 2025). docs/departures.md says what could be checked against
 # it. Its ChatGPT model is retired: run another with model=openai model.name=NAME.
 overflow: truncate
+whole_texts: false
 split: pooled
 sampling: balanced
 prompt: numbered

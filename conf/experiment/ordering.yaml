@@ -3,6 +3,7 @@
 # The grid of the ordering paper's Tables 1, 2 and 6-11.
 shots: 8
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

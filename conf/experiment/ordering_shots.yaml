@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=ordering_shots
 # The ordering paper's Figure 4: 4 to 12 shots on its five topic datasets. The report draws it as ordering-mean-by-shots.
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

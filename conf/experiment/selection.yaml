@@ -3,6 +3,7 @@
 # The grid of the ordering paper's Table 3: example selection.
 shots: 8
 overflow: truncate
+whole_texts: false
 method:
   candidates: sets
   orderings: 120

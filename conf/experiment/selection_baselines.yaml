@@ -8,6 +8,7 @@ split: official
 sampling: natural
 prompt: minimal
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=similar_shots
 # The break-even paper's Figure 3: each query's nearest shots against random ones. The report draws it as similar-shots.
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=small_break_even
 # The SST-2 panel of the break-even paper's Figure 2, cut down for a small CPU machine.
 test_size: 256
+whole_texts: false
 hydra:
   sweeper:
     params:

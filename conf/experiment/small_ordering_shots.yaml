@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=small_ordering_shots
 # ordering_shots, cut down for a small CPU machine. As in the paper, a sixth of the orderings is kept.
 overflow: truncate
+whole_texts: false
 dev_size: 16
 test_size: 32
 method:

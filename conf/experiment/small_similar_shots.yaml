@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=small_similar_shots
 # similar_shots, cut down for a small CPU machine.
 overflow: truncate
+whole_texts: false
 test_size: 50
 hydra:
   sweeper:

@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=small_tuning_schedules
 # tuning_schedules, cut down for a small CPU machine: a fifth of the steps and epochs, at five times the learning rate.
 overflow: truncate
+whole_texts: false
 test_size: 100
 hydra:
   sweeper:

@@ -3,6 +3,7 @@
 # The break-even paper's Figure 4: four ways to spend steps on instruction-tuning. The report draws it as
 # tuning-schedules. Sizes beyond a dataset are skipped.
 overflow: truncate
+whole_texts: false
 hydra:
   sweeper:
     params:

@@ -30,20 +30,20 @@ class Template:
     def _gap(self) -> str:
         return "" if str(self.pieces[-1]).endswith("\n") else " "
 
-    def item(self, text: Text, limit: int | None = None) -> str:
-        """One input, up to where its label goes. `limit` cuts each column to that many characters."""
-        return "".join(piece if isinstance(piece, str) else text[piece][:limit] for piece in self.pieces)
+    def item(self, text: Text) -> str:
+        """One input, up to where its label goes."""
+        return "".join(piece if isinstance(piece, str) else text[piece] for piece in self.pieces)
 
-    def prefix(self, shots: Sequence[Example], limit: int | None = None) -> str:
+    def prefix(self, shots: Sequence[Example]) -> str:
         """All that comes before the query."""
         blocks = [block for block in (self.system, self.instruction) if block]
-        blocks += [self.item(text, limit) + self._gap + self.label_words[label] for text, label in shots]
+        blocks += [self.item(text) + self._gap + self.label_words[label] for text, label in shots]
         return "".join(block + "\n\n" for block in blocks)
 
-    def messages(self, shots: Sequence[Example], text: Text, limit: int | None, turns: bool) -> list[dict[str, str]]:
+    def messages(self, shots: Sequence[Example], text: Text, turns: bool) -> list[dict[str, str]]:
         """For a chat model. With `turns`, each shot is a question and its answer; the instruction opens the first."""
-        asked = [*(self.item(shot, limit) for shot, _ in shots if turns), self.item(text, limit)]
-        asked[0] = replace(self, system="").prefix(() if turns else shots, limit) + asked[0]
+        asked = [*(self.item(shot) for shot, _ in shots if turns), self.item(text)]
+        asked[0] = replace(self, system="").prefix(() if turns else shots) + asked[0]
         messages = [{"role": "system", "content": self.system}] if self.system else []
         for question, (_, label) in zip(asked[:-1], shots, strict=False):
             messages += [

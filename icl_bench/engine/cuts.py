@@ -1,4 +1,4 @@
-"""Counting the texts that a model reads only in part."""
+"""Cutting a text to fit, and counting the texts that a model reads only in part."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ EMBEDDED_TOKENS = 256
 SPECIAL_TOKENS = 8
 """More than any tokenizer puts around a text."""
 AT_ONCE = 256
+GAP = " ... "
+"""Stands for the middle of a text that was cut."""
 
 Reader = tuple[str, int]
 """A model's name, and the number of tokens that it reads."""
@@ -76,6 +78,13 @@ def note_cuts(model: str, tokens: int, texts: Sequence[Hashable], cut: Iterable[
 def cut_line(reader: Reader, cut: int, texts: int) -> str:
     verb = "was" if cut == 1 else "were"
     return f"{cut:,} of {count(texts, 'text')} {verb} cut to fit the {reader[1]:,} tokens that {reader[0]} reads."
+
+
+def both_ends(text: str, limit: int) -> str:
+    """At most `limit` characters, as many from its end as from its start."""
+    if len(text) <= limit or (half := (limit - len(GAP)) // 2) < 1:
+        return text[:limit]
+    return text[:half] + GAP + text[-half:]
 
 
 def may_be_too_long(text: str, limit: int) -> bool:

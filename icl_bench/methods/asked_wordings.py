@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.templates import Template
 from icl_bench.engine.label_ends import may_nest, nesting
 from icl_bench.engine.models.api_model import ApiModel
@@ -13,9 +14,12 @@ from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.size import token_ids
 from icl_bench.engine.models.types import Model
 from icl_bench.methods.task import Setup, uses_chat
+from icl_bench.methods.work import most_tokens, template_tokens
 
 SMALLEST_CONTEXT = 256
 """Of any pretrained model. For a wording with fewer bytes than this, no config needs to be read."""
+SPARE_TOKENS, SEARCHED_SHOTS = 64, 8
+"""Allowed for a chat template and an answer, and for a method that chooses its own number of shots."""
 
 
 class Asked(NamedTuple):
@@ -33,6 +37,16 @@ def scores_nested_labels(asked: Asked) -> bool:
     if setup.scoring == "generate" or isinstance(model, ApiModel):  # which is asked about first tokens only
         return False
     return _nested(model, asked.template, uses_chat(model, setup) or model.kind == "seq2seq")
+
+
+def may_cut_texts(asked: Asked, corpus: Corpus) -> bool:
+    """Whether the prompt would overflow if all of its texts were as long as the longest."""
+    model, setup = asked.model, asked.setup
+    if setup.overflow != "truncate" or (context := _context(model)) is None:
+        return False
+    opening, frame, word = template_tokens(model, asked.template, len(corpus.texts[0]))
+    texts = 1 + (SEARCHED_SHOTS if asked.optional else setup.shots or 0)
+    return opening + texts * (most_tokens(model, corpus) + frame + word + 2) + SPARE_TOKENS > context
 
 
 def why_too_long(asked: Asked) -> str | None:

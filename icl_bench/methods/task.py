@@ -51,6 +51,7 @@ class Setup:
     sampling: Sampling | None = None
     prompt: Style | None = None
     overflow: Overflow | None = "error"
+    whole_texts: bool = True
     seeds: Seeds = field(default_factory=Seeds)
     chat_turns: bool | None = None
     objective: Literal["test", "validation"] | None = None

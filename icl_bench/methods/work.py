@@ -1,5 +1,6 @@
 """What a run will compute, as its method tells the bill. These are estimates, made without loading any weights."""
 
+import heapq
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -116,6 +117,13 @@ def prompting(
 def text_tokens(model: Model | None, corpus: Corpus) -> float:
     """Of the mean text."""
     return tokens_of(model, corpus.texts[:: 1 + len(corpus.texts) // SAMPLED_TEXTS])
+
+
+@lru_cache(maxsize=64)
+def most_tokens(model: Model | None, corpus: Corpus) -> float:
+    """Of any of the texts with the most bytes."""
+    longest = heapq.nlargest(SAMPLED_TEXTS // 10, map(" ".join, corpus.texts), key=lambda text: len(text.encode()))
+    return max(mean_tokens(model if isinstance(model, LocalModel) else None, [text]) for text in longest)
 
 
 def tokens_of(model: Model | None, texts: Sequence[Text]) -> float:

@@ -97,7 +97,7 @@ def write_prompts(folder: Path, fitted: Sequence[FittedPrompt]) -> dict[str, Any
     prompts, context = [], fitted[0].context
     for own in fitted:
         prompter, limit = replace(own.prompter(), limit=None), own.state["limit"]
-        shots = [(tuple(column[:limit] for column in text), label) for text, label in own.state["shots"]]
+        shots = [(prompter.cut(tuple(text), limit), label) for text, label in own.state["shots"]]
         text, tokens = prompter.prompt(shots, tuple(f"{{{name}}}" for name in context.columns)), prompter.backend.tokens
         alone = tokens is None or tokens.seq2seq or prompter.form != "text"
         answers = prompter.template.label_words if alone else prompter.template.continuations

@@ -13,7 +13,7 @@ import numpy as np
 from icl_bench.data.corpus import Text
 from icl_bench.data.templates import Example, Template
 from icl_bench.engine.backend import Answers, Backend
-from icl_bench.engine.cuts import note_cuts
+from icl_bench.engine.cuts import both_ends, note_cuts
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import ContextOverflow, Incompatible, InputError
@@ -58,13 +58,20 @@ class Prompter:
         backend = backend or context.model_cache.backend(context.model, context.setup.seed_of("replies"))
         return cls(backend, context.template, context.setup, form, name=context.model.name, **options)
 
+    def cut(self, text: Text, limit: int | None) -> Text:
+        """With at most `limit` characters in each column."""
+        if limit is None:
+            return text
+        return tuple(both_ends(column, limit) if self.setup.whole_texts else column[:limit] for column in text)
+
     def prompt(self, shots: Shots, text: Text) -> str:
         """Under `scoring=channel`, the first label's."""
+        shots, text = self._within_limit(shots, text)
         if self.setup.scoring == "channel":
-            return "".join(channel_pairs(self.template, shots, text, self.limit)[0])
+            return "".join(channel_pairs(self.template, shots, text)[0])
         if self.form == "messages":
-            return json.dumps(self.template.messages(shots, text, self.limit, bool(self.setup.chat_turns)))
-        return self.template.prefix(shots, self.limit) + self.template.item(text, self.limit)
+            return json.dumps(self.template.messages(shots, text, bool(self.setup.chat_turns)))
+        return self.template.prefix(shots) + self.template.item(text)
 
     def outline(self, shots: Shots) -> str:
         """A prompt for people to read, with {text} where the query goes."""
@@ -107,7 +114,7 @@ class Prompter:
         """`fitting`, with a note of the texts that the model reads only in part."""
         short = self.fitting(shots, texts)
         if (tokens := self.backend.tokens) and tokens.context:
-            read = (tuple(column[: self.limit] for column in text) for text in short)
+            read = (tuple(self.cut(text, self.limit)) for text in short)
             note_cuts(self.name, tokens.context, texts, map(ne, read, map(tuple, texts)))
         return short
 
@@ -116,9 +123,9 @@ class Prompter:
         texts, room = list(texts), self._room()
         over = [] if room is None else np.flatnonzero(np.array(self._lengths([(shots, texts)])) > room).tolist()
         for index in over:
+            text = texts[index]
             while any(texts[index]) and self._lengths([(shots, [texts[index]])])[0] > (room or 0):
-                keep = int(0.9 * max(len(column[: self.limit]) for column in texts[index]))
-                texts[index] = tuple(column[:keep] for column in texts[index])
+                texts[index] = self.cut(text, int(0.9 * max(map(len, self.cut(texts[index], self.limit)))))
         return texts
 
     @contextmanager
@@ -136,7 +143,7 @@ class Prompter:
 
     def query_scores(self, cases: Sequence[Case]) -> Array:
         """[query of any case]: the log-probability of the prompt's end, from where the query's text begins."""
-        pairs = (query_pair(self.template, shots, text, self.limit) for shots, texts in cases for text in texts)
+        pairs = (query_pair(self.template, *self._within_limit(shots, text)) for shots, own in cases for text in own)
         return self._in_chunks(self._ask_texts, pairs, sum(len(texts) for _, texts in cases)).values[:, 0]
 
     def scores(self, candidates: Sequence[Shots], texts: Sequence[Text]) -> tuple[Array, Array]:
@@ -179,6 +186,11 @@ class Prompter:
     def totals(self) -> dict[str, float]:
         return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
 
+    def _within_limit(self, shots: Shots, text: Text) -> tuple[Shots, Text]:
+        if self.limit is None:
+            return shots, text
+        return [(self.cut(shot, self.limit), label) for shot, label in shots], self.cut(text, self.limit)
+
     def _content_free_offsets(self, cases: Sequence[Case]) -> Array:
         """[case, label]"""
         free = self.scores([shots for shots, _ in cases], [])[1]
@@ -215,7 +227,7 @@ class Prompter:
         total, labels = sum(len(texts) for _, texts in cases), len(self.template.label_words)
         if self.setup.scoring != "channel":
             return self._in_chunks(self._ask_labels, self._prompts(cases), total)
-        each = (channel_pairs(self.template, shots, text, self.limit) for shots, texts in cases for text in texts)
+        each = (channel_pairs(self.template, *self._within_limit(shots, text)) for shots, own in cases for text in own)
         found = self._in_chunks(self._ask_texts, chain.from_iterable(each), total * labels)
         values, seconds, tokens = (part.reshape(total, labels) for part in (found.values, found.seconds, found.tokens))
         return Answers(values, seconds.sum(axis=1), tokens.sum(axis=1))
@@ -275,7 +287,8 @@ class Prompter:
         if fits < SHORTEST_TEXT:
             return False
         self.limit, self.truncated = fits, float((lengths > fits).mean())
-        say(f"Cutting texts to {fits} characters, to fit the context: {self.truncated:.1%} of them lose their end.")
+        lost = "middle" if self.setup.whole_texts else "end"
+        say(f"Cutting texts to {fits} characters, to fit the context: {self.truncated:.1%} of them lose their {lost}.")
         return True
 
 

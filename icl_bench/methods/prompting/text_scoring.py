@@ -15,19 +15,19 @@ from icl_bench.methods.task import Context
 Pair = tuple[str, str]
 
 
-def query_pair(template: Template, shots: Sequence[Example], text: Text, limit: int | None) -> Pair:
+def query_pair(template: Template, shots: Sequence[Example], text: Text) -> Pair:
     """The usual prompt, split where the query's text begins."""
-    return _split(template, template.prefix(shots, limit), text, limit)
+    return _split(template, template.prefix(shots), text)
 
 
-def channel_pairs(template: Template, shots: Sequence[Example], text: Text, limit: int | None) -> list[Pair]:
+def channel_pairs(template: Template, shots: Sequence[Example], text: Text) -> list[Pair]:
     """One for each label. The template's last lines, which ask for the label, move in front of every text."""
     ending, line_break, cue = str(template.pieces[-1]).partition("\n")
     ending, cue = (ending, cue) if line_break else ("", ending)
     body = replace(template, pieces=(*template.pieces[:-1], ending))
     labels = [f"{cue}{answer}".lstrip() + "\n" for answer in template.continuations]
-    prefix = template.prefix(()) + "".join(f"{labels[label]}{body.item(shot, limit)}\n\n" for shot, label in shots)
-    return [_split(body, prefix + label, text, limit) for label in labels]
+    prefix = template.prefix(()) + "".join(f"{labels[label]}{body.item(shot)}\n\n" for shot, label in shots)
+    return [_split(body, prefix + label, text) for label in labels]
 
 
 def require_text_scores(setting: str, context: Context) -> None:
@@ -43,6 +43,6 @@ def require_text_scores(setting: str, context: Context) -> None:
         )
 
 
-def _split(template: Template, prefix: str, text: Text, limit: int | None) -> Pair:
+def _split(template: Template, prefix: str, text: Text) -> Pair:
     opening = str(template.pieces[0])
-    return prefix + opening, template.item(text, limit).removeprefix(opening)
+    return prefix + opening, template.item(text).removeprefix(opening)

@@ -23,6 +23,7 @@ from icl_bench.sweep.planning.compose import Cell, with_parts
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, literal
 from icl_bench.sweep.planning.plugin_code import plugin_digest, source_in_ids
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
+from icl_bench.sweep.planning.whole_texts import reads_more
 from icl_bench.terminal import say
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import NONE
@@ -70,7 +71,7 @@ class SpecResolver:
         setup = _with_seeds(_with_turns(Context(template=template, setup=setup, model=model), method), method)
         data = self._once(["digest", id(corpus)], lambda: self._digest(corpus))
         source = [data, *map(type, with_its_parts(method))]
-        return RunSpec(
+        spec = RunSpec(
             names=names,
             model=model,
             dataset=dataset,
@@ -87,6 +88,7 @@ class SpecResolver:
             planned_source=plugin_digest(method, versioned=False),
             plugin=self._once(source, lambda: source_in_ids(method, data, self.output_dir)),
         )
+        return replace(spec, reads_more=True) if setup.whole_texts and reads_more(spec, corpus) else spec
 
     def _once(self, key: list[Any], make: Callable[[], Any]) -> Any:
         if (name := repr(key)) not in self._known:

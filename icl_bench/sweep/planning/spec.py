@@ -36,7 +36,10 @@ def code_digest() -> str:
 
 
 def setup_of(record: Record) -> Setup:
-    return typed(Setup, {key: value for key, value in record["config"].items() if key in SETUP_KEYS})
+    """A run from before the key `whole_texts` read only the start of a text."""
+    return typed(
+        Setup, {"whole_texts": False} | {key: record["config"][key] for key in record["config"].keys() & SETUP_KEYS}
+    )
 
 
 def _template_of(record: Record) -> Template | None:
@@ -87,6 +90,7 @@ class RunSpec:
     sweep: str = ""  # the same for all runs of one command
     plugin: str | None = None  # the digest of a plugin's source, where that is part of the id
     planned_source: str | None = None  # that digest in any case, which a worker must find too
+    reads_more: bool = False  # whether `whole_texts` changes what its models read of this data
     code: str = field(default_factory=code_digest)
 
     @cached_property
@@ -106,6 +110,8 @@ class RunSpec:
             versions["validation.id_version"] = 2  # version 1 held out rows, and not groups
         if any(map(scores_nested_labels, self.traits.asked)):
             versions["scoring.id_version"] = 2  # under version 1, a label that begins with another could never win
+        if values.pop("whole_texts") and self.reads_more:
+            versions["texts.id_version"] = 2  # version 1 read a text's start, and nothing that its tokenizer lacks
         values |= {key: version for key, version in versions.items() if version > 1}
         if self.model:
             own = self.model.identity() | self.model.prompt_identity(self.traits.chat)
@@ -147,6 +153,7 @@ class RunSpec:
             data=record["settings"]["dataset.digest"],
             data_dir=config["data_dir"] and Path(config["data_dir"]),
             output_dir=output_dir,
+            reads_more="texts.id_version" in record["settings"],
         )
 
     def task(self, corpora: Corpora, models: ModelCache | None = None) -> Task:
