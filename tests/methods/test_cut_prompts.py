@@ -11,7 +11,8 @@ ROWS = [[f"First{row}. {'word ' * (300 if row else 1)}Last{row}.", "ab"[row % 4 
 
 @given(st.text(max_size=60), st.integers(0, 70))
 def test_both_ends_fit_the_limit(text, limit):
-    assert len(short := both_ends(text, limit)) <= limit
+    short = both_ends(text, limit)
+    assert len(short) <= limit
     if len(text) <= limit:
         assert short == text
     elif limit >= len(GAP) + 2:
