@@ -1,12 +1,15 @@
-"""Content hashes, and writes that a kill can't leave half done."""
+"""Content hashes, writes that a kill can't leave half done, and who may read what is written."""
 
 import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
+from operator import or_
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
@@ -29,6 +32,35 @@ def unwritable(path: Path, error: OSError) -> OSError:
     )
 
 
+def hidden_bits(sources: Iterable[Path], folder: Path) -> int:
+    """The permissions that a new file in `folder` must lack, for nobody to read it who can't read all of `sources`."""
+    bits = 0
+    for source in (path.stat() for path in sources if path.exists()):
+        public = bool(source.st_mode & stat.S_IROTH)
+        for_group = source.st_mode & stat.S_IRGRP and (public or _new_files_have_group(folder, source.st_gid))
+        bits |= stat.S_IRWXO * (not public) | stat.S_IRWXG * (not for_group)
+    return bits
+
+
+def _new_files_have_group(folder: Path, group: int) -> bool:
+    """On Linux they get the process's, unless the folder has the setgid bit, and on macOS always the folder's."""
+    own = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()).stat()
+    return own.st_gid == group and (bool(own.st_mode & stat.S_ISGID) or os.getegid() == group)
+
+
+@contextmanager
+def as_private_as(sources: Iterable[Path], *folders: Path) -> Iterator[None]:
+    """Meanwhile, what this process and its children create in `folders` is no more readable than any of `sources`."""
+    if not (bits := reduce(or_, map(partial(hidden_bits, list(sources)), folders))):
+        yield
+        return
+    os.umask((before := os.umask(0o077)) | bits)
+    try:
+        yield
+    finally:
+        os.umask(before)
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Readers see the old file or the whole new one."""
     with replacing(path, uuid.uuid4().hex) as file:
@@ -37,11 +69,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 @contextmanager
 def replacing(path: Path, draft_name: str) -> Iterator[BinaryIO]:
-    """A hidden draft beside `path`, which takes its place once it is whole."""
+    """A hidden draft beside `path`, which takes its place once it is whole, and is no more readable than it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{draft_name}.tmp")
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb", opener=partial(os.open, mode=0o666 & ~hidden_bits([path], path.parent))) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -57,7 +90,7 @@ def drafting(folder: Path) -> Iterator[Path]:
     """An empty folder, which replaces `folder` only once it is whole."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
+        (draft := Path(scratch, "draft")).mkdir(0o777 & ~hidden_bits([folder], folder.parent))
         yield draft
         shutil.rmtree(folder, ignore_errors=True)
         draft.replace(folder)

@@ -15,6 +15,11 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
 
 
+def without_apostrophe(text: str) -> str:
+    """Undoes `inert`."""
+    return text[1:] if text.startswith("'") and inert(text[1:]) == text else text
+
+
 def write_csv(file: TextIO, rows: Iterable[Sequence[Any]], delimiter: str = ",", apostrophes: bool = True) -> None:
     csv.writer(file, delimiter=delimiter).writerows(map(inert, row) if apostrophes else row for row in rows)
 

@@ -43,6 +43,7 @@ def predict(
         Option(help="Of an encoder. A lower one is first checked against float32."),
     ] = "auto",
     clean: Annotated[bool, Option(help="Remove HTML markup, and an opening that most of FILE's texts share.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace --out even if someone made or edited it.")] = False,
 ) -> None:
     """Label a file's rows with a saved model or a run, and write a copy with label and confidence."""
     from icl_bench.data.formats.base import ReadOptions
@@ -51,7 +52,7 @@ def predict(
 
     with as_options():
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
-        options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes)
+        options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.classifiers.loading import load
 from icl_bench.data.formats.base import ReadOptions
-from icl_bench.data.tables import Table, open_table
-from icl_bench.data.writing import WORKBOOK_ROWS, WRITTEN, check_destination, new_columns, write_rows
+from icl_bench.data.tables import open_table
 from icl_bench.engine.cuts import cut_line
 from icl_bench.errors import InputError
+from icl_bench.files import as_private_as
 from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
+from icl_bench.predict.table_copy import TableCopy, as_trained
 from icl_bench.sweep.calls import chosen_launcher
 from icl_bench.terminal import count, progress, say
 
@@ -40,17 +41,15 @@ def predict_file(
     if target is not None and predictor.held_out is None:
         raise InputError("--target-accuracy needs confidences on held-out labelled rows, and this model has none.")
     launcher = chosen_launcher(options.overrides, output_dir) if options.overrides else None
-    table = open_table(path, {"dataset.text": columns}, reading, streamed=True)
-    ending, state = path.suffix if path.suffix.lower() in WRITTEN else ".xlsx", _state(path)
-    check_destination(out := out or path.with_name(f"{path.stem}.predicted{ending}"), path)
-    with blocks_of(predictor, table, reading, options, output_dir) as blocks:
+    reading = as_trained(predictor, path, columns, reading)
+    copy = TableCopy(open_table(path, {"dataset.text": columns}, reading, streamed=True), out, output_dir, options)
+    with (
+        as_private_as([path], output_dir, copy.out.resolve().parent),
+        blocks_of(predictor, copy.table, reading, options, output_dir) as blocks,
+    ):
         if not blocks.total:
             raise InputError(f"{path.name} has no row with a text.")
-        if out.suffix.lower() == ".xlsx" and blocks.rows > WORKBOOK_ROWS:
-            raise InputError(f"A workbook holds {WORKBOOK_ROWS:,} rows, not {blocks.rows:,}. End --out in .csv.")
         answer_all(predictor, blocks, options, output_dir, launcher)
-        if _state(path) != state:
-            raise InputError(f"{path.name} has changed since predict read it. Repeat the command.")
         (answers, cuts), classes = blocks.answers(), predictor.about["classes"]
         for reader, cut in cuts.items():
             say(cut_line(reader, cut, blocks.total))
@@ -62,19 +61,8 @@ def predict_file(
         if target is not None and predictor.held_out:
             kinds["needs_review"] = bool
             threshold = _threshold(*predictor.held_out, target, _by_row(blocks, answers))
-        added = dict(zip(new_columns(table, list(kinds), "predicted_"), kinds.values(), strict=True))
-        rows = _labelled(table, blocks.rows, classes, _by_row(blocks, answers), threshold)
-        marked = write_rows(out, table, rows, added, options.apostrophes)
-    if marked:
-        say(
-            f"Put an apostrophe before {count(marked, 'cell')} that a spreadsheet would run as a formula. "
-            "--no-apostrophes leaves them as they are."
-        )
-    return out
-
-
-def _state(path: Path) -> tuple[int, int]:
-    return path.stat().st_size, path.stat().st_mtime_ns
+        copy.write(kinds, _labelled(blocks.rows, classes, _by_row(blocks, answers), threshold))
+    return copy.out
 
 
 def _by_row(blocks: Blocks, answers: np.ndarray) -> Answers:
@@ -109,13 +97,12 @@ def _threshold(held_out: np.ndarray, right: np.ndarray, target: float, answers: 
     return threshold
 
 
-def _labelled(
-    table: Table, total: int, classes: Sequence[str], answers: Answers, threshold: float | None
-) -> Iterator[list[Any]]:
-    rows, names = table.rows(), [*classes, None]
+def _labelled(total: int, classes: Sequence[str], answers: Answers, threshold: float | None) -> Iterator[list[Any]]:
+    """The cells that each row gains."""
+    names = [*classes, None]
     with progress("Writing", total) as advance:
         for labels, confidences in answers:
-            for label, own, (_, cells) in zip(labels.tolist(), confidences.tolist(), rows, strict=False):
+            for label, own in zip(labels.tolist(), confidences.tolist(), strict=True):
                 review = [] if threshold is None else [own < threshold]
-                yield [*cells, names[label], None if own < 0 else own, *review]
+                yield [names[label], None if own < 0 else own, *review]
             advance(len(labels))

@@ -47,6 +47,7 @@ class Options:
     overrides: Sequence[str] = ()  # which choose and set up a launcher
     target_accuracy: float | None = None
     apostrophes: bool = True
+    overwrite: bool = False  # also an output that someone made or edited
 
     def check(self, classifier: Classifier) -> None:
         if self.precision in ("int8", "bfloat16") and classifier.about["library"] != ENCODER:

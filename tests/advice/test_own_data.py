@@ -27,7 +27,8 @@ def test_predict_keeps_rows_and_columns_and_writes_no_formula(cli, out, tmp_path
     for ending in ("csv", "xlsx", "jsonl", "parquet"):
         cli(line, path, f"--out={tmp_path}/result.{ending}")
     found = list(csv.reader((tmp_path / "result.csv").open(encoding="utf-8-sig", newline=""), delimiter=";"))
-    assert found[0][3:] == ["predicted_label", "predicted_confidence"] and found[2] == ["-1.5", "", "", "", ""]
+    assert found[0][3:] == ["predicted_label", "predicted_confidence", "input_row"]
+    assert found[2] == ["-1.5", "", "", "", "", "2"]
     assert found[1][:3] == ["007", "'" + rows[1][1], "NA"] and found[3][:2] == ["'@x", rows[3][1]]
     cell = openpyxl.load_workbook(tmp_path / "result.xlsx").active["B2"]
     assert (cell.value, cell.data_type) == (rows[1][1], "s")

@@ -22,9 +22,9 @@ from icl_bench.advice.contenders.sweep_design import (
     why_no_prompt,
 )
 from icl_bench.advice.contenders.trials import LOADING
+from icl_bench.advice.labelling.label_sheets import Sheets
 from icl_bench.advice.labelling.next_rows import embedded, varied
-from icl_bench.advice.labelling.rounds import Labelling
-from icl_bench.advice.labelling.unlabelled import Unlabelled
+from icl_bench.advice.labelling.rounds import SUGGESTED, Labelling
 from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.loading import SavedFolder
@@ -88,7 +88,7 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
         lines, folder = ["With --classes or --descriptions, a model guesses the other rows' labels until then."], None
         if declared:
             dataset = replace(labelling.dataset, descriptions=list(declared))
-            guesser = _Guesser(dataset, classes, rows, models, clock)
+            guesser = _Guesser(dataset, classes, labelling.sheets, models, clock)
             lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))
     lines += [*labelling.notes, *cuts.lines()]
     lines += [rows.cleaning.account()] if rows.cleaning else cleaning_notes(texts, "--clean")
@@ -100,8 +100,9 @@ class _Guesser:
     """A prompt answers as many texts as the time allows. A classifier on embeddings learns from it, for the rest."""
 
     def __init__(
-        self, dataset: FileDataset, classes: tuple[str, ...], rows: Unlabelled, models: ModelCache, clock: Clock
+        self, dataset: FileDataset, classes: tuple[str, ...], sheets: Sheets, models: ModelCache, clock: Clock
     ) -> None:
+        self._sheets, rows = sheets, sheets.rows
         self._dataset, self._classes, self._rows, self._models, self._clock = dataset, classes, rows, models, clock
         self._texts = rows.as_read(list(rows.firsts.values()))
         self._reserve = RESERVE + ROW_SECONDS * len(rows.texts)
@@ -149,8 +150,8 @@ class _Guesser:
         guesses = ((self._classes[row.argmax()], round(float(row.max()), 4), by) for row, by in rows)
         found = dict(zip(self._rows.firsts, guesses, strict=False))
         labels, confidences, by = zip(*(found.get(key, (None,) * 3) for key in self._rows.keys), strict=True)
-        columns = {"suggested_label": labels, "confidence": confidences, "suggested_by": by}
-        path = self._rows.write(self._models.output_dir / "suggested", range(len(labels)), columns)
+        cells = list(zip(labels, confidences, by, labels, strict=True))
+        path = self._sheets.write(self._models.output_dir / SUGGESTED, range(len(labels)), cells)
         counts = Counter(filter(None, labels))
         shown = [f"{name} ({counts[name]:,})" for name in sorted(self._classes, key=lambda name: -counts[name])]
         lines = [

@@ -1,16 +1,31 @@
-"""Reading the labels that were typed into a `to-label` file, however a spreadsheet has saved it."""
+"""Sheets of rows to label: writing them, and reading what was typed, however a spreadsheet has saved it."""
 
 import re
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
+from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.data.corpus import label_key, normalise_text, some, text_key
-from icl_bench.data.formats.base import ReadOptions, as_text
-from icl_bench.data.tables import open_table
+from icl_bench.data.formats.base import ReadOptions, Rows, as_text
+from icl_bench.data.formats.delimited import DELIMITERS
+from icl_bench.data.tables import Table, open_table
+from icl_bench.data.writers.base import CannotHold
+from icl_bench.data.writers.json_rows import JsonLinesWriter
+from icl_bench.data.writing import WRITERS, new_columns, writer_for
 from icl_bench.errors import InputError
+from icl_bench.files import write_atomically
+from icl_bench.safe_csv import inert, without_apostrophe
+from icl_bench.written import numbered_names
+
+GUESS_COLUMNS = ["suggested_label", "confidence", "suggested_by", "original_guess"]
+"""The last repeats the first, so that any copy of the sheet shows which guesses were corrected."""
 
 
 class Typed(NamedTuple):
@@ -19,27 +34,121 @@ class Typed(NamedTuple):
     place: str  # the file and the line, for a message
 
 
-def typed_labels(path: Path, headings: Sequence[str], line_column: str, keys: Mapping[str, str]) -> Iterator[Typed]:
-    """`headings` are those of the texts and the label, and `keys` those of the texts as written, by their `line`.
+@dataclass(frozen=True)
+class Sheets:
+    """A sheet has the file's own columns and `line`, in the file's own format where that can be edited."""
 
-    A spreadsheet changes some texts, such as `007` or `1/2`, so a text that was not written is known by its line.
-    """
-    try:
-        table, written = open_table(path, {"columns": headings}, ReadOptions(quote='"')), set(keys.values())
-        header, repeated_header = list(map(normalise_text, table.header)), list(map(normalise_text, headings))
-        for line, cells in table.rows():
-            *text, label = map(as_text, table.pick(line, cells))
-            if not label or list(map(normalise_text, [*text, label])) == repeated_header:
-                continue
-            if (key := text_key(tuple(re.sub(r"^'(?=\s*[=+\-@])", "", own) for own in text)).hex()) not in written:
-                with suppress(ValueError, KeyError):
-                    key = keys[re.sub(r"\D", "", label_key(as_text(cells[header.index(line_column)])))]
-            yield Typed(key, label, f"{path.name}, line {line}")
-    except InputError as error:  # whose remedies are options for the user's own file
-        cause = " ".join(
-            part for part in re.split(r"(?<=\.) ", str(error)) if not re.search("dataset[.]|columns[=.]", part)
-        )
-        raise InputError(f"{cause} Save it as UTF-8 or as a workbook, with the columns {some(headings)}.") from error
+    rows: Unlabelled
+    width: int  # the number of text columns
+    label: str  # the column's name, as the user gave it
+
+    def write(self, stem: Path, rows: Sequence[int], guesses: Sequence[Sequence[Any]] = ()) -> Path:
+        """Those of the rows, with nothing in the label column, and perhaps with their cells of GUESS_COLUMNS.
+
+        An earlier file may hold someone's labels by now, so one that differs is left, and the new one gets a number.
+        """
+        table, further = self.rows.table, [at for at in range(self.width + 1) if not self._is_copied(at)]
+        label_place = table.places[self.width] if self._is_copied(self.width) else None
+
+        def source() -> Rows:
+            yield 0, table.header
+            for number, row in enumerate(rows, start=1):
+                yield number, [None if at == label_place else cell for at, cell in enumerate(self.rows.cells[row])]
+
+        def more() -> Iterator[list[Any]]:
+            for number, row in enumerate(rows):
+                own = [*self.rows.texts[row], None]
+                yield [self.rows.lines[row], *(own[at] for at in further), *(guesses[number] if guesses else ())]
+
+        names = [self._line_column, *(self.headings[at] for at in further), *(self._guess_columns if guesses else ())]
+        delimiter = table.delimiter if table.delimiter in DELIMITERS else ","
+        part = replace(table, source=source, header_line=0, delimiter=delimiter)
+        try:
+            (writer := writer_for(part, stem.with_suffix(self._ending))).check()
+        except CannotHold:
+            writer = writer_for(part, stem.with_suffix(".csv"))
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        writer.write(content := BytesIO(), dict.fromkeys(names, str), more())
+        paths = (writer.out.with_stem(name) for name in numbered_names(stem.name))
+        if not (out := next(path for path in paths if not path.exists() or _holds(path, content))).exists():
+            write_atomically(out, content.getvalue())
+        return out
+
+    def typed(self, path: Path, keys: Mapping[str, str]) -> Iterator[Typed]:
+        """The labels in the label column, and the corrected guesses. `keys` are those of the texts written, by `line`.
+
+        A spreadsheet changes some texts, such as `007` or `1/2`, so a text that was not written is known by its line.
+        """
+        try:
+            table, written = self._opened(path), set(keys.values())
+            header = [normalise_text(without_apostrophe(name)) for name in table.header]
+            repeated_header = list(map(normalise_text, self.headings))
+            guess = [header.index(name) for name in self._guess_columns[::3] if name in header]
+            for line, cells in table.rows():
+                *text, label = (as_text(without_apostrophe(as_text(own))) for own in table.pick(line, cells))
+                if not label and len(guess) == 2:
+                    now, before = (without_apostrophe(as_text(cells[place])) for place in guess)
+                    label = now if label_key(now) != label_key(before) else ""
+                if not label or list(map(normalise_text, [*text, label])) == repeated_header:
+                    continue
+                if (key := text_key(tuple(text)).hex()) not in written:
+                    with suppress(ValueError, KeyError):
+                        key = keys[re.sub(r"\D", "", label_key(as_text(cells[header.index(self._line_column)])))]
+                yield Typed(key, label, f"{path.name}, line {line}")
+        except InputError as error:  # whose remedies are options for the user's own file
+            parts = re.split(r"(?<=\.) ", str(error))
+            cause = " ".join(part for part in parts if not re.search("dataset[.]|columns[=.]", part))
+            remedy = f"Save it as UTF-8 or as a workbook, with the columns {some(self.headings)}."
+            raise InputError(f"{cause} {remedy}") from error
+
+    @cached_property
+    def headings(self) -> list[str]:
+        """Of the texts and the label. A column whose name can't find it is added once more, under another."""
+        table, found = self.rows.table, []
+        for at in range(self.width + self.rows.has_label_column):
+            own = ".".join([table.header[table.places[at]], *table.keys.get(at, ())])
+            other = new_columns([*table.header, *found], ["text" if at < self.width else "label"], "_")[0]
+            found.append(own if self._is_named(at) else other)
+        return found if self.rows.has_label_column else [*found, self.label]
+
+    def _is_named(self, at: int) -> bool:
+        names = list(map(normalise_text, self.rows.table.header))
+        return bool(name := names[self.rows.table.places[at]]) and names.count(name) == 1
+
+    def _is_copied(self, at: int) -> bool:
+        """Whether the file's own column serves. Only JSON keeps a text nested, and nobody types a nested label."""
+        if at == self.width and not self.rows.has_label_column:
+            return False
+        nests = at < self.width and issubclass(WRITERS[self._ending], JsonLinesWriter)
+        return self._is_named(at) and (nests or at not in self.rows.table.keys)
+
+    @property
+    def _ending(self) -> str:
+        ending = self.rows.table.path.suffix.lower()
+        return ending if ending in WRITERS and ending != ".parquet" else ".xlsx"
+
+    @cached_property
+    def _line_column(self) -> str:
+        return new_columns([*self.rows.table.header, *self.headings], ["line"], "_")[0]
+
+    @cached_property
+    def _guess_columns(self) -> list[str]:
+        return new_columns([*self.rows.table.header, *self.headings], GUESS_COLUMNS, "_")
+
+    def _opened(self, path: Path) -> Table:
+        """In CSV, a heading such as @message has got an apostrophe, which some spreadsheets keep."""
+        with suppress(InputError):
+            return open_table(path, {"columns": list(map(inert, self.headings))}, ReadOptions(quote='"'))
+        return open_table(path, {"columns": self.headings}, ReadOptions(quote='"'))
+
+
+def _holds(path: Path, content: BytesIO) -> bool:
+    """Two workbooks with the same cells differ in the time at which they were saved."""
+    if path.suffix != ".xlsx":
+        return path.read_bytes() == content.getvalue()
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(path) as old, zipfile.ZipFile(content) as new:
+        return old.read("xl/worksheets/sheet1.xml") == new.read("xl/worksheets/sheet1.xml")
+    return False
 
 
 def as_classes(typed: Sequence[Typed], classes: Mapping[str, str], closed: bool) -> dict[str, str]:

@@ -13,16 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from icl_bench.advice.contenders.sweep_design import FEWEST_ROWS
-from icl_bench.advice.labelling.label_sheets import Typed, as_classes, typed_labels
-from icl_bench.advice.labelling.unlabelled import Unlabelled, numbered_names
+from icl_bench.advice.labelling.label_sheets import Sheets, Typed, as_classes
+from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.data.corpus import label_key, normalise_text
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.terminal import count
+from icl_bench.written import numbered_names
 
-SHEET, LEDGER = "to-label", "rounds.json"
+SHEET, SUGGESTED, LEDGER = "to-label", "suggested", "rounds.json"
 FEWEST_TESTED, ENOUGH_TESTED = 15, 300
 """Rows that may be tested: with fewer than the first nothing is, and from the second on no more are drawn."""
 RANDOM_SHARE = 0.5
@@ -37,7 +38,7 @@ class Round:
 
 @dataclass
 class Labelling:
-    """A file's rows, with what has been typed into the `to-label` files of an output folder."""
+    """A file's rows, with what has been typed into the `to-label` and `suggested` files of an output folder."""
 
     dataset: FileDataset
     output_dir: Path
@@ -133,21 +134,19 @@ class Labelling:
         keys = {str(self.rows.lines[row]): self.rows.keys[row] for row in rows}
         ledger[stem] = self.rounds[stem] = Round(self._columns, keys, [self.rows.keys[row] for row in pool[:drawn]])
         write_atomically(self.output_dir / LEDGER, json.dumps({name: asdict(one) for name, one in ledger.items()}))
-        flat = self.rows.has_label_column and len(self.dataset.columns) not in self.rows.table.keys
-        return self.rows.write(self.output_dir / stem, rows, {} if flat else {self._headings[-1]: [None] * size}), size
+        return self.sheets.write(self.output_dir / stem, rows), size
+
+    @property
+    def sheets(self) -> Sheets:
+        return Sheets(self.rows, len(self.dataset.columns), self.dataset.label)
 
     @property
     def _columns(self) -> list[str]:
         return [normalise_text(name) for name in (*self.dataset.columns, self.dataset.label)]
 
-    @property
-    def _headings(self) -> list[str]:
-        found = list(map(self.rows.heading, range(len(self.dataset.columns) + self.rows.has_label_column)))
-        return found if self.rows.has_label_column else [*found, self.dataset.label]
-
-    def _sheets(self) -> list[Path]:
+    def _sheets(self, name: str = SHEET) -> list[Path]:
         """With any copy that was saved under a longer name or in another format."""
-        found = (path for path in sorted(self.output_dir.glob(f"{SHEET}*")) if path.is_file())
+        found = (path for path in sorted(self.output_dir.glob(f"{name}*")) if path.is_file())
         return [path for path in found if not path.samefile(self.rows.table.path)]
 
     def _ledger(self) -> dict[str, Round]:
@@ -168,7 +167,7 @@ class Labelling:
         for stem, one in ledger.items():
             if one.columns == self._columns and 2 * sum(map(self._has, one.keys.values())) > len(one.keys):
                 self.rounds[stem] = one
-        for path in self._sheets():
+        for path in [*self._sheets(), *self._sheets(SUGGESTED)]:
             if path.stem in ledger and path.stem not in self.rounds:
                 self.notes.append(f"{path.name} is not read: it was made for other rows or other columns.")
             else:
@@ -185,7 +184,7 @@ class Labelling:
     def _read_sheet(self, path: Path) -> list[Typed]:
         proposed = self.rounds[path.stem].keys if path.stem in self.rounds else {}
         try:
-            typed = list(typed_labels(path, self._headings, self.rows.line_column, proposed))
+            typed = list(self.sheets.typed(path, proposed))
         except InputError as error:
             if proposed:
                 raise

@@ -1,9 +1,8 @@
-"""The rows of a user's file that have no label, and files of them to fill in."""
+"""The rows of a user's file that have no label."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,9 @@ from icl_bench.data.corpus import Text, normalise_text, text_key
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.tables import Table, open_table
-from icl_bench.data.writing import WRITTEN, check_destination, new_columns, write_rows
 
 POOL_CHARACTERS = 150_000
 """Of text that is embedded to choose from, unless a batch needs more."""
-
-
-def numbered_names(name: str) -> Iterator[str]:
-    return (f"{name}-{number}" if number > 1 else name for number in count(1))
 
 
 @dataclass(frozen=True)
@@ -85,26 +79,3 @@ class Unlabelled:
         rows = np.array([row for key, row in self.firsts.items() if key not in without], dtype=np.int64)
         sizes = np.cumsum([min(LONG, sum(map(len, self.texts[row]))) for row in rows[:POOL_CHARACTERS]])
         return rows[: max(4 * batch, int(np.searchsorted(sizes, POOL_CHARACTERS)))]
-
-    def write(self, stem: Path, rows: Sequence[int], added: Mapping[str, Sequence[Any]]) -> Path:
-        """Those rows with their line numbers, in the file's own format where that can be edited.
-
-        An earlier file may hold someone's labels by now, so one that differs is left, and the new one gets a number.
-        """
-        ending = self.table.path.suffix.lower()
-        ending = ending if ending in WRITTEN and ending != ".parquet" else ".xlsx"
-        columns: dict[str, Sequence[Any]] = {self.line_column: [self.lines[row] for row in rows]}
-        columns |= zip(new_columns(self.table, list(added), "_"), added.values(), strict=True)
-        whole = ([*self.cells[row], *more] for row, *more in zip(rows, *columns.values(), strict=True))
-        check_destination(draft := stem.with_name(f".{stem.name}{ending}"), self.table.path)
-        write_rows(draft, replace(self.table, path=draft, headless=False), whole, dict.fromkeys(columns, str))
-        names = (stem.with_name(name + ending) for name in numbered_names(stem.name))
-        return draft.replace(next(out for out in names if not out.exists() or out.read_bytes() == draft.read_bytes()))
-
-    @property
-    def line_column(self) -> str:
-        return new_columns(self.table, ["line"], "_")[0]
-
-    def heading(self, wanted: int) -> str:
-        """Of a column that `read` looked for, as it stands in a file that `write` makes."""
-        return ".".join([self.table.header[self.table.places[wanted]], *self.table.keys.get(wanted, ())])
