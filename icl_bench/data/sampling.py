@@ -38,6 +38,7 @@ def split_rows(corpus: Corpus, name: SplitName, seed: int) -> Split:
     """The source's own test rows, or a fifth of all rows or of each class. No text or group lies on both sides.
 
     Under `folds`, seeds 0 to 4 test every row once, and so do 5 to 9. A row of the part "chosen" is never tested.
+    Nor is one without a stored answer, where others have one: a model is not wrong on a row that it was not asked.
     """
     random, families = stream(seed, "split"), corpus.families
     if name == "official":
@@ -56,6 +57,8 @@ def split_rows(corpus: Corpus, name: SplitName, seed: int) -> Split:
     test &= corpus.parts != "chosen"
     if not test.any():
         raise InputError("No test rows can be held out: no class has two texts or groups.")
+    if corpus.answered.any() and not (test := test & corpus.answered).any():
+        raise InputError("No test row has a stored answer. Label more of the rows that have one.")
     if not train.any():
         raise InputError("No training rows are left: every text or group is also among the test rows.")
     rows = random.permutation(np.flatnonzero(train))
