@@ -27,7 +27,7 @@ split: null # official, pooled, stratified or folds
 sampling: null # balanced or natural
 prompt: null # a wording: minimal, instruction, question, options, statement, or one of dataset.styles
 chat_turns: false # give a chat model its shots as alternating turns
-objective: test # the score that a sweeper gets: test or validation
+objective: null # the score that an optimising sweeper gets: validation (null) or test
 overflow: error # error, drop_shots or truncate
 whole_texts: true # false: a model reads only the start of a long text, as in the papers
 data_dir: null # null: ICL_BENCH_DATA_DIR, or else the hub

@@ -137,7 +137,7 @@ def report(
     Args:
         output_dir: The output folder.
         out: The report's folder. By default `<output_dir>/report`, with the filter in its name if there is one.
-        metric: What break-even compares: `f1_macro` or `accuracy`.
+        metric: What break-even compares: `f1_macro`, `accuracy` or `mcc`, or for ordered classes `kappa` or `mae`.
         prices: What the figure of score against cost assumes.
         where: As in `results`, but a run stays if it has no such setting: `model="bert"` keeps `tfidf`.
 
@@ -148,9 +148,11 @@ def report(
         >>> icl_bench.report("outputs", out="tfidf-report", method="tfidf").name
         'index.html'
     """
+    from icl_bench.analysis.curves import curve_metric
     from icl_bench.analysis.report import publish_report
     from icl_bench.files import digest
 
+    metric = curve_metric(metric)
     folder, runs = _absolute(output_dir), runs_to_analyse(Path(output_dir), metric, where)
     if where and not out:
         words = re.sub(r"[^a-z0-9_.]+", "-", str(sorted(where.items())).lower()).strip("-")
@@ -293,14 +295,11 @@ def load(source: Path | str, output_dir: Path | str = OUTPUTS) -> "Classifier":
 def runs_to_analyse(output_dir: Path, metric: str, where: dict[str, Any]) -> list["Run"]:
     """What `report` and `refine` work on."""
     from icl_bench.analysis.cells import named_alike
-    from icl_bench.analysis.curves import METRICS
+    from icl_bench.analysis.curves import having
     from icl_bench.tracking.filters import select
     from icl_bench.tracking.row_results import loaded_with_rows
     from icl_bench.tracking.store import Store
     from icl_bench.tracking.sync import synced_runs
-
-    if metric not in METRICS:
-        raise InputError(f"The metric is {metric!r}. Choose one of: {', '.join(METRICS)}.")
 
     def load() -> list["Run"]:
         if not (runs := synced_runs(Store(output_dir))):
@@ -311,7 +310,7 @@ def runs_to_analyse(output_dir: Path, metric: str, where: dict[str, Any]) -> lis
             raise InputError("No run matches all of the filters at once.")
         return runs
 
-    return loaded_with_rows(load, Store(output_dir))
+    return having(loaded_with_rows(load, Store(output_dir)), metric)
 
 
 def _absolute(path: Path | str) -> Path:

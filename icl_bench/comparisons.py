@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from icl_bench.analysis.cells import SOURCE, named_alike, without_superseded
-from icl_bench.analysis.curves import METRICS
+from icl_bench.analysis.curves import curve_metric, having
 from icl_bench.analysis.run_sets import PairedDifference, crossing_between, difference_of, headline_of
 from icl_bench.analysis.statistics import crossing
 from icl_bench.analysis.statistics.crossing import BreakEven, Rows
@@ -32,7 +32,7 @@ def compare(a: Runs, b: Runs, output_dir: Path | str = OUTPUTS, *, metric: str =
         b: Likewise. Where both sets span datasets, models or sizes, like is paired with like, and the result is the
             mean over those.
         output_dir: The output folder that holds the runs.
-        metric: `f1_macro` or `accuracy`.
+        metric: `f1_macro`, `accuracy` or `mcc`, or for ordered classes `kappa` or `mae`. Of `mae`, less is better.
 
     Returns:
         The `difference`, a less b, as a fraction; its 95% `interval` and two-sided `p`, which count both the seeds
@@ -47,7 +47,7 @@ def compare(a: Runs, b: Runs, output_dir: Path | str = OUTPUTS, *, metric: str =
         >>> gain.interval[0] < gain.difference < gain.interval[1]
         True
     """
-    ours, theirs = _stored([a, b], Path(output_dir), metric)
+    ours, theirs = _stored([a, b], Path(output_dir), curve_metric(metric))
     return difference_of(ours, theirs, metric)
 
 
@@ -74,7 +74,7 @@ def break_even(
             of the scores, [seed, size, row]: for accuracy, 1, 0 or -1. Without them the interval is too narrow if
             the seeds share test rows.
         output_dir: The output folder that holds the runs. Given alone, all of its runs are taken.
-        metric: For runs: `f1_macro` or `accuracy`.
+        metric: For runs, as in `report`.
 
     Returns:
         The crossing `on_average`, its 95% `interval`, the `last_gap` at the largest size, and the paper's `zones`.
@@ -88,14 +88,12 @@ def break_even(
         return crossing.break_even(given[0], given[1], given[2], rows)
     if rows is not None:
         raise InputError("rows goes with sizes and two arrays of scores. Stored runs bring their own.")
-    sets = _stored(given or [{}], Path(output_dir), metric)
+    sets = _stored(given or [{}], Path(output_dir), metric := curve_metric(metric))
     return crossing_between(sets[0], sets[1], metric) if len(sets) == 2 else headline_of(sets[0], metric)
 
 
 def _stored(wanted: list[Runs], output_dir: Path, metric: str) -> list[list[Run]]:
     """The finished runs of each set, with their rows."""
-    if metric not in METRICS:
-        raise InputError(f"The metric is {metric!r}. Choose one of: {', '.join(METRICS)}.")
     filters, store = list(map(_as_filter, wanted)), Store(output_dir)
     if not (runs := named_alike(synced_runs(store))):
         raise InputError(f"There are no runs in {output_dir}. Is output_dir right?")
@@ -109,7 +107,7 @@ def _stored(wanted: list[Runs], output_dir: Path, metric: str) -> list[list[Run]
             chosen = [run for run in runs if run.id in where]
         if not (finished := [run for run in chosen if run.status == "finished"]):
             raise InputError(f"A set has no finished run{f': {where}' if isinstance(where, Mapping) else ''}.")
-        sets.append(with_rows(finished, store))
+        sets.append(having(with_rows(finished, store), metric))
     return sets
 
 

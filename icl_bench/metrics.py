@@ -1,19 +1,83 @@
-"""Metrics as fractions. A prediction of -1 is an answer that is no label, and always wrong."""
+"""Metrics, as fractions but for `mae`. A prediction of -1 is an answer that is no label, and always wrong."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 ECE_BINS = 100
 
 
+@dataclass(frozen=True)
+class Scale:
+    """What the metrics know of the classes, beside the tested rows."""
+
+    values: tuple[float, ...] = ()  # [class]: where it lies, if the classes are ordered
+    untested: int | None = None  # classes that the draw of the test rows missed; None: only the tested ones exist
+
+    def placed(self, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values of both. An answer that is no label lies at the end that is farther from the truth."""
+        values, low, high = np.array(self.values), min(self.values), max(self.values)
+        true = values[labels]
+        return true, np.where(predicted >= 0, values[predicted], np.where(true - low > high - true, low, high))
+
+
+NOMINAL = Scale()
+
+
 def accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
     return float((labels == predicted).mean())
 
 
-def f1_macro(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """The mean F1 of the classes that occur in `labels`."""
-    classes = np.unique(labels)[:, None]
-    true, said = labels == classes, predicted == classes
-    return float((2 * (true & said).sum(axis=1) / (true.sum(axis=1) + said.sum(axis=1))).mean())
+def class_counts(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """[3, class + 1]: each class's hits, its rows, and the answers that name it. The last column is for -1."""
+    size = int(max(labels.max(), predicted.max())) + 2
+    return np.array(
+        [np.bincount(own % size, minlength=size) for own in (labels[labels == predicted], labels, predicted)]
+    )
+
+
+def f1_weights(true: np.ndarray, said: np.ndarray, untested: int | None) -> tuple[np.ndarray, int]:
+    """From `class_counts`: how often each class's F1 counts in macro-F1, and the number that their sum is divided by.
+
+    To leave out an untested class would flatter a model, as such a class tends to be rare and hard. It takes the mean
+    F1 of the classes with one test row, which the draw nearly missed too, or 0 if there are none. Any further class
+    that is only predicted has an F1 of 0.
+    """
+    tested, single = true > 0, true == 1
+    absent = 0 if untested is None else max(untested, np.count_nonzero(said[:-1][~tested[:-1]]))
+    return tested + single * (untested or 0) / max(single.sum(), 1), int(tested.sum() + absent)
+
+
+def f1_macro(labels: np.ndarray, predicted: np.ndarray, untested: int | None = None) -> float:
+    """The mean F1 of the classes that occur in `labels`, and of `untested` others."""
+    hits, true, said = class_counts(labels, predicted)
+    weights, classes = f1_weights(true, said, untested)
+    return float((weights * 2 * hits / (true + said).clip(1))[true > 0].sum() / classes)
+
+
+def mcc(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """Matthews' correlation, for any number of classes (Gorodkin 2004). It is 0 if either side is constant."""
+    hits, true, said = class_counts(labels, predicted) / len(labels)
+    spread = np.sqrt((1 - true @ true) * (1 - said @ said))
+    return float((hits.sum() - true @ said) / spread) if spread else 0.0
+
+
+def weighted_kappa(true: np.ndarray, said: np.ndarray) -> float:
+    """Cohen's kappa with quadratic weights, of values: 1 less the squared error's share of that of shuffled answers."""
+    by_chance = true.var() + said.var() + (true.mean() - said.mean()) ** 2
+    return float(1 - ((true - said) ** 2).mean() / by_chance) if by_chance else 0.0
+
+
+def label_scores(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> dict[str, float]:
+    """All that need no probabilities. `mae_score` is MAE turned so that 1 is best, and 0 worst."""
+    found = {"accuracy": accuracy(labels, predicted), "f1_macro": f1_macro(labels, predicted, scale.untested)}
+    found["mcc"] = mcc(labels, predicted)
+    if scale.values:
+        true, said = scale.placed(labels, predicted)
+        error = float(np.abs(true - said).mean())
+        found |= {"mae": error, "mae_score": 1 - error / float(np.ptp(scale.values))}
+        found["kappa"] = weighted_kappa(true, said)
+    return found
 
 
 def reliability(correct: np.ndarray, confidence: np.ndarray, bins: int) -> np.ndarray:
@@ -28,7 +92,8 @@ def ece(labels: np.ndarray, probs: np.ndarray, bins: int = ECE_BINS) -> float:
     return float(np.abs(confidence - correct).sum() / len(labels))
 
 
-def scores(labels: np.ndarray, predicted: np.ndarray, probs: np.ndarray | None) -> dict[str, float]:
-    metrics = {"accuracy": accuracy(labels, predicted), "f1_macro": f1_macro(labels, predicted)}
-    metrics["unparsed_share"] = float((predicted < 0).mean())
+def scores(
+    labels: np.ndarray, predicted: np.ndarray, probs: np.ndarray | None, scale: Scale = NOMINAL
+) -> dict[str, float]:
+    metrics = label_scores(labels, predicted, scale) | {"unparsed_share": float((predicted < 0).mean())}
     return metrics if probs is None else metrics | {"ece": ece(labels, probs)}

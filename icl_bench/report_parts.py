@@ -11,6 +11,7 @@ import matplotlib.figure
 import pandas as pd
 
 from icl_bench.analysis.costs import Prices
+from icl_bench.analysis.curves import curve_metric
 from icl_bench.analysis.report import Report
 from icl_bench.analysis.report.blocks import Block, Figure, Table
 from icl_bench.analysis.report.drawing import draw
@@ -57,6 +58,7 @@ def tables(
 
 
 def _blocks(output_dir: Path | str, metric: str, prices: Prices | None, where: dict[str, Any]) -> list[Block]:
+    metric = curve_metric(metric)
     return Report(runs_to_analyse(Path(output_dir), metric, where), metric, prices).blocks()
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from icl_bench import metrics
-from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel
+from icl_bench.analysis.curves import Comparison, Curve, Panel
 from icl_bench.analysis.paired_runs import row_gaps
 from icl_bench.analysis.statistics.choice import choose
 from icl_bench.analysis.statistics.crossing import crossing_of
 from icl_bench.analysis.statistics.row_variance import contributions
 from icl_bench.analysis.statistics.score_table import ScoreTable, interpolation
 from icl_bench.analysis.statistics.sides import PAIRS, Pair, Saving, Sides
+from icl_bench.metrics import label_scores
 from icl_bench.tracking.runs import RowResults, Run
 
 SIDES = {"specialised": "the best tuned method", "general": "the best prompt", "combined": "the best combined method"}
@@ -129,12 +129,11 @@ def _scored(run: Run, metric: str) -> tuple[float, np.ndarray]:
     if len((rows := _rows(run)).predicted) == 1 and (found := row_gaps(run, None, metric)):
         return run.metrics[metric], found[1]
     best = rows._replace(predicted=rows.predicted[:1])
-    return getattr(metrics, metric)(rows.labels, rows.predicted[0]), contributions(best, metric)
+    return label_scores(rows.labels, rows.predicted[0], rows.scale)[metric], contributions(best, metric)
 
 
 def _joined(halves: Sequence[Run]) -> Run:
     """Each half of the rows as one of two runs answered it. A row is in the same half for every seed."""
     first, second = map(_rows, halves)
     rows = first._replace(predicted=np.where(first.ids % 2 == 0, first.predicted[:1], second.predicted[:1]))
-    scores = {name: getattr(metrics, name)(rows.labels, rows.predicted[0]) for name in METRICS}
-    return replace(halves[0], metrics=scores, rows=rows)
+    return replace(halves[0], metrics=label_scores(rows.labels, rows.predicted[0], rows.scale), rows=rows)

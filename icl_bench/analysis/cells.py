@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from icl_bench.tracking.runs import AXES, NONE, SCORES, Run
+from icl_bench.tracking.runs import AXES, NONE, ORDERED_SCORES, SCORES, Run
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -157,9 +157,10 @@ def spread(values: Sequence[float] | np.ndarray, scale: float = 100, digits: int
 
 def summary_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
     """A row for each cell, without the columns that have nothing to say."""
-    table = [[*AXES[:-1], "settings", "seeds", *SCORES]]
+    shown = (*SCORES, *ORDERED_SCORES)
+    table = [[*AXES[:-1], "settings", "seeds", *shown]]
     for axes, group in cells(runs):
-        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in SCORES]
+        scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in shown]
         table.append([*("" if value == NONE else value for value in axes), str(len(group)), *scores])
     columns = [column for column in zip(*table, strict=True) if any(column[1:])]
     header, *rows = [list(row) for row in zip(*columns, strict=True)] or [[]]

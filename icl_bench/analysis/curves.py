@@ -14,9 +14,40 @@ from icl_bench.analysis.statistics.differences import Tested, squared_margins
 from icl_bench.analysis.statistics.forecast import FACTORS, Forecast, extrapolate
 from icl_bench.analysis.statistics.row_variance import shared_variance
 from icl_bench.analysis.variance_sources import without_varied_sources
+from icl_bench.errors import InputError
+from icl_bench.terminal import count, say
 from icl_bench.tracking.runs import NONE, Run
 
-METRICS = {"f1_macro": "macro-F1", "accuracy": "accuracy"}
+METRICS = {
+    "f1_macro": "macro-F1",
+    "accuracy": "accuracy",
+    "mcc": "MCC",
+    "kappa": "weighted kappa",
+    "mae_score": "closeness, 1 - MAE / range",
+}
+"""What curves can show, with its name there. Higher is better, and 1 is best."""
+
+
+def curve_metric(name: str) -> str:
+    """The key of METRICS for a user's choice."""
+    if (key := "mae_score" if name == "mae" else name) not in METRICS:
+        raise InputError(f"The metric is {name!r}. Choose one of: f1_macro, accuracy, mcc, kappa, mae.")
+    return key
+
+
+def having(runs: Sequence[Run], metric: str) -> list[Run]:
+    """Without the finished runs that lack a metric of ordered classes."""
+    kept = [run for run in runs if run.status != "finished" or metric in run.metrics]
+    if names := ", ".join(
+        sorted({run.params["dataset"] for run in runs if run.status == "finished" and metric not in run.metrics})
+    ):
+        cause = (
+            f"That metric needs ordered classes, and those of {names} have no known order. Give one as dataset.order."
+        )
+        if not any(run.status == "finished" for run in kept):
+            raise InputError(cause)
+        say(f"Left out {count(len(runs) - len(kept), 'run')}. {cause}")
+    return kept
 
 
 @dataclass(frozen=True, eq=False)

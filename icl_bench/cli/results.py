@@ -97,9 +97,11 @@ def refine(
 ) -> None:
     """Narrow each break-even point's interval with more sizes, seeds or test rows."""
     from icl_bench.analysis.cells import without_superseded
-    from icl_bench.analysis.curves import Panel, panels
+    from icl_bench.analysis.curves import Panel, curve_metric, panels
     from icl_bench.sweep.planning.overrides import literal
     from icl_bench.sweep.refining import FACTOR, factor_of, refine_once, refine_until
+
+    metric = curve_metric(metric)
 
     def read() -> list[Panel]:
         runs = api.runs_to_analyse(output_dir, metric, filters(where, models, datasets))

@@ -1,6 +1,7 @@
 """Scoring a fitted method. This is the only place where test labels are read."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Fitted, Predictions, totals
 from icl_bench.methods.task import Task
-from icl_bench.metrics import scores
+from icl_bench.metrics import Scale, scores
+from icl_bench.ordered_classes import class_values
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,14 @@ class Result:
     metrics: dict[str, float]
 
 
-def evaluate(fitted: Fitted, task: Task) -> Result:
+def evaluate(fitted: Fitted, task: Task, order: Sequence[str] = ()) -> Result:
+    """`order` has the classes from lowest to highest, where their names do not tell."""
     labels, found = task.corpus.labels[task.test], [answers(own, task) for own in (fitted, *fitted.runners_up)]
-    each = [scores(labels, own.labels, own.probs) | dict(own.metrics) for own in found]
+    drawn_from = task.corpus.labels[task.split.test] if task.setup.split == "official" else task.corpus.labels
+    scale = Scale(class_values(task.corpus.classes, order), untested := len(np.setdiff1d(drawn_from, labels)))
+    each = [scores(labels, own.labels, own.probs, scale) | dict(own.metrics) for own in found]
     metrics = {name: float(np.mean([own[name] for own in each])) for name in each[0]}
-    metrics |= fitted.account.metrics | totals(fitted.account.metrics, *each)
+    metrics |= fitted.account.metrics | totals(fitted.account.metrics, *each) | {"classes_missing": untested}
     accuracies = [own["accuracy"] for own in each]
     if len(each) > 1:
         metrics |= {"accuracy_min": min(accuracies), "accuracy_max": max(accuracies)}

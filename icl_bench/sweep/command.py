@@ -15,7 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from icl_bench.errors import BenchError, InputError
@@ -26,7 +26,7 @@ from icl_bench.sweep.execution.progress import Tick, watching
 from icl_bench.sweep.execution.states import State, claiming, run_states
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.compose import Cell, explained
-from icl_bench.sweep.planning.overrides import deferred, parsed, quoted_if_needed
+from icl_bench.sweep.planning.overrides import deferred, key_of, parsed, quoted_if_needed
 from icl_bench.sweep.planning.plan import Plan, bundles, group_size, make_plan
 from icl_bench.sweep.planning.resolver import SpecResolver, absolute
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
@@ -34,6 +34,8 @@ from icl_bench.terminal import count, say
 from icl_bench.tracking.records import Records
 
 CONF = Path(__file__).parents[1] / "conf"
+MAXIMISING = {"direction": "maximize", "optim.maximize": True, "ax_config.experiment.minimize": False}
+"""For the sweepers of Optuna, Nevergrad and Ax, which would look for the lowest score."""
 
 
 class RunFailed(BenchError):
@@ -124,7 +126,7 @@ class Command:
             launch.close(folder)
 
     def metric(self, run_id: str) -> float:
-        record = Records(self.resolver.output_dir).read(run_id)
+        record = Records(self.resolver.output_dir).scored(run_id)
         if record is None or record["status"] != "finished":
             raise RunFailed(record["error"]["cause"] if record else f"Run {run_id} has not finished.")
         return recording.main_metric(record)
@@ -182,16 +184,22 @@ def _own_hydra() -> Iterator[None]:
 
 
 class Opening(Callback):
-    """Notes the output folder, so that MLflow catches up under any sweeper and launcher, and checks the sweeper."""
+    """Notes the output folder, so that MLflow catches up under any sweeper and launcher, and sets up an optimiser."""
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         Command.active(config)
-        sweeper = config.hydra.sweeper._target_.rpartition(".")[2]
-        if sweeper not in ("GridSweeper", "BasicSweeper") and config.get("objective") != "validation":
-            say(
-                f"Warning: {sweeper} will optimise a score on the test rows, so its best result will look better than "
-                "it is. Pass objective=validation."
-            )
+        if config.hydra.sweeper._target_.rpartition(".")[2] not in ("GridSweeper", "BasicSweeper"):
+            _prepare_optimiser(config)
+
+
+def _prepare_optimiser(config: DictConfig) -> None:
+    """Hydra makes the sweeper from this very config, and hands it these overrides."""
+    sweeper, overrides = config.hydra.sweeper, config.hydra.overrides
+    if config.get("objective") is None and "objective" not in (sweeper.get("params") or ()):
+        overrides.task = [*(item for item in overrides.task if key_of(item) != "objective"), "objective=validation"]
+    for key, value in MAXIMISING.items():
+        if OmegaConf.select(sweeper, key) is not None and f"hydra.sweeper.{key}" not in map(key_of, overrides.hydra):
+            OmegaConf.update(sweeper, key, value)
 
 
 def run_one(config: DictConfig) -> float:

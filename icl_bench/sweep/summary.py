@@ -79,7 +79,7 @@ def ended_runs(command: Command) -> list[Run]:
     """Finished or failed, under the names that this command gave them."""
     runs = []
     for spec in command.runs.values():
-        if record := Records(spec.output_dir).read(spec.id):
+        if record := Records(spec.output_dir).scored(spec.id):
             record["names"] = spec.names
             runs.append(Run.of(record))
     return runs

@@ -4,7 +4,9 @@ import json
 import math
 import shlex
 import textwrap
+import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +14,12 @@ from typing import Any, NamedTuple
 
 from icl_bench.redact import redact
 from icl_bench.tracking.artifacts import artifact_files, write_files
+from icl_bench.tracking.record_scores import lacks_scores, scale_of
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import LONGEST_TAG, TAG, Run
 
 CURVE_POINTS = 1000
+RESCORED = ("f1_macro", "mcc", "mae", "mae_score", "kappa", "classes_missing")
 
 
 class NewRun(NamedTuple):
@@ -38,6 +42,10 @@ class NewRun(NamedTuple):
         metrics = [(name, float(value), steps.get(name, 0)) for name, value in run.metrics.items()]
         for name, points in curves.items():
             metrics += [(name, value, step) for step, value in points[:: -math.ceil(len(points) / CURVE_POINTS)]]
+        if "metrics" in record and (values := scale_of(record).values):
+            run = replace(
+                run, about=run.about | {"class_values": dict(zip(record["details"]["classes"], values, strict=True))}
+            )
         times = int(1000 * record["started"]), run.ended
         tags, files = run.tags() | _provenance(record, run), partial(artifact_files, record)
         return cls(
@@ -48,11 +56,28 @@ class NewRun(NamedTuple):
 def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
     """A failed or half-logged `earlier` attempt is completed in place, and the status is set last.
 
-    Says whether it wrote: one that finished, or that was deleted in the UI, is left as it is.
+    Says whether it wrote: one that was deleted in the UI is left as it is, and one that finished only gets the scores
+    that are newer than it.
     """
     from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
-    if earlier and (earlier.info.status == "FINISHED" or earlier.info.lifecycle_stage != "active"):
+    if earlier and earlier.info.lifecycle_stage != "active":
+        return False
+    if earlier and earlier.info.status == "FINISHED":
+        if lacks_scores(held_scores := earlier.data.metrics):
+            now = max(int(1000 * time.time()), new.ended + 1)  # of two values, MLflow shows the later
+            due = [
+                Metric(name, value, now, 0)
+                for name, value, _ in new.metrics
+                if name in RESCORED and value != held_scores.get(name)
+            ]
+            client.log_batch(
+                earlier.info.run_id,
+                due,
+                [],
+                [RunTag(key, value) for key, value in new.tags.items() if key in (TAG + "about", TAG + "warning")],
+                synchronous=True,
+            )
         return False
     held = earlier or client.create_run(new.experiment_id, new.started, new.tags, new.name)
     own, data = held.info.run_id, held.data

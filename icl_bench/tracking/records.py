@@ -18,6 +18,7 @@ from icl_bench.files import write_atomically
 from icl_bench.terminal import say_once
 from icl_bench.tracking.migrations import with_moved_targets
 from icl_bench.tracking.packed_details import is_large, pack, unpack
+from icl_bench.tracking.record_scores import current_metrics, lacks_scores
 from icl_bench.tracking.record_types import Record
 
 FORMAT = 2
@@ -88,6 +89,11 @@ class Records:
         status = self.status(run_id)
         return self._read(self.path(run_id, status), details) if status else None
 
+    def scored(self, run_id: str) -> Record | None:
+        """With all of today's scores, for which an older record's details are read too."""
+        record = self.read(run_id)
+        return self.read(run_id, details=True) if record and lacks_scores(record.get("metrics", {})) else record
+
     def _read(self, path: Path, details: bool) -> Record | None:
         try:
             with path.open("rb") as file:
@@ -106,6 +112,8 @@ class Records:
         if record["format"] > FORMAT:
             raise InputError(f"{path} has format {record['format']}, from a newer icl-bench. Upgrade to read it.")
         record["config"] = with_moved_targets(record["config"])
+        if details and "metrics" in record:
+            record["metrics"] = current_metrics(record)
         return record
 
     def find(self, prefix: str) -> Record:

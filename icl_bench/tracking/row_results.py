@@ -15,9 +15,13 @@ import numpy as np
 
 from icl_bench.devices import process_pool
 from icl_bench.errors import InputError
+from icl_bench.metrics import Scale
+from icl_bench.ordered_classes import class_values
+from icl_bench.safe_csv import inert
 from icl_bench.terminal import progress
 from icl_bench.tracking.artifacts import PREDICTIONS
-from icl_bench.tracking.record_types import Details
+from icl_bench.tracking.record_scores import lacks_scores, rescored, scale_of, untested_classes
+from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, RowResults, Run
 from icl_bench.tracking.store import Store
@@ -39,11 +43,11 @@ def loaded_with_rows(load: Callable[[], Sequence[Run]], store: Store) -> list[Ru
 def with_rows(runs: Sequence[Run], store: Store, known: Mapping[str, RowResults] | None = None) -> list[Run]:
     """`known` has those that were read already, by run id."""
     records, found = Records(store.output_dir), dict(known or {})
-    wanted = [run.id for run in runs if run.status == "finished" and run.id not in found]
+    wanted = {run.id: run for run in runs if run.status == "finished" and run.id not in found}
     with progress("Reading predictions", len(wanted)) as advance:
         for run_id in wanted:
             if record := records.read(run_id, details=True):
-                found[run_id] = _rows_of(record["details"])
+                found[run_id] = _rows_of(record)
                 advance(1)
         if remote := set(wanted) - found.keys():
             with store.opened(), TemporaryDirectory() as folder:
@@ -52,13 +56,21 @@ def with_rows(runs: Sequence[Run], store: Store, known: Mapping[str, RowResults]
                         names = {file.path for file in store.client.list_artifacts(held.info.run_id)}
                         for name in names.intersection(PREDICTIONS):
                             path = store.client.download_artifacts(held.info.run_id, name, folder)
-                            found[run_id] = _from_artifact(Path(path))
+                            found[run_id] = _from_artifact(Path(path), wanted[run_id])
                         advance(1)
-    return [replace(run, rows=found.get(run.id)) for run in runs]
+    return [_completed(run, found.get(run.id)) for run in runs]
 
 
-def _rows_of(details: Details) -> RowResults:
-    return _results(details["test"], np.array(details["labels"]), np.array(details["predicted"]))
+def _completed(run: Run, rows: RowResults | None) -> Run:
+    """An older run whose record is elsewhere may still lack some scores."""
+    more = rescored(rows.labels, rows.predicted, rows.scale) if rows and lacks_scores(run.metrics) else {}
+    return replace(run, rows=rows, metrics=run.metrics | more)
+
+
+def _rows_of(record: Record) -> RowResults:
+    details = record["details"]
+    labels, predicted = np.array(details["labels"]), np.array(details["predicted"])
+    return _results(details["test"], details["classes"], labels, predicted, scale_of(record))
 
 
 def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults]:
@@ -67,23 +79,31 @@ def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults
     for run_id in ids:
         with suppress(InputError), redirect_stderr(io.StringIO()):
             if (record := records.read(run_id, details=True)) and record["status"] == "finished":
-                found[run_id] = _rows_of(record["details"])
+                found[run_id] = _rows_of(record)
     return found
 
 
-def _from_artifact(path: Path) -> RowResults:
+def _from_artifact(path: Path, run: Run) -> RowResults:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
         ranks, ids, labels, predicted = np.array([cells[:4] for cells in csv.reader(file)][1:]).T
-    rows = int((ranks == "0").sum())
-    return _results(ids[:rows].tolist(), labels[:rows], predicted.reshape(-1, rows))
+    values = {inert(name): value for name, value in run.about.get("class_values", {}).items()}
+    names, rows = np.setdiff1d([*values, *labels, *predicted], [""]), int((ranks == "0").sum())
+    true, said = (np.where(own == "", -1, names.searchsorted(own)) for own in (labels[:rows], predicted))
+    untested = untested_classes(
+        run.metrics, run.params.get("split"), run.params.get("test_size"), len(names) - len({*true})
+    )
+    scale = Scale(tuple(map(values.__getitem__, names)) if values else class_values(names.tolist()), untested)
+    return _results(ids[:rows].tolist(), names.tolist(), true, said.reshape(-1, rows), scale)
 
 
-def _results(ids: Sequence[str], labels: np.ndarray, predicted: np.ndarray) -> RowResults:
-    """Classes are numbered as they first appear among the labels, so that names and numbers give the same."""
-    true, said = np.full(labels.shape, -1, dtype=np.int16), np.full(predicted.shape, -1, dtype=np.int16)
-    for number, label in enumerate(dict.fromkeys(labels.tolist())):
-        true[labels == label], said[predicted == label] = number, number
-    return RowResults(_hashed(tuple(ids)), true, said)
+def _results(
+    ids: Sequence[str], names: Sequence[str], labels: np.ndarray, predicted: np.ndarray, scale: Scale
+) -> RowResults:
+    """Classes are numbered as they first appear among the labels, and then by name, however they were numbered."""
+    order = list(dict.fromkeys([*labels.tolist(), *np.argsort(names).tolist()]))
+    numbers = np.append(np.argsort(order), -1).astype(np.int16)
+    scale = replace(scale, values=scale.values and tuple(scale.values[at] for at in order))
+    return RowResults(_hashed(tuple(ids)), numbers[labels], numbers[predicted], scale)
 
 
 @lru_cache(maxsize=512)

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl_bench.files import digest
+from icl_bench.metrics import NOMINAL, Scale
 from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 
 AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")
-SCORES = ("accuracy", "f1_macro", "ece")
+SCORES = ("accuracy", "f1_macro", "ece", "mcc")
+ORDERED_SCORES = ("mae", "kappa")
+"""Only runs on ordered classes have them."""
 NONE = "none"
 """The value of an axis that a method ignores."""
 TAG = "icl_bench."
@@ -25,7 +28,8 @@ Texts = dict[str, str]
 class RowResults(NamedTuple):
     ids: np.ndarray  # [row]: a hash of the row's id, the same in every run
     labels: np.ndarray  # [row]
-    predicted: np.ndarray  # [kept prompt, row]; -1 is no class of any test row
+    predicted: np.ndarray  # [kept prompt, row]; -1 is an answer that is no label
+    scale: Scale = NOMINAL
 
 
 SUSPECT = {
@@ -57,7 +61,8 @@ SUSPECT = {
     ),
     "classes_missing": (
         0,
-        "a class is missing from the test rows, which inflates macro-F1. Pass split=stratified, or raise test_size.",
+        "a class has no test row, so macro-F1 counts it as 0, or like the classes with one test row if there are any. "
+        "Pass split=stratified, or raise test_size.",
     ),
 }
 """By metric: the value above which a run is suspect, and why."""

@@ -124,9 +124,9 @@ def _standing(store: Store, experiments: Sequence[Any], run_id: str | None = Non
 
 
 def _entry(records: Records, run_id: str, status: str) -> str:
-    """A run finishes once, but may fail again, for another cause."""
+    """A run finishes once, but may fail again, for another cause. Before "scored", runs had fewer metrics."""
     failure = records.read(run_id) if status == "failed" else None
-    return f"{run_id} {status}" + (f" {failure['ended']}" if failure else "")
+    return f"{run_id} {status}" + (f" {failure['ended']}" if failure else " scored")
 
 
 def stored_runs(store: Store) -> list[Run]:

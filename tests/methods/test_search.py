@@ -100,16 +100,31 @@ def test_export_gives_the_validation_loss_of_the_epoch_that_was_kept(cli, out, t
     assert icl_bench.results(tmp_path / "old").validation_loss.item() == min(losses)
 
 
-def test_optuna_gets_the_validation_score_or_a_warning(cli, out):
-    line = (
-        "run -m hydra/sweeper=optuna hydra.sweeper.direction=maximize hydra.sweeper.n_jobs=1 method=tfidf train_size=60"
+@pytest.mark.parametrize(
+    ("asked", "metric", "best"),
+    [
+        ([], "validation_f1_macro", max),
+        (["objective=test"], "f1_macro", max),
+        (["hydra.sweeper.direction=minimize"], "validation_f1_macro", min),
+    ],
+)
+def test_optuna_maximises_the_validation_score_unless_it_is_told_otherwise(cli, out, asked, metric, best):
+    line = "run -m hydra/sweeper=optuna hydra.sweeper.n_jobs=1 hydra.sweeper.n_trials=3 method=tfidf train_size=60"
+    cli(
+        line,
+        "hydra.sweeper.sampler.seed=0",
+        "method.c=tag(log,interval(1,1000))",
+        "method.ngrams=choice(1,2,3)",
+        *asked,
     )
-    more = ["hydra.sweeper.sampler.seed=0", "method.c=tag(log,interval(0.01,1000))"]
-    assert "Warning" not in cli(line, *more, "hydra.sweeper.n_trials=4", "objective=validation").err
-    best, runs = yaml.safe_load((out / "optimization_results.yaml").read_text()), icl_bench.results(out)
-    assert len(runs) == 4 and best["best_value"] == runs.validation_f1_macro.max() != runs.f1_macro.max()
-    assert "will optimise a score on the test rows" in cli(line, *more, "hydra.sweeper.n_trials=1").err
-    assert "can't give any" in cli("run method=pdo_u objective=validation", status=1).err
+    found, runs = yaml.safe_load((out / "optimization_results.yaml").read_text()), icl_bench.results(out)
+    assert len(runs) == 3 and runs[metric].nunique() > 1 and found["best_value"] == best(runs[metric])
+    assert all(("objective=validation" in own["arguments"]) == (metric != "f1_macro") for own in records(out))
+
+
+def test_an_optimiser_gets_no_test_score_from_a_method_that_cannot_validate(cli, out):
+    said = cli("run -m hydra/sweeper=optuna method=pdo_u shots=choice(2,3)", status=1).err
+    assert "can't give any" in said and not records(out)
 
 
 @pytest.fixture

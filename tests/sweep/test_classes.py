@@ -59,7 +59,7 @@ def test_a_prompt_that_cannot_list_all_classes_is_left_out_with_the_reason(plan,
 def test_rare_classes_are_named_with_what_they_do_to_the_score(plan, data):
     files = f"dataset.path={data([20, 20, 2, 2, 0])} dataset.test_path={data([4, 4, 0, 1, 1], 'test')}"
     said = "".join(plan(f"dataset=file {files} method=tfidf").summary())
-    assert "fewer than 5 rows: k2, k3, k4. Macro-F1 leaves out those with no test row: k2." in said
+    assert "fewer than 5 rows: k2, k3, k4. Those with no test row can't be scored: k2." in said
     assert "make up 50 of its 100 points, and 20.0% of the test rows" in said
     assert "No training row has k4, so a model that learns only from rows scores at most 75.0" in said
     assert "fewer than" not in "".join(plan(f"dataset=file dataset.path={data([5, 20])} method=tfidf").summary())

@@ -57,6 +57,7 @@ def test_repeating_its_sweeps_computes_nothing_and_its_runs_are_reported(cli, ro
         assert " 0 to do" in cli(f"run -m {line}", folder=root / "outputs").err
     then = list(csv.DictReader(io.StringIO((root / "export.csv").read_text())))
     now = cli("export", folder=root / "outputs").rows
+    assert all(row.pop("mcc") and (release > 1 or row.pop("classes_missing") == "0.0") for row in now)
     assert {row["run_id"]: row for row in now} == {row["run_id"]: row for row in then}
     assert len(then) == len(tracked(root / "outputs")) == RUNS[release]
     assert release > 1 or {row["method"] for row in then} > {

@@ -13,6 +13,7 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
 from helpers import (
     ICL_BENCH,
@@ -194,7 +195,7 @@ def test_a_colleague_without_records_reads_the_same_rows_from_the_artifacts(cli,
     cli(f"run -m model.name={tiny('gpt2')} method=tfidf,prompting,pdo_u shots=3 dev_size=4 test_size=9")
     theirs = shutil.copytree(out, tmp_path / "theirs", ignore=shutil.ignore_patterns("records"))
     for ours, other in zip(*(runs_to_analyse(folder, "accuracy", {}) for folder in (out, theirs)), strict=True):
-        assert [part.tolist() for part in ours.rows] == [part.tolist() for part in other.rows]
+        assert all(map(np.array_equal, ours.rows, other.rows))
 
 
 def test_a_record_from_a_newer_release_is_refused_by_name(cli, out, probe):

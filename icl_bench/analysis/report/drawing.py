@@ -65,9 +65,11 @@ def mean_and_deviation(groups: Iterable[Sequence[float]]) -> tuple[np.ndarray, n
     return mean, deviation
 
 
-def draw_deviations(places: ArrayLike, mean: np.ndarray, deviation: np.ndarray, color: str, axes: Axes) -> None:
+def draw_deviations(
+    places: ArrayLike, mean: np.ndarray, deviation: np.ndarray, color: str, axes: Axes, lowest: int = 0
+) -> None:
     """Error bars of scores in percent, which end where scores do."""
-    axes.vlines(places, (mean - deviation).clip(0), (mean + deviation).clip(max=100), color=color, linewidth=0.7)
+    axes.vlines(places, (mean - deviation).clip(lowest), (mean + deviation).clip(max=100), color=color, linewidth=0.7)
 
 
 def draw_by_shots(scores: Mapping[int, Mapping[str, Sequence[float]]], styles: Styles, title: str, axes: Axes) -> None:
@@ -127,7 +129,8 @@ def draw(block: Figure) -> figure.Figure:
         for axes, title in zip(canvas.axes, titles, strict=True):
             limits = axes.get_ylim()  # a margin may reach beyond the scores that can be, but no tick does
             if title.endswith("(%)") and (limits[0] < 0 or limits[1] > 100):
-                axes.set(yticks=[tick for tick in axes.get_yticks() if 0 <= tick <= 100], ylim=limits)
+                lowest = -100 if axes.dataLim.y0 < 0 else 0  # as a correlation may be
+                axes.set(yticks=[tick for tick in axes.get_yticks() if lowest <= tick <= 100], ylim=limits)
         below = _add_legend(entries, canvas) if entries else 0
         for text in canvas.findobj(Text) if hasattr(Text, "set_fontfeatures") else ():
             text.set_fontfeatures(["-liga"])  # for a ligature, a PDF would embed its font a second time

@@ -42,4 +42,6 @@ def extrapolate(
     score = float(1 - errors[-1] * factor ** (law.weight * min(0, slope) + law.drift))
     deviation = math.hypot(law.gain_error * (score - scores[-1]), law.floor * math.log(factor, 4))
     margin = math.sqrt(squared_margin + (1.96 * deviation) ** 2)
-    return Forecast(factor * sizes[-1], score, max(0.0, score - margin), min(1.0, score + margin))
+    return Forecast(
+        factor * sizes[-1], score, max(-1.0 if score < 0 else 0.0, score - margin), min(1.0, score + margin)
+    )

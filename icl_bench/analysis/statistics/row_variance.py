@@ -1,10 +1,11 @@
 """The error that more seeds can't average away, because they test on the same rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from icl_bench.metrics import Scale, class_counts, f1_weights, mcc, weighted_kappa
 from icl_bench.tracking.runs import RowResults
 
 SeedRows = tuple[np.ndarray, np.ndarray]
@@ -14,19 +15,47 @@ SeedRows = tuple[np.ndarray, np.ndarray]
 def contributions(rows: RowResults, metric: str) -> np.ndarray:
     """[row]: to first order, the score moves by the mean of these when rows are drawn again.
 
-    For accuracy that is whether the row is right, and for macro-F1 its influence function.
+    For accuracy that is whether the row is right, and for the others their influence function.
     """
-    right = rows.predicted == rows.labels
-    if metric == "accuracy":
-        return right.mean(axis=0)
-    classes, total = int(rows.labels.max()) + 1, np.zeros(len(rows.labels))
-    true = np.bincount(rows.labels, minlength=classes)
-    for said, hit in zip(rows.predicted, right, strict=True):
-        both = (true + np.bincount(said[said >= 0], minlength=classes)).clip(1)
-        f1 = np.where(true > 0, 2 * np.bincount(rows.labels[hit], minlength=classes) / both, 0)
-        share = np.append(f1 / both, 0)  # the last is for -1
-        total += 2 * hit / both[rows.labels] - share[rows.labels] - share[said]
-    return total * len(total) / (len(right) * np.count_nonzero(true))
+    return np.mean([INFLUENCES[metric](rows.labels, said, rows.scale) for said in rows.predicted], axis=0)
+
+
+def _f1_macro(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    hits, true, said = class_counts(labels, predicted)
+    both, (times, classes) = (true + said).clip(1), f1_weights(true, said, scale.untested)
+    weights = len(labels) * times / classes / both
+    costs = weights * 2 * hits / both
+    return 2 * (labels == predicted) * weights[labels] - costs[labels] - costs[predicted]
+
+
+def _mcc(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    _, true, said = class_counts(labels, predicted) / len(labels)
+    if not (across := 1 - true @ true) * (down := 1 - said @ said):
+        return np.zeros(len(labels))
+    agreement = ((labels == predicted) - said[labels] - true[predicted]) / np.sqrt(across * down)
+    return agreement + mcc(labels, predicted) * (true[labels] / across + said[predicted] / down)
+
+
+def _kappa(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    true, said = scale.placed(labels, predicted)
+    by_chance = (true - said.mean()) ** 2 + said.var() + (said - true.mean()) ** 2 + true.var()  # the mean counts twice
+    if not by_chance.any():
+        return np.zeros(len(labels))
+    return ((1 - weighted_kappa(true, said)) * by_chance - (true - said) ** 2) / (by_chance.mean() / 2)
+
+
+def _mae(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    return np.abs(np.subtract(*scale.placed(labels, predicted)))
+
+
+INFLUENCES: dict[str, Callable[[np.ndarray, np.ndarray, Scale], np.ndarray]] = {
+    "accuracy": lambda labels, predicted, scale: labels == predicted,
+    "f1_macro": _f1_macro,
+    "mcc": _mcc,
+    "kappa": _kappa,
+    "mae": _mae,
+    "mae_score": lambda labels, predicted, scale: -_mae(labels, predicted, scale) / np.ptp(scale.values),
+}
 
 
 def shared_variance(seeds: Sequence[SeedRows]) -> float:

@@ -40,7 +40,7 @@ def main_metric(record: Record) -> float:
 def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started: float, cuts: Cuts) -> Record:
     corpus, account, labels, probs = task.corpus, fitted.account, result.labels, result.probs
     metrics = result.metrics | {"test_rows": len(labels), "train_rows": len(task.split.train)}
-    metrics |= {"seconds": time.time() - started, "classes_missing": len(np.setdiff1d(corpus.labels, labels))}
+    metrics["seconds"] = time.time() - started
 
     def ids(rows: np.ndarray) -> list[str]:
         return [corpus.ids[row] for row in rows]

@@ -68,7 +68,7 @@ class Worker:
                 with counting_cuts():  # each run counts its own
                     self._groups.prepare(spec, [other for other in later if not is_done(other, self._records)])
             with counting_cuts() as cuts:
-                result = evaluate(fitted := fit_method(spec.method, task), task)
+                result = evaluate(fitted := fit_method(spec.method, task), task, spec.settings.get("dataset.order", ()))
             if spec.traits.saves:
                 write_atomically(spec.weights, fitted.files()[WEIGHTS])
             result.metrics.update(self.models.traffic.take())

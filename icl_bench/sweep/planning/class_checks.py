@@ -42,7 +42,7 @@ def rare_classes(task: Task) -> Iterator[str]:
     tested = np.unique(corpus.labels[task.split.test])
     yield f"Classes with fewer than {RARE} rows: {named(rare)}."
     if len(untested := np.setdiff1d(rare, tested)):
-        yield f"Macro-F1 leaves out those with no test row: {named(untested)}."
+        yield f"Those with no test row can't be scored: {named(untested)}."
     if len(scored := np.intersect1d(rare, tested)):
         yield (
             f"The tested ones make up {100 * len(scored) / len(tested):.3g} of its 100 points, and "

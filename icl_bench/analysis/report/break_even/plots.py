@@ -63,7 +63,7 @@ def draw_curves(curves: Sequence[Curve], styles: Styles, axes: Axes, ahead: Sequ
         style, shift = styles[curve.name], math.exp(step * (place - (len(curves) - 1) / 2))
         mean, deviation = mean_and_deviation(list(curve.scores(size).values()) for size in curve.sizes)
         at = shift * np.array([min(places.values())] if curve in level else [places[size] for size in curve.sizes])
-        draw_deviations(at, mean, deviation, style["color"], axes)
+        draw_deviations(at, mean, deviation, style["color"], axes, -100 if curve.metric in ("mcc", "kappa") else 0)
         if curve in level:
             axes.axhline(mean[0], **{key: value for key, value in style.items() if key != "marker"})
             continue

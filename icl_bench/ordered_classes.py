@@ -1,0 +1,27 @@
+"""Classes that lie on a scale, as ratings do."""
+
+import re
+from collections.abc import Sequence
+
+RATING = re.compile(r"([+-]?\d+(?:\.\d+)?)(?: ?(?:stars?|/ ?\d+))?")
+MOST_RATINGS = 11
+"""As from 0 to 10. More numbers than that are taken for codes."""
+WORD_SCALES = (
+    ("very negative", "negative", "neutral", "positive", "very positive"),
+    ("very low", "low", "medium", "high", "very high"),
+    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
+)
+
+
+def class_values(classes: Sequence[str], order: Sequence[str] = ()) -> tuple[float, ...]:
+    """[class]: its number, or its place in `order` or on a common scale of words. Empty for classes with no order."""
+    if order:
+        return tuple(float(order.index(name)) for name in classes)
+    names = [re.sub(r"[\s_]+", " ", name).casefold() for name in classes]
+    if not 3 <= len(set(names)) == len(names) <= MOST_RATINGS:
+        return ()
+    values = tuple(float(found[1]) for found in map(RATING.fullmatch, names) if found)
+    if len(set(values)) == len(names):
+        return values
+    words = next((own for own in WORD_SCALES if set(names) <= set(own)), None)
+    return class_values(names, words) if words else ()
