@@ -1,21 +1,26 @@
 """JSON Lines, and JSON as people and pandas write it. The content decides, whatever the file's ending."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import normalise_text, some
-from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, text_lines
+from icl_bench.data.formats.base import JsonRow, Layouts, ReadOptions, Rows, text_lines
 from icl_bench.errors import InputError
 
 MAX_DEPTH, DOCUMENT_MEGABYTES = 100, 200
+INDEX = "index"
 NAMED_DEPTH = 4
 """How deep in objects a list of rows may lie that `sheet` names, as `data.train`."""
 Records = Iterable[tuple[int, Any]]
+BLANK: dict[str, Any] = {}
+"""The record of a blank line."""
 
 
 def json_layouts(path: Path, reading: ReadOptions) -> Layouts:
@@ -44,20 +49,34 @@ def _shapes(document: Any) -> dict[str, list[Any]]:
     if not isinstance(document, dict):
         return {"": document if isinstance(document, list) else [document]}
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return {"": [document["columns"], *document["data"]]}
+        rows, index = [document["columns"], *document["data"]], document.get("index")
+        keyed = isinstance(index, list) and len(index) == len(rows) - 1 and index != list(range(len(index)))
+        return {"": _with_keys([INDEX, *document["index"]], rows) if keyed else rows}
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     named = dict(_row_lists(document, depth=1))
     shapes = {key: rows for key, rows in named.items() if isinstance(rows[0], dict)}
     if document and len(lists) == len(document):
         if not named and len(lists) > max(map(len, lists.values())) > 1:
-            shapes["by id"] = list(lists.values())
+            shapes["by id"] = _with_keys(list(lists), list(lists.values()))
         shapes["by column"] = [dict(zip(lists, cells, strict=True)) for cells in zip_longest(*lists.values())]
     elif document and all(isinstance(value, dict) for value in document.values()):
         names = dict.fromkeys(name for column in document.values() for name in column)
-        shapes["by id"] = list(document.values())
+        shapes["by id"] = _with_keys(list(document), list(document.values()))
         if len(names) * len(document) <= 4 * sum(map(len, document.values())):
-            shapes["by column"] = [{key: column.get(name) for key, column in document.items()} for name in names]
+            records = [{key: column.get(name) for key, column in document.items()} for name in names]
+            shapes["by column"] = _with_keys(list(names), records)
     return named | (shapes or {"as one row" if named else "": [document]})
+
+
+def _with_keys(keys: list[Any], rows: list[Any]) -> list[Any]:
+    """The keys under which a document holds its rows are a last column, unless they only count the rows."""
+    if keys == list(map(str, range(len(rows)))):
+        return rows
+    name, taken = INDEX, {normalise_text(own) for row in rows if isinstance(row, dict) for own in row}
+    while name in taken:
+        name = f"_{name}"
+    pairs = ((key, row if isinstance(row, dict | list) else [row]) for key, row in zip(keys, rows, strict=True))
+    return [row | {name: key} if isinstance(row, dict) else [*row, key] for key, row in pairs]
 
 
 def _row_lists(document: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
@@ -71,19 +90,36 @@ def _row_lists(document: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
 def _lines(path: Path, encoding: str) -> Iterator[tuple[int, Any]]:
     for line, text in enumerate(text_lines(path, encoding), start=1):
         text = text.removeprefix("\ufeff")  # where exports were joined
-        yield from ((line, value) for value in (_values(path, text, line) if text.strip() else [{}]))
+        yield from ((line, value) for value in (_values(path, text, line) if text.strip() else [BLANK]))
+
+
+def _number(text: str) -> float | Decimal:
+    """A Decimal only where a float would lose digits."""
+    if repr(number := float(text)) == text or Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.17g}")):
+        return number
+    return Decimal(text)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key[:60]!r} twice")
+    return found
+
+
+DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object)
 
 
 def _values(path: Path, text: str, first_line: int = 1) -> Iterator[Any]:
     """The JSON values that follow one another in `text`."""
-    decoder, end = json.JSONDecoder(), 0
+    end = 0
     while (start := json.decoder.WHITESPACE.match(text, end).end()) < len(text):  # type: ignore[attr-defined]
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = DECODER.raw_decode(text, start)
             if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH:
                 _check_depth(value)
             if "\\ud" in text[start:end].lower():  # half of an escaped emoji is no text
-                json.dumps(value, ensure_ascii=False).encode()
+                json.dumps(value, ensure_ascii=False, default=str).encode()
         except (ValueError, RecursionError) as error:
             line = first_line + text.count("\n", 0, min(getattr(error, "pos", start), len(text.rstrip())))
             cause = f"is not JSON text: {getattr(error, 'msg', error)}"
@@ -118,4 +154,4 @@ def _rows(path: Path, records: Callable[[], Records], header: dict[str, str]) ->
         cells = {normalise_text(key): value for key, value in record.items()}
         if len(cells) < len(record):
             raise InputError(f"{path.name}, line {line} has keys that differ only in case or spacing. Rename one.")
-        yield line, [cells.get(key) for key in header]
+        yield line, [] if record is BLANK else JsonRow([cells.get(key) for key in header], record)

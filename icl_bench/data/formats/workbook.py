@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from icl_bench.data.formats.base import Layouts, ReadOptions, Rows
+from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, SheetError
 from icl_bench.errors import InputError
 
 UNPACKED_MEGABYTES, MAX_CELLS = 500, 20_000_000
 FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*(?<!/)>(?:<f[^>]*/>|<f[^<]*</f>)?<v>([^<]+)</v>')
 ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -26,17 +28,41 @@ def workbook_layouts(path: Path, reading: ReadOptions) -> Layouts:
                 raise InputError(
                     f"{path.name} has no sheet {reading.sheet!r}. Its sheets are: {', '.join(book.sheet_names)}."
                 )
-            names = [reading.sheet] if reading.sheet else book.sheet_names
-            return {name: partial(_rows, book.get_sheet_by_name(name)) for name in names}
+            names, errors = [reading.sheet] if reading.sheet else book.sheet_names, _error_cells(path)
+            return {name: partial(_rows, book.get_sheet_by_name(name), errors.get(name, {})) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} can't be read as a workbook: {error}. Is it protected by a password?") from error
 
 
-def _rows(sheet: Any) -> Rows:
+def _rows(sheet: Any, errors: dict[tuple[int, int], SheetError]) -> Rows:
     def plain(cell: Any) -> Any:
         return None if cell == "" else int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
-    yield from enumerate((list(map(plain, cells)) for cells in sheet.to_python(skip_empty_area=False)), start=1)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (row, place), error in errors.items():
+        rows[row][place] = error
+    yield from enumerate((list(map(plain, cells)) for cells in rows), start=1)
+
+
+def _error_cells(path: Path) -> dict[str, dict[tuple[int, int], SheetError]]:
+    """By sheet, row and place, from 0. calamine gives them as empty."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return {}
+    found = {}
+    with suppress(KeyError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): "xl/" + link.get("Target", "").removeprefix("/xl/") for link in links}
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*"):
+            content = archive.read(parts[next(value for key, value in sheet.items() if key.endswith("}id"))])
+            found[sheet.attrib["name"]] = {
+                (int(row) - 1, _column_number(letters) - 1): SheetError(code.decode())
+                for letters, row, code in (ERROR_CELL.findall(content) if b' t="e"' in content else ())
+            }
+    return found
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def merged_cells(path: Path, sheet: str) -> list[tuple[int, int, int]]:
@@ -75,7 +101,7 @@ def _check_size(path: Path) -> None:
             column, row = (0, b"A"), 0
             for cell in FILLED_CELL.finditer(archive.read(name)):
                 column, row = max(column, (len(cell[1]), cell[1])), max(row, int(cell[2]))
-            if row * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(column[1]))) > MAX_CELLS:
+            if row * _column_number(column[1]) > MAX_CELLS:
                 raise InputError(
                     f"{path.name} has a sheet that reaches to {column[1].decode()}{row}, and the limit is "
                     f"{MAX_CELLS:,} cells. Clear any stray cell there, or save it as CSV."
