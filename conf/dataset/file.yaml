@@ -23,6 +23,10 @@ header: null # false: there is none, and columns are named by number, from 1
 quote: null # a character, or none
 clean: false # true: remove HTML markup, and an opening that most texts share
 where: null # only rows with these values, as {answer: accept}
+missing: null # the labels that mark rows with no label, as [NA]; []: every label is a class
+fill_down: null # true: an empty label cell has the label above it
+bins: null # where to cut scores into classes, as [2.5, 3.5]
+labels: null # one: every cell names one class, even if it looks like a list or a score
 # In place of path: a hub dataset and its splits.
 hub: null
 config: null

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from icl_bench.api import OUTPUTS
 from icl_bench.cli.options import OutputDir
 from icl_bench.cli.predict import Delimiter, Encoding, Header, Quote, Sheet, as_options
+from icl_bench.errors import InputError
 
 
 def advise(
@@ -67,6 +68,14 @@ def advise(
     point_value: Annotated[
         float | None, Option(help="What a point of score is worth, to weigh against --label-price.")
     ] = None,
+    missing: Annotated[
+        str | None, Option(metavar="A,B", help="The labels that mark rows with no label, as NA. '' for none.")
+    ] = None,
+    fill_down: Annotated[bool | None, Option(help="Whether an empty label cell has the label above it.")] = None,
+    bins: Annotated[str | None, Option(metavar="X,Y", help="Where to cut scores into classes, as 2.5,3.5.")] = None,
+    labels: Annotated[
+        Literal["one"] | None, Option(help="Every cell names one class, even if it looks like a list or a score.")
+    ] = None,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
     from icl_bench.advice.advise import give_advice
@@ -89,6 +98,10 @@ def advise(
         header=header,
         quote=quote,
         clean=clean,
+        missing=None if missing is None else tuple(filter(None, map(str.strip, missing.split(",")))),
+        fill_down=fill_down,
+        bins=None if bins is None else _numbers(bins),
+        labels=labels,
         where={column: tuple(values) for column, values in parse_where(where).items()} if where else None,
     )
     names = split_classes(classes) if classes else ()
@@ -101,3 +114,10 @@ def advise(
         dataset = replace(dataset, descriptions=descriptions).anchored()
         if not give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True)).complete:
             raise typer.Exit(1)
+
+
+def _numbers(bins: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, bins.strip("[]").split(",")))
+    except ValueError:
+        raise InputError(f"--bins takes the numbers at which to cut the scores, as 2.5,3.5, not {bins!r}.") from None

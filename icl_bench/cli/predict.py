@@ -76,5 +76,11 @@ def as_options() -> Iterator[None]:
         text = text.replace("dataset.header=false", "--no-header")
         text = text.replace("dataset.clean=true", "--clean")
         text = re.sub(r"dataset\.where=\{(\w+):\[?([\w,]+)\]?\}", r"--where \1=\2", text)
-        keys = r"dataset\.(text|label|group|encoding|delimiter|sheet|quote|where|descriptions)\b(=?)"
+        text = text.replace("dataset.fill_down=true", "--fill-down")
+        text = text.replace("dataset.fill_down=false", "--no-fill-down")
+        text = re.sub(r"dataset\.bins=\[(.*?)\]", r"--bins=\1", text)
+        text = re.sub(
+            r'"dataset\.missing=\[(.*?)\]"', lambda found: "--missing=" + repr(found[1].replace("'", "")), text
+        )
+        keys = r"dataset\.(bins|text|labels?|group|encoding|delimiter|sheet|quote|where|descriptions)\b(=?)"
         raise InputError(re.sub(keys, lambda found: f"--{found[1]}{found[2] and ' '}", text)) from None

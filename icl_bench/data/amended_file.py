@@ -1,8 +1,8 @@
 """A user's file as `advise` tests it: with the labels that were typed elsewhere, and with no more rows than fit."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import numpy as np
 from icl_bench.data.corpus import Corpus, label_key, normalise_text, text_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.file_rows import FileRows
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.sampling import FOLDS
-from icl_bench.data.tables import Table, open_table
+from icl_bench.data.tables import open_table
 from icl_bench.errors import InputError
 
 
@@ -36,39 +37,23 @@ class AmendedFile(FileDataset):
             corpus = replace(corpus, parts=np.where([name in ids for name in corpus.ids], "chosen", corpus.parts))
         return sample_of(corpus, self.most_rows) if self.most_rows else corpus
 
-    def table(self, path: Path, wanted: Mapping[str, Sequence[str]]) -> Table:
+    def rows(self, path: Path, label_column: bool = True, whole: bool = False) -> FileRows:
         if not self.amendments or path != Path(str(self.path)):
-            return super().table(path, wanted)
-        amendments, at = self._amendments(), len(self.columns)
-        if amendments["has_label_column"]:
-            table = super().table(path, wanted)
-        else:
-            table = super().table(path, {**wanted, "dataset.label": []})
-            table.keys = {place + (place >= at): keys for place, keys in table.keys.items()}
-            table.places.insert(at, len(table.header))
-            table.header.append(self.label)
-        names = table.class_names.get(normalise_text(self.label), [])  # whose cells hold their numbers
-        numbers = {label_key(name): str(number) for number, name in enumerate(names)}
-        labels = {key: numbers.get(label_key(label), label) for key, label in amendments["labels"].items()}
-        return _Filled(**vars(table), labels=labels, at=at)
+            return super().rows(path, label_column, whole)
+        amendments = self._amendments()
+        found = super().rows(path, amendments["has_label_column"], whole)
+        names = found.table.class_names.get(normalise_text(self.label), [])
+        spelt = {label_key(name): name for name in names}
+        for row in found.rows:
+            if not row.votes and (label := amendments["labels"].get(_key(row.text))):
+                row.votes = (spelt.get(label_key(label), label),)
+        return found
 
     def _amendments(self) -> dict[str, Any]:
         try:
             return json.loads(Path(str(self.amendments)).read_bytes())
         except OSError as error:
             raise InputError(f"{self.amendments} can't be read. Repeat advise, which writes it again.") from error
-
-
-@dataclass
-class _Filled(Table):
-    labels: dict[str, str] = field(default_factory=dict)
-    at: int = 0  # the label's place among the wanted columns, after the texts
-
-    def pick(self, line: int, cells: list[Any]) -> list[Any]:
-        values = super().pick(line, cells)
-        if not as_text(values[self.at]):
-            values[self.at] = self.labels.get(_key(values[: self.at]))
-        return values
 
 
 def _key(cells: Sequence[Any]) -> str:

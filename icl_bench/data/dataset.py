@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from icl_bench.data.corpus import Corpus, normalise_text, some
+from icl_bench.data.corpus import Corpus, label_key, normalise_text, some
 from icl_bench.data.descriptions import by_class, read_descriptions
 from icl_bench.data.sampling import Sampling, SplitName
 from icl_bench.data.templates import Template
@@ -65,6 +65,11 @@ class Dataset:
         """That of a large model's stored answers, and then that of their confidences, as far as it has them."""
         return ()
 
+    @property
+    def trains_on_all(self) -> bool:
+        """Whether `train_size` is `full` by default, and not the number of shots."""
+        return False
+
     def title(self) -> str | None:
         """The name in tables, where it is not the config's."""
         return self.name
@@ -120,12 +125,12 @@ class Dataset:
     ) -> tuple[str, ...]:
         """A word for each class: from the list or the map under the config key `key`, or else its name."""
         if isinstance(given, dict):
-            by_name = {normalise_text(name): word for name, word in given.items()}
-            keys = set(map(normalise_text, classes))
-            if strays := [name for name in given if normalise_text(name) not in keys]:
+            by_name = {label_key(name): word for name, word in given.items()}
+            keys = set(map(label_key, classes))
+            if strays := [name for name in given if label_key(name) not in keys]:
                 raise InputError(f"{key} names {strays[0]!r}, but the classes are: {some(classes, 20)}.")
             pairs = zip(classes, names or classes, strict=True)
-            given = tuple(by_name.get(normalise_text(label), name) for label, name in pairs)
+            given = tuple(given.get(label, by_name.get(label_key(label), name)) for label, name in pairs)
         else:
             given = self.in_class_order(given, classes)
         if len(given) != len(classes):

@@ -1,31 +1,68 @@
-"""Files that read without an error, and would give wrong rows."""
+"""Rows that read without an error, and are not what they seem: further headers, and rows that quotes have joined."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
-from icl_bench.data.corpus import normalise_text, some
-from icl_bench.data.formats.base import as_text
+from icl_bench.data.corpus import label_key, normalise_text
+from icl_bench.data.formats.base import as_text, text_lines
 from icl_bench.data.tables import Table
 from icl_bench.errors import InputError
-from icl_bench.terminal import count
 
-REVIEW = "answer"
-SEPARATORS = re.compile(r"\s*(?:[|;,/+&]|\band\b|['\"] ['\"])\s*")
-"""Between the labels of one cell. NumPy prints a list with spaces alone."""
-LIST_MARKS = "[](){}'\" "
+MOST_HEADERS, COMPARED_ROWS = 3, 10
+"""How many further header rows are looked for, and how many rows show what the data looks like."""
+SURVEY_HEADING = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response|[-:]{3,}')
+"""Qualtrics' third row, SurveyMonkey's second, and a rule."""
+NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
+"""A number or a date."""
 
 
-def refuse_rejected_rows(table: Table) -> None:
-    """Prodigy exports the rows that were rejected or skipped too, each with the label that was on offer."""
-    if REVIEW in (header := list(map(normalise_text, table.header))):
-        found = Counter(as_text(cells[header.index(REVIEW)]) for _, cells in table.rows())
-        if found.keys() <= {"accept", "reject", "ignore", ""} and (others := found["reject"] + found["ignore"]):
-            raise InputError(
-                f"{table.path.name} marks {count(others, 'row')} as rejected or ignored in its column {REVIEW!r}. Pass "
-                f"dataset.where={{{REVIEW}:accept}} to leave them out, or "
-                f"dataset.where={{{REVIEW}:[accept,reject,ignore]}}."
-            )
+def heading_key(cell: Any) -> str:
+    """Where exports are joined, each one's first heading has a byte order mark, which keeps its quotes in the cell."""
+    return normalise_text(as_text(cell).removeprefix("\ufeff").strip('"'))
+
+
+def further_headers(table: Table, label_place: int) -> list[int]:
+    """The lines below the header that look like more of it, as a survey's row of questions does."""
+    filled = ((line, list(map(as_text, cells))) for line, cells in table.rows() if any(map(as_text, cells)))
+    first = list(islice(filled, MOST_HEADERS + COMPARED_ROWS))
+    below = list(zip(*(cells for _, cells in first[MOST_HEADERS:]), strict=True))
+    enough = len(first) == MOST_HEADERS + COMPARED_ROWS
+    numeric = [at for at, column in enumerate(below) if enough and all(map(NUMERIC.fullmatch, column))]
+    asks = not enough or any(cell.endswith(("?", ":")) for cell in below[label_place])
+
+    def is_header(cells: Sequence[str]) -> bool:
+        return (
+            any(map(SURVEY_HEADING.fullmatch, cells))
+            or any(cell and label_key(cell) == label_key(name) for cell, name in zip(cells, table.header, strict=True))
+            or any(re.search(r"[^\W\d]{3}", cells[at]) for at in numeric)
+            or (not asks and " " in cells[label_place] and cells[label_place].endswith(("?", ":")))
+        )
+
+    last = max((at for at, (_, cells) in enumerate(first[:MOST_HEADERS]) if is_header(cells)), default=-1)
+    return [line for line, _ in first[: last + 1]]
+
+
+def refuse_reordered_header(table: Table, line: int, cells: Sequence[Any]) -> None:
+    """The rows below it would be read from the wrong columns."""
+    again, first = list(map(heading_key, cells)), list(map(heading_key, table.header))
+    if all(first[place] in again for place in table.places) and any(again[at] != first[at] for at in table.places):
+        raise InputError(
+            f"{table.path.name}, line {line} repeats the header with its columns in another order. Give all the parts "
+            "of the file the same order."
+        )
+
+
+def is_bare(table: Table, encoding: str, mark: str, label: str, rows: int) -> bool:
+    """Whether `mark` never has quotes, while `label` has them in all its `rows`. So R tells NA from the text "NA"."""
+    if table.delimiter in label or '"' in label:
+        return False
+    for text in text_lines(table.path, encoding):
+        if f'"{mark}"' in text:
+            return False
+        rows -= f'"{label}"' in text
+    return rows <= 0
 
 
 def refuse_joined_rows(table: Table, rows: dict[int, list[str]], label_place: int, labels: set[str]) -> None:
@@ -41,28 +78,3 @@ def refuse_joined_rows(table: Table, rows: dict[int, list[str]], label_place: in
                 f"{table.path.name}, line {line}: a quoted cell goes on over lines that look like rows. If the file "
                 "quotes no cells, pass dataset.quote=none; if that is one text, pass dataset.quote='\"'."
             )
-
-
-def several_labels_notes(spellings: Mapping[str, Counter[str]]) -> Iterator[str]:
-    """A note if cells look like lists of labels. `spellings` has the rows of each spelling, by the label's key.
-
-    `Sci/Tech` and `billing/refund` are no lists: a list's parts also stand alone, or in other places of other lists.
-    """
-    parts = {label: [part.strip(LIST_MARKS) for part in SEPARATORS.split(label)] for label in spellings}
-    parts = {label: [part for part in own if part] for label, own in parts.items()}
-    alone = {own[0] for own in parts.values() if len(own) == 1}
-    parts |= {label: label.split() for label in parts if " " in label and alone.issuperset(label.split())}
-    places = Counter(part for part, _ in {(part, at) for own in parts.values() for at, part in enumerate(own)})
-    lists = [
-        spellings[label]
-        for label, own in parts.items()
-        if len(set(own)) > 1
-        and sum(part in alone or places[part] > 1 for part in set(own)) >= (1 if re.search(r"[|;[]", label) else 2)
-    ]
-    if lists:
-        names = [repr(own.most_common(1)[0][0]) for own in sorted(lists, key=lambda own: -own.total())]
-        yield (
-            f"Found what look like several labels in one cell, in {count(sum(own.total() for own in lists), 'row')}: "
-            f"{some(names, 3)}. A row takes one label, so each such cell is read as a class of its own. Keep one label "
-            "a row, or give each label a yes/no column and a run of its own."
-        )

@@ -1,55 +1,47 @@
 """A user's own labelled rows, from a file or from any hub dataset."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from icl_bench.data.answers import answer_of, answered, with_answer
 from icl_bench.data.cleaning import Cleaning, cleaning_notes
-from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, text_key
-from icl_bench.data.dataset import DataFolders, Dataset
+from icl_bench.data.corpus import Corpus, label_key, normalise_text, spelling_key
+from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
-from icl_bench.data.file_checks import REVIEW, refuse_joined_rows, refuse_rejected_rows, several_labels_notes
-from icl_bench.data.formats.base import ReadOptions, as_text
-from icl_bench.data.formats.delimited import delimited_layouts
+from icl_bench.data.file_rows import FileRows, RowReader, composed
 from icl_bench.data.hub_dataset import fetch_split
+from icl_bench.data.labels import MAX_CLASSES, bin_names
 from icl_bench.data.sampling import Sampling, SplitName
-from icl_bench.data.tables import READERS, Table, open_table
+from icl_bench.data.votes import Election
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
 
-MAX_CLASSES = 1000
 FEW_CLASSES, OWN_LABELS = 100, 0.9
 """A column with more labels than the first, and with more than the second for each row, is an id or a text."""
 SAMPLE = Path(__file__).with_name("sample.csv")
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileDataset(Dataset, ReadOptions):
+class FileDataset(RowReader):
     """Rows come from the files `path` and `test_path`, or from the splits `train` and `test` of `hub`."""
 
     path: str | None = None
     test_path: str | None = None
-    group: str | None = None
-    where: dict[str, str | bool | tuple[str, ...]] | None = None  # only rows with these values, by column
     hub: str | None = None
     config: str | None = None
     revision: str | None = None
     train: str = "train"
     test: str | None = None
     clean: bool = False  # remove HTML markup, and an opening that most texts share
-    answer: str | None = None  # the column of a large model's stored answers
-    answer_confidence: str | None = None
 
     @property
-    def answer_columns(self) -> tuple[str, ...]:
-        if self.answer_confidence and not self.answer:
-            raise InputError("dataset.answer_confidence needs dataset.answer, the column of the answers.")
-        return tuple(filter(None, (self.answer, self.answer_confidence)))
+    def trains_on_all(self) -> bool:
+        """Whoever made a split has chosen how many rows to train on."""
+        return bool(self.test_path or (self.hub and self.test))
 
     def title(self) -> str | None:
         return self.name or Path(self.path or self.hub or "file").stem
@@ -62,41 +54,45 @@ class FileDataset(Dataset, ReadOptions):
         return "official" if corpus.has_test else "pooled", "natural"
 
     def load(self, places: DataFolders) -> Corpus:
-        files = self._files(places)
-        rows = _Rows(cleaning=Cleaning.of(self._every_text(files), len(self.columns)) if self.clean else None)
-        for part, path in files.items():
-            before = len(rows.kept)
-            for line, text, label, group in self._read(path, rows, part):
-                rows.add(part, line, text, label, group)
-                if len(rows.spellings) > MAX_CLASSES:
-                    raise InputError(
-                        f"The column {self.label!r} of {path.name} has more than {MAX_CLASSES:,} different labels, "
-                        f"the limit. {rows.doubt()}"
-                    )
-            if len(rows.kept) == before:
-                raise InputError(
-                    f"{path.name} has no row with both a text and a label. {' '.join(rows.notes())}".strip()
-                )
-        if len(rows.spellings) > max(FEW_CLASSES, OWN_LABELS * len(rows.kept)):
-            raise InputError(
-                f"The column {self.label!r} has {len(rows.spellings):,} different labels in {len(rows.kept):,} rows. "
-                f"{rows.doubt()}"
-            )
-        if max(len(rows.spellings), len(self.described_classes)) < 2:
-            raise InputError(f"The column {self.label!r} has only the label {min(rows.spellings)!r}; two are needed.")
-        return with_described_classes(rows.corpus(grouped=self.group is not None), self.descriptions)
+        files = {part: self.rows(path) for part, path in self._files(places).items()}
+        cleaning = self._clean(files)
+        spellings = sum((file.labels() for file in files.values()), Counter[str]())
+        key = spelling_key if self.verbatim else label_key
+        election = Election({label: key(label) for label in spellings}, majority=not self.verbatim)
+        unlabelled = [(row.text, row.group) for row in files["train"].rows if not row.votes]
+        for file in files.values():
+            file.keep([row for row in file.rows if row.votes], "with no label")
+            if not file.rows:
+                columns = [f"Its columns are: {', '.join(file.table.columns())}."] if file.table.keys else []
+                notes = [*_dropped(file.dropped), *file.remarks, *columns]
+                raise InputError(" ".join([f"{file.table.path.name} has no row with both a text and a label.", *notes]))
+            file.rows = election.winners(file.rows, published="test" in files and not self.verbatim)
+        rows = [(part, row) for part, file in files.items() for row in file.rows]
+        labels = [election.keys[row.votes[0]] for _, row in rows]
+        names = self._class_names(spellings, election.keys, set(labels))
+        self._check_classes(names, len(rows), files["train"].table.path)
 
-    def selects(self, cells: Sequence[object]) -> bool:
-        """Whether a row is within `where`, given its cells in those columns."""
-        allowed = (own if isinstance(own, tuple) else [own] for own in (self.where or {}).values())
-        return all(
-            label_key(as_text(cell)) in {label_key(str(value)) for value in own}
-            for cell, own in zip(cells, allowed, strict=False)
+        dropped = sum((file.dropped for file in files.values()), election.dropped)
+        texts, numbers = [row.text for _, row in rows], {label: number for number, label in enumerate(names)}
+        notes = [*_dropped(dropped), *(remark for file in files.values() for remark in file.remarks), *election.notes()]
+        for spelling, given in sorted(spellings.items()):
+            if (name := names.get(election.keys[spelling])) and name != self._shown(spelling):
+                notes.append(f"Read the label {spelling!r} as {name!r} in {count(given, 'row')}.")
+        notes += [cleaning.account()] if cleaning else cleaning_notes(texts)
+        corpus = Corpus(
+            texts,
+            np.array(list(map(numbers.__getitem__, labels))),
+            tuple(names.values()),
+            np.array([part for part, _ in rows]),
+            [f"{part}:{row.line}" for part, row in rows],
+            [row.group for _, row in rows] if self.group is not None else None,
+            notes,
+            dropped.total(),
+            unlabelled,
+            cleaning,
         )
-
-    def table(self, path: Path, wanted: Mapping[str, Sequence[str]]) -> Table:
-        """A subclass may fill in cells."""
-        return open_table(path, wanted, self)
+        notes += _overlaps(corpus)
+        return with_described_classes(corpus, self.descriptions)
 
     def _files(self, places: DataFolders) -> dict[str, Path]:
         if bool(self.path) == bool(self.hub):
@@ -107,59 +103,42 @@ class FileDataset(Dataset, ReadOptions):
                 files[part] = fetch_split(self.hub, self.config, self.revision, split, places.downloads)
         return dict(sorted(files.items(), reverse=True))
 
-    def _every_text(self, files: dict[str, Path]) -> Iterator[Text]:
-        """Labelled or not, so that labelling more rows leaves the cleaning as it was."""
-        for part, path in files.items():
-            rows = _Rows()
-            yield from (text for _, text, _, _ in self._read(path, rows, part))
-            yield from (text for text, _ in rows.unlabelled)
+    def _clean(self, files: Mapping[str, FileRows]) -> Cleaning | None:
+        """It is learned from labelled rows and others alike, so that labelling more rows leaves it as it was."""
+        if not self.clean:
+            return None
+        every = (row.text for part, file in files.items() for row in file.rows if row.votes or part == "train")
+        cleaning = Cleaning.of(every, len(self.columns))
+        for file in files.values():
+            for row in file.rows:
+                row.text = cleaning(row.text)
+            file.keep([row for row in file.rows if any(row.text)], "with no text")
+        return cleaning
 
-    def _read(self, path: Path, rows: "_Rows", part: str) -> Iterator[tuple[int, Text, str, str]]:
-        headings, width = [normalise_text(name) for name in (*self.columns, self.label)], len(self.columns)
-        if len(set(headings)) < len(headings):
-            raise InputError("dataset.text and dataset.label must name different columns.")
-        if len({*headings, *map(normalise_text, stored := self.answer_columns)}) < len(headings) + len(stored):
-            raise InputError("dataset.answer and dataset.answer_confidence need columns that are no text and no label.")
-        wanted: dict[str, Sequence[str]] = {"dataset.text": self.columns, "dataset.label": [self.label]}
-        wanted |= {"dataset.answer": stored[:1], "dataset.answer_confidence": stored[1:]}
-        wanted["dataset.where"], after = list(self.where or ()), width + 1 + len(stored)
-        table = self.table(path, wanted | {"dataset.group": [self.group] if self.group else []})
-        names = {str(number): name for number, name in enumerate(table.class_names.get(headings[-1], []))}
-        if self.where is None and REVIEW not in headings:
-            refuse_rejected_rows(table)
-        if table.header_line > 1:
-            rows.remarks.append(
-                f"The header of {path.name} is on line {table.header_line}. What is above it is not read."
+    def _shown(self, spelling: str) -> str:
+        return " ".join((spelling if self.verbatim else composed(spelling)).split())
+
+    def _class_names(self, spellings: Counter[str], keys: Mapping[str, str], won: set[str]) -> dict[str, str]:
+        """The commonest spelling of each label that a row has, by its key, in class order."""
+        shown: dict[str, Counter[str]] = defaultdict(Counter)
+        for spelling, given in spellings.items():
+            if keys[spelling] in won:
+                shown[keys[spelling]][self._shown(spelling)] += given
+        names = {label: max(zip(own.values(), own, strict=True))[1] for label, own in shown.items()}
+        order = bin_names(self.cuts) if self.cuts else sorted(names.values(), key=normalise_text)
+        places = {name: place for place, name in enumerate(order)}
+        return dict(sorted(names.items(), key=lambda item: places.get(item[1], len(places))))
+
+    def _check_classes(self, names: Mapping[str, str], rows: int, path: Path) -> None:
+        where = f"The column {self.label!r} of {path.name}"
+        if len(names) > MAX_CLASSES:
+            raise InputError(
+                f"{where} has more than {MAX_CLASSES:,} different labels, the limit. Is it the label column?"
             )
-        labels = set()
-        joined: dict[int, list[str]] = {}
-        unsure = self.quote is None and READERS[path.suffix.lower()] is delimited_layouts
-        for line, whole in table.rows():
-            if unsure and any(cell and ("\n" in cell or "\r" in cell) and table.delimiter in cell for cell in whole):
-                joined[line] = list(map(as_text, whole))
-            cells = table.pick(line, whole)
-            text, label = tuple(map(as_text, cells[:width])), as_text(cells[width])
-            text = rows.cleaning(text) if rows.cleaning else text
-            group = normalise_text(as_text(cells[-1])) if self.group else ""
-            if not any(text):
-                rows.dropped["with no text" if label else "with nothing in the columns used"] += 1
-            elif normalise_text(label) == headings[-1] and list(map(normalise_text, text)) == headings[:-1]:
-                rows.dropped["repeating the header"] += 1
-            elif not self.selects(cells[after:]):
-                rows.dropped["outside dataset.where"] += 1
-            elif not label:
-                rows.dropped["with no label"] += 1
-                if part == "train":
-                    rows.unlabelled.append((answered(text, cells[width + 1 : after], path, line), group))
-            elif names and label not in names:
-                raise InputError(f"{path.name}, row {line} is unlabelled (label {label}). Use a split with labels.")
-            else:
-                labels.add(label)
-                text = answered(text, cells[width + 1 : after], path, line)
-                yield line, text, names.get(label, label), group
-        if not labels and table.keys:
-            rows.remarks.append(f"Its columns are: {', '.join(table.columns())}.")
-        refuse_joined_rows(table, joined, table.places[width], labels)
+        if len(names) > max(FEW_CLASSES, OWN_LABELS * rows):
+            raise InputError(f"{where} has {len(names):,} different labels in {rows:,} rows. Is it the label column?")
+        if max(len(names), len(self.described_classes)) < 2:
+            raise InputError(f"{where} has only the label {min(names.values())!r}; two are needed.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,76 +163,22 @@ class ShortReviews(SampleDataset):
         return {"train": SAMPLE.with_name("short_reviews.csv")}
 
 
-@dataclass
-class _Rows:
-    """Rows as they are read, less exact repeats."""
-
-    kept: dict[tuple[bytes, str, str, str], tuple[Text, str]] = field(default_factory=dict)
-    """Each row's text and id, by the key of its text, its label, its part and its group."""
-    spellings: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    dropped: Counter[str] = field(default_factory=Counter)
-    remarks: list[str] = field(default_factory=list)
-    unlabelled: list[tuple[Text, str]] = field(default_factory=list)
-    cleaning: Cleaning | None = None
-
-    def doubt(self) -> str:
-        """Why a column may have too many labels."""
-        return next(several_labels_notes(self.spellings), "Is it the label column?")
-
-    def notes(self) -> list[str]:
-        return [f"Dropped {count(rows, 'row')} {cause}." for cause, rows in self.dropped.items()] + self.remarks
-
-    def add(self, part: str, line: int, text: Text, spelling: str, group: str) -> None:
-        label = label_key(spelling)
-        self.spellings[label][" ".join(spelling.split())] += 1
-        if (key := (text_key(text), label, part, group)) in self.kept:
-            self.dropped["repeating an earlier text and its label"] += 1
-            if not answer_of((first := self.kept[key])[0]).reply:
-                self.kept[key] = with_answer(first[0], answer_of(text)), first[1]
-        else:
-            self.kept[key] = text, f"{part}:{line}"
-
-    def corpus(self, grouped: bool) -> Corpus:
-        texts, ids = [text for text, _ in self.kept.values()], [name for _, name in self.kept.values()]
-        names = {label: max(zip(own.values(), own, strict=True))[1] for label, own in self.spellings.items()}
-        names = dict(sorted(names.items(), key=lambda item: normalise_text(item[1])))
-        notes, numbers = self.notes(), {label: number for number, label in enumerate(names)}
-        for label, name in names.items():
-            spellings = self.spellings[label]
-            for spelling in sorted(spellings.keys() - {name}):
-                notes.append(f"Read the label {spelling!r} as {name!r} in {count(spellings[spelling], 'row')}.")
-        for label in numbers:
-            if label.endswith(".") and label[:-1] in numbers:
-                notes.append(f"The labels {label[:-1]!r} and {label!r} are read as two classes. Is that meant?")
-        if "-1" in numbers:
-            notes.append("The label -1 is read as a class. If it marks unlabelled rows, empty those cells.")
-        notes += several_labels_notes(self.spellings)
-        notes += [self.cleaning.account()] if self.cleaning else cleaning_notes(texts)
-        corpus = Corpus(
-            texts,
-            np.array([numbers[label] for _, label, _, _ in self.kept]),
-            tuple(names.values()),
-            np.array([part for _, _, part, _ in self.kept]),
-            ids,
-            [group for *_, group in self.kept] if grouped else None,
-            notes,
-            self.dropped.total(),
-            self.unlabelled,
-            self.cleaning,
-        )
-        notes += _overlaps(corpus)
-        return corpus
+def _dropped(causes: Counter[str]) -> list[str]:
+    return [f"Dropped {count(rows, 'row')} {cause}." for cause, rows in causes.items()]
 
 
 def _overlaps(corpus: Corpus) -> Iterator[str]:
     labelled_keys = np.unique(corpus.keys * len(corpus.classes) + corpus.labels) // len(corpus.classes)
     if conflicts := int((np.bincount(labelled_keys) > 1).sum()):
-        yield (
-            f"Found {count(conflicts, 'text')} with conflicting labels. Each stays on one side of the split: "
-            "a test takes all its rows and training takes one of them, by the seed."
+        yield f"Found {count(conflicts, 'text')} with conflicting labels." + (
+            " Each stays on one side of the split: a test takes all its rows and training takes one of them, by the "
+            "seed." * (not corpus.has_test)
         )
     test = corpus.parts == "test"
-    if shared := int(np.isin(corpus.families[~test], corpus.families[test]).sum()):
-        yield f"Left out {count(shared, 'training row')} whose text or group is among the test rows."
+    if corpus.groups is not None and corpus.has_test:
+        groups = np.array(corpus.groups, dtype=object)
+        tested = set(groups[test]) - {""}
+        if shared := sum(group in tested for group in groups[~test]):
+            yield f"Left out {count(shared, 'training row')} whose group is among the test rows."
     if unseen := [corpus.classes[label] for label in np.setdiff1d(corpus.labels[test], corpus.labels[~test])]:
         yield f"Only the test rows have the labels: {', '.join(unseen)}."

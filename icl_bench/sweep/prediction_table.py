@@ -13,8 +13,7 @@ from icl_bench.data.dataset import Dataset
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.errors import InputError
 from icl_bench.methods.task import Context, Task
-from icl_bench.sweep.planning.components import component
-from icl_bench.sweep.planning.spec import Corpora, require_same_data, setup_of
+from icl_bench.sweep.planning.spec import Corpora, dataset_of, require_same_data, setup_of
 from icl_bench.tracking.record_types import Record
 
 
@@ -22,7 +21,7 @@ def prediction_table(record: Record, output_dir: Path, rank: int = 0, data: Path
     details = record["details"]
     if not 0 <= rank < (kept := len(details["predicted"])):
         raise InputError(f"rank is {rank}, but run {record['id']} has the ranks 0 to {kept - 1}.")
-    dataset = component("dataset", record["config"]["dataset"], Dataset)
+    dataset = dataset_of(record)
     texts = _test_texts(record, dataset, output_dir, data)
     names, predicted = np.array([*details["classes"], None]), np.array(details["predicted"][rank])
     columns = {"row_id": details["test"], "text": list(map("\n".join, texts))}

@@ -1,4 +1,4 @@
-"""Markup, a shared opening and several labels in a cell are named; `dataset.clean` removes the first two."""
+"""Markup and a shared opening are named, and `dataset.clean` removes them."""
 
 import html
 import json
@@ -66,33 +66,6 @@ def test_an_opening_must_be_long_and_in_most_texts_and_goes_only_where_it_stands
 def test_the_sample_does_not_depend_on_the_order_of_the_rows():
     texts = [(f"text {row % 9000}",) for row in range(10_000)]
     assert len(found := sampled(texts)) == 2000 and found == sampled(random.Random(0).sample(texts, len(texts)))
-
-
-@pytest.mark.parametrize(
-    ("labels", "several"),
-    [
-        (["Business", "World", "Business|World"], True),
-        (["Business", "Business; Sports"], True),
-        (["bug", "ui", "Bug, UI"], True),
-        (["bug", "ui", "bug ui"], True),
-        (["a/b", "b/a"], True),
-        (["['bug']", "['bug', 'ui']"], True),
-        (["['bug']", "['bug' 'ui']"], True),
-        (["[0]", "[0, 1]"], True),
-        (["World", "Sci/Tech", "Food & Drink", "Health and Beauty"], False),
-        (["billing", "billing/refund", "billing/invoice", "delivery/late"], False),
-        (["delivery", "delivery damaged", "Yes, often", "Yes, rarely"], False),
-    ],
-)
-def test_cells_with_several_labels_are_pointed_out(tmp_path, labels, several):
-    notes = loaded(tmp_path, [[f"text {row}", label] for row, label in enumerate(labels)]).notes
-    assert any("several labels in one cell" in note and repr(labels[-1]) in note for note in notes) == several
-    assert len(notes) == several
-
-
-def test_so_many_combinations_that_the_file_is_refused_are_named_as_the_cause(tmp_path):
-    with pytest.raises(InputError, match="several labels in one cell"):
-        loaded(tmp_path, [[f"{a} {b}", f"t{a}|t{b}"] for a in range(12) for b in range(12)])
 
 
 NUMBERS = {"header": False, "text": "1", "label": "2"}

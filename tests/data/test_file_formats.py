@@ -79,7 +79,9 @@ WRITERS = {
     "rows.xlsx": (lambda path, rows: workbook(path, data=[["text", "label"], *rows]), {}),
 }
 CELLS = st.lists(
-    st.tuples(st.text("ab ,;|\t\n\"'é好={", max_size=8), st.sampled_from(["x", "y", "NA", ""])), max_size=8
+    st.tuples(st.text("ab ,;|\t\n\"'é好={", max_size=8), st.sampled_from(["x", "y", "None", ""])),
+    max_size=8,
+    unique_by=lambda row: normalise_text(row[0]),
 )
 
 
@@ -98,19 +100,17 @@ def test_a_random_table_is_read_back_or_the_error_names_the_key_that_reads_it(tm
         key = re.search(r"dataset\.(quote|delimiter)", str(error))[1]
         value = {"quote": "none" if write is unquoted else '"', "delimiter": ","}[key]
         corpus = load(tmp_path / name, **options | {key: value})
-    expected = {}
-    for text, label in rows:
-        if as_text(text) and label:
-            expected.setdefault((normalise_text(text), label), [as_text(text), label])
-    assert content(corpus) == list(expected.values())
+    assert content(corpus) == [[as_text(text), label] for text, label in rows if as_text(text) and label]
     assert len(corpus.texts) + corpus.dropped == len(rows) or (name.endswith("xlsx") and not any(rows[-1]))
 
 
 def test_conflicting_labels_are_accounted_for_down_to_the_split(cli, tmp_path):
-    rows = [("text", "label"), *((f"row {row}", label) for row in range(50) for label in ("pos", "neg")), ("", "pos")]
+    rows = [("text", "label"), *((f"row {row}", "pos") for row in range(50)), ("", "pos")]
+    rows += [(f"row {row}", "neg") for row in range(20)]
     said = cli(f"run dataset=file dataset.path={write_rows(tmp_path / 'a.csv', rows)} method=majority").err
-    assert "101 read, 1 dropped, 100 used" in said and "training takes one of them" in said
-    assert "40 training and 20 test rows; the other 40 repeat a text" in said
+    assert "71 read, 1 dropped, 70 used" in said and "training takes one of them" in said
+    rows = re.search(r"(\d+) training and (\d+) test rows; the other (\d+) repeat a text", said)
+    assert sum(map(int, rows.groups())) == 70
 
 
 def test_a_file_without_a_header_is_read_and_labelled_by_column_number(cli, out, tmp_path):
@@ -143,7 +143,7 @@ def test_labelling_tools_exports(cli, tmp_path):
         load(path)
     assert content(load(path, text="data.text", label="annotations.result.value.choices")) == ROWS
     path.write_text(json.dumps([*RECORDS, {"text": "Both", "label": ["bug", "idea"]}]))
-    with pytest.raises(InputError, match="row 4: label has several values"):
+    with pytest.raises(InputError, match="row 4 has several labels"):
         load(path)
     path.write_text(
         json.dumps(

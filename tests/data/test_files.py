@@ -17,10 +17,10 @@ from icl_bench.errors import InputError
 
 HEADER = ["id", "text", "label"]
 ROWS = [
-    ["1", "Plain, with a comma; and more", "NA"],
+    ["1", "Plain, with a comma; and more", "No"],
     ["2", 'Two\nlines and "quotes"', "None"],
     ["3", "{text} and ${oc.env:HOME} and café", "007"],
-    ["4", "null", "NA"],
+    ["4", "null", "No"],
     ["5", "=1+1", "007"],
 ]
 
@@ -136,10 +136,10 @@ def test_an_unusable_file_gets_its_cause(tmp_path, text, message):
         load(tmp_path / "a.csv")
 
 
-def test_unicode_forms_are_one_label_and_a_stray_period_is_pointed_out(tmp_path):
-    labels = ["caf\u00e9", "caf\u00e9", "cafe\u0301", "tea", "tea."]
+def test_unicode_forms_and_a_stray_period_make_no_new_label(tmp_path):
+    labels = ["caf\u00e9", "caf\u00e9", "cafe\u0301", "tea", "tea", "tea."]
     corpus = load(write_rows(tmp_path / "a.csv", [["text", "label"], *enumerate(labels)]))
-    assert corpus.classes == ("caf\u00e9", "tea", "tea.") and "read as two classes" in corpus.notes[-1]
+    assert corpus.classes == ("caf\u00e9", "tea") and corpus.notes == ["Read the label 'tea.' as 'tea' in 1 row."]
 
 
 def test_half_an_emoji_in_json_is_refused_by_line(tmp_path):
@@ -172,7 +172,7 @@ def test_a_test_file_groups_and_several_text_columns(tmp_path):
     test = write_rows(tmp_path / "b.csv", [header, ["t3", "{body}", "x", "1"]])
     dataset = FileDataset(path=str(train), test_path=str(test), text=("title", "body"), label="label", group="author")
     corpus = dataset.load(DataFolders(None, tmp_path))
-    assert corpus.notes == ["Left out 1 training row whose text or group is among the test rows."]
+    assert corpus.notes == ["Left out 1 training row whose group is among the test rows."]
     assert dataset.wording("minimal", corpus.classes).item(corpus.texts[2]) == "Title: t3\nBody: {body}\nLabel:"
 
 

@@ -38,7 +38,9 @@ NEUTRAL = {
         FINDS_ROWS,
     )
     | dict.fromkeys(["encoding", "delimiter", "sheet", "header", "quote", "clean"], FINDS_ROWS)
-    | dict.fromkeys(["answer", "answer_confidence"], FINDS_ROWS),
+    | dict.fromkeys(
+        ["answer", "answer_confidence", "missing", "fill_down", "bins", "labels", "reader_version"], FINDS_ROWS
+    ),
     "method": {
         "save": "It keeps the weights.",
         "group_size": "A run learns in a group as it does alone.",

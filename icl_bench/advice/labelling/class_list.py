@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from icl_bench.data.corpus import label_key
 from icl_bench.data.descriptions import Description, read_descriptions
-from icl_bench.data.file_dataset import MAX_CLASSES, FileDataset
+from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.labels import MAX_CLASSES
 from icl_bench.errors import InputError
 
 MEANS = re.compile(r":\s+")

@@ -31,7 +31,8 @@ from icl_bench.classifiers.loading import SavedFolder
 from icl_bench.data.cleaning import cleaning_notes
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
 from icl_bench.data.descriptions import Description, by_class
-from icl_bench.data.file_dataset import MAX_CLASSES, FileDataset
+from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.labels import MAX_CLASSES
 from icl_bench.data.sampling import Split
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache

@@ -1,5 +1,6 @@
 """The rows of a user's file that have no label."""
 
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +11,9 @@ import numpy as np
 
 from icl_bench.advice.data_check import LONG
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.corpus import Text, normalise_text, text_key
+from icl_bench.data.corpus import Text, label_key, text_key
 from icl_bench.data.file_dataset import FileDataset
-from icl_bench.data.formats.base import as_text
-from icl_bench.data.tables import Table, open_table
+from icl_bench.data.tables import Table
 
 POOL_CHARACTERS = 150_000
 """Of text that is embedded to choose from, unless a batch needs more."""
@@ -34,23 +34,16 @@ class Unlabelled:
 
     @classmethod
     def read(cls, dataset: FileDataset, label_column: bool = True) -> "Unlabelled":
-        wanted = {"dataset.text": dataset.columns, "dataset.label": [dataset.label] * label_column}
-        table = open_table(Path(str(dataset.path)), wanted | {"dataset.where": list(dataset.where or ())}, dataset)
-        names = {str(at): name for at, name in enumerate(table.class_names.get(normalise_text(dataset.label), []))}
-        width, found, every = len(dataset.columns), [], []
-        known: dict[str, tuple[int, str]] = {}
-        for line, cells in table.rows():
-            picked = table.pick(line, cells)
-            if any(text := tuple(map(as_text, picked[:width]))) and dataset.selects(picked[width + label_column :]):
-                every += [text] * dataset.clean
-                if label_column and (label := as_text(picked[width])):
-                    known.setdefault(text_key(text).hex(), (line, names.get(label, label)))
-                else:
-                    found.append((line, cells, text))
-        found = [row for row in found if text_key(row[2]).hex() not in known]
-        lines, rows, texts = ([row[part] for row in found] for part in range(3))
-        cleaning = Cleaning.of(every, width) if dataset.clean else None
-        return cls(table, lines, rows, texts, len(known), label_column, known, cleaning)  # type: ignore[arg-type]
+        file = dataset.rows(Path(str(dataset.path)), label_column, whole=True)
+        given: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        for row in file.rows:
+            if row.votes:
+                given[text_key(row.text).hex()] += [(row.line, label) for label in row.votes]
+        known = {key: _most_given(votes) for key, votes in given.items()}
+        left = [row for row in file.rows if not row.votes and text_key(row.text).hex() not in known]
+        lines, cells, texts = [row.line for row in left], [row.cells or [] for row in left], [row.text for row in left]
+        cleaning = Cleaning.of((row.text for row in file.rows), len(dataset.columns)) if dataset.clean else None
+        return cls(file.table, lines, cells, texts, len(known), label_column, known, cleaning)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -79,3 +72,11 @@ class Unlabelled:
         rows = np.array([row for key, row in self.firsts.items() if key not in without], dtype=np.int64)
         sizes = np.cumsum([min(LONG, sum(map(len, self.texts[row]))) for row in rows[:POOL_CHARACTERS]])
         return rows[: max(4 * batch, int(np.searchsorted(sizes, POOL_CHARACTERS)))]
+
+
+def _most_given(votes: Sequence[tuple[int, str]]) -> tuple[int, str]:
+    """The first line and spelling of the label that has the most votes."""
+    if len(votes) == 1:
+        return votes[0]
+    tally = Counter(label_key(label) for _, label in votes)
+    return max(votes, key=lambda vote: tally[label_key(vote[1])])

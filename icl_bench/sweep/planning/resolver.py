@@ -187,6 +187,8 @@ def _with_split(setup: Setup, dataset: Dataset, corpus: Corpus, method: Method) 
         raise InputError(f"{dataset.title()} has no test rows of its own. Pass split=pooled.")
     split, sampling = dataset.preferences(corpus)
     split = setup.split or split or ("official" if corpus.has_test and method.study == "ordering" else "pooled")
+    if setup.train_size is None and setup.shots is None and dataset.trains_on_all:
+        setup = replace(setup, train_size="full")
     return replace(setup, split=split, sampling=setup.sampling or sampling)
 
 

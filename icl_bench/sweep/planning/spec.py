@@ -1,12 +1,13 @@
 """A run, with every default resolved: nothing that is edited later changes it."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import DataFolders, Dataset
+from icl_bench.data.file_rows import RowReader
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
@@ -40,6 +41,13 @@ def setup_of(record: Record) -> Setup:
     return typed(
         Setup, {"whole_texts": False} | {key: record["config"][key] for key in record["config"].keys() & SETUP_KEYS}
     )
+
+
+def dataset_of(record: Record) -> Dataset:
+    """A file is read as it was for that run."""
+    dataset = component("dataset", config := record["config"]["dataset"], Dataset)
+    older = isinstance(dataset, RowReader) and "reader_version" not in config
+    return replace(dataset, reader_version=1) if older else dataset
 
 
 def _template_of(record: Record) -> Template | None:
@@ -141,8 +149,7 @@ class RunSpec:
     @classmethod
     def of(cls, record: Record, output_dir: Path) -> "RunSpec":
         """The spec of a finished run."""
-        config = record["config"]
-        dataset = component("dataset", config["dataset"], Dataset)
+        config, dataset = record["config"], dataset_of(record)
         return cls(
             names=record["names"],
             model=config["model"] and component("model", config["model"], Model),

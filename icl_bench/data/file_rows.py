@@ -1,0 +1,266 @@
+"""A user's file as rows, each with a text and the labels that it was given."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal
+
+from icl_bench.data.annotations import Annotations, refuse_pending_rows, refuse_unaccepted_rows
+from icl_bench.data.answers import answered
+from icl_bench.data.corpus import Text, label_key, normalise_text, spelling_key
+from icl_bench.data.dataset import Dataset
+from icl_bench.data.file_checks import (
+    further_headers,
+    heading_key,
+    is_bare,
+    refuse_joined_rows,
+    refuse_reordered_header,
+)
+from icl_bench.data.formats.base import ReadOptions, Rows, as_text
+from icl_bench.data.formats.workbook import merged_cells
+from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refuse_scores, refuse_several_labels
+from icl_bench.data.tables import Table, open_table
+from icl_bench.errors import InputError
+from icl_bench.terminal import count
+
+NO_GROUP = {*NULLS, *map(normalise_text, NO_VALUE)}
+
+
+@dataclass(slots=True)
+class Row:
+    line: int
+    text: Text
+    votes: tuple[str, ...]  # its label, or one from each rater; none if it is not labelled
+    group: str
+    cells: list[Any] | None = None  # all of them, where they were asked for
+
+
+@dataclass
+class FileRows:
+    table: Table
+    rows: list[Row] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)  # the other rows, by cause
+    remarks: list[str] = field(default_factory=list)
+
+    def labels(self) -> Counter[str]:
+        return Counter(label for row in self.rows for label in row.votes)
+
+    def keep(self, rows: list[Row], cause: str) -> None:
+        """The others are dropped for `cause`."""
+        self.dropped += Counter({cause: len(self.rows) - len(rows)})
+        self.rows = rows
+
+    def relabel(self, labels: dict[str, str]) -> None:
+        """An empty one is no label."""
+        for row in self.rows if labels else ():
+            row.votes = tuple(filter(None, (labels.get(label, label) for label in row.votes)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowReader(Dataset, ReadOptions):
+    """The keys that say how a table's cells become rows. docs/files.md describes them."""
+
+    group: str | None = None
+    where: dict[str, str | bool | tuple[str, ...]] | None = None  # only rows with these values, by column
+    answer: str | None = None  # the column of a large model's stored answers
+    answer_confidence: str | None = None
+    missing: tuple[str, ...] | str | None = None  # the labels that mark rows with no label
+    fill_down: bool | None = None  # whether an empty label cell has the label above it
+    bins: tuple[float, ...] | float | None = None  # where to cut scores into classes
+    labels: Literal["one"] | None = None  # every cell names one class, whatever it looks like
+    reader_version: int = 2
+    """Version 1 takes every cell as it stands, and counts no votes. It gives older runs the rows that they had."""
+
+    @property
+    def answer_columns(self) -> tuple[str, ...]:
+        if self.answer_confidence and not self.answer:
+            raise InputError("dataset.answer_confidence needs dataset.answer, the column of the answers.")
+        return tuple(filter(None, (self.answer, self.answer_confidence)))
+
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        return () if self.bins is None else self.bins if isinstance(self.bins, tuple) else (self.bins,)
+
+    @property
+    def verbatim(self) -> bool:
+        return self.reader_version == 1
+
+    def rows(self, path: Path, label_column: bool = True, whole: bool = False) -> FileRows:
+        """Those that have a text and are within `where`. With `whole`, those with no label keep all their cells."""
+        found = FileRows(table := self._table(path, label_column))
+        if table.header_line > 1:
+            found.remarks.append(
+                f"The header of {path.name} is on line {table.header_line}. What is above it is not read."
+            )
+        found.rows = list(self._rows(found, label_column, whole))
+        if names := table.class_names.get(normalise_text(self.label)):
+            numbered = {str(number): name for number, name in enumerate(names)}
+            if stray := next((row for row in found.rows if not numbered.keys() >= set(row.votes)), None):
+                raise InputError(
+                    f"{path.name}, row {stray.line} is unlabelled (label {stray.votes[0]}). Use a split with labels."
+                )
+            found.relabel(numbered)
+        elif label_column and not self.verbatim:
+            self._drop_headers(found)
+            self._refuse_labelled_blocks(found)
+            self._settle_labels(found)
+        return found
+
+    def _table(self, path: Path, label_column: bool) -> Table:
+        headings = [normalise_text(name) for name in (*self.columns, self.label)]
+        if len(set(headings)) < len(headings):
+            raise InputError("dataset.text and dataset.label must name different columns.")
+        if len({*headings, *map(normalise_text, stored := self.answer_columns)}) < len(headings) + len(stored):
+            raise InputError("dataset.answer and dataset.answer_confidence need columns that are no text and no label.")
+        wanted = {"dataset.text": self.columns, "dataset.label": [self.label] * label_column}
+        wanted |= {"dataset.answer": stored[:1], "dataset.answer_confidence": stored[1:]}
+        wanted |= {"dataset.where": list(self.where or ()), "dataset.group": [self.group] if self.group else []}
+        table = open_table(path, wanted, self)
+        if self.where is None and label_column:
+            refuse_unaccepted_rows(table, headings)
+            if not self.verbatim:
+                refuse_pending_rows(table, len(self.columns))
+        return table
+
+    def _rows(self, found: FileRows, label_column: bool, whole: bool) -> Iterator[Row]:
+        """The wanted columns are the texts, the label, the answers, those of `where`, and the group."""
+        table, width = found.table, len(self.columns)
+        answers = slice(width + label_column, width + label_column + len(self.answer_columns))
+        place = table.places[width] if label_column else None
+        annotations = Annotations(table, width) if label_column and not self.verbatim else None
+        joined: dict[int, list[str]] = {}
+        unsure, above, labels = self.quote is None and table.is_delimited, (), set()
+        is_heading = _IsHeading(table.header if annotations else [*self.columns, self.label])
+        for line, cells in table.rows() if self.verbatim else _unmerged(table):
+            if unsure and any(cell and ("\n" in cell or "\r" in cell) and table.delimiter in cell for cell in cells):
+                joined[line] = list(map(as_text, cells))
+            picked = table.pick(line, cells, but=width if annotations else None)
+            votes: tuple[str, ...] = ()
+            if annotations:
+                votes = annotations.votes(line, cells)
+            elif label_column and (label := as_text(picked[width])):
+                votes = (label,)
+            text = tuple(map(as_text, picked[:width]))
+            if votes and is_heading[votes[0]] and self._repeats_header(table, line, cells, (*text, *votes)):
+                found.dropped["repeating the header"] += 1
+                continue
+            if self.fill_down:
+                votes = above = votes or above
+            if not any(text):
+                found.dropped["with no text" if votes else "with nothing in the columns used"] += 1
+            elif self.where and not self._selects(picked[answers.stop :]):
+                found.dropped["outside dataset.where"] += 1
+            else:
+                labels.update(votes)
+                group = normalise_text(as_text(picked[-1])) if self.group else ""
+                if not self.verbatim:
+                    text = text if all(map(str.isascii, text)) else tuple(map(composed, text))
+                    group = "" if group in NO_GROUP else group
+                text = answered(text, picked[answers], table.path, line) if self.answer else text
+                yield Row(line, text, votes, group, cells if whole and all(map(self._may_be_missing, votes)) else None)
+        if place is not None:
+            refuse_joined_rows(table, joined, place, labels)
+        if annotations:
+            annotations.refuse_lists_of_labels()
+            if annotations.withdrawn:
+                found.remarks.append(
+                    f"Took no label from {count(annotations.withdrawn, 'annotation')} marked as skipped, discarded "
+                    "or a draft."
+                )
+
+    def _repeats_header(self, table: Table, line: int, cells: Sequence[Any], read: Sequence[str]) -> bool:
+        if self.verbatim:
+            return list(map(normalise_text, read)) == [normalise_text(name) for name in (*self.columns, self.label)]
+        refuse_reordered_header(table, line, cells)
+        return all(heading_key(cells[at]) == heading_key(table.header[at]) for at in table.places)
+
+    def _selects(self, cells: Sequence[object]) -> bool:
+        """Whether a row is within `where`, given its cells in those columns."""
+        key = spelling_key if self.verbatim else label_key
+        allowed = (own if isinstance(own, tuple) else [own] for own in (self.where or {}).values())
+        return all(
+            key(as_text(cell)) in {key(str(value)) for value in own} for cell, own in zip(cells, allowed, strict=False)
+        )
+
+    def _drop_headers(self, found: FileRows) -> None:
+        """A row that looks like a header is one if no other row has its label."""
+        if lines := further_headers(found.table, found.table.places[len(self.columns)]):
+            below = {label_key(label) for label in {one for row in found.rows[len(lines) :] for one in row.votes}}
+            classes = below | NO_GROUP | set(map(label_key, self.described_classes))
+            first = (row for row in found.rows[: len(lines)] if row.line in lines and row.votes)
+            if below and (lines := [row.line for row in first if label_key(row.votes[0]) not in classes]):
+                where = f"line{'s' * (len(lines) > 1)} {' and '.join(map(str, lines))}"
+                found.keep([row for row in found.rows if row.line not in lines], f"with more of the header, on {where}")
+
+    def _refuse_labelled_blocks(self, found: FileRows) -> None:
+        """Merged cells leave such blocks when they are saved as CSV, and so does a pivot table."""
+        starts = [at for at, row in enumerate(found.rows) if row.votes]
+        if (
+            self.fill_down is None
+            and starts[:1] == [0]
+            and 1 < len(starts) == len({found.rows[at].votes for at in starts})
+            and all(end - start > 2 for start, end in pairwise([*starts, len(found.rows)]))
+        ):
+            raise InputError(
+                f"In {found.table.path.name}, each label stands once, above rows that have none. If it holds for those "
+                "rows too, pass dataset.fill_down=true. If they are not labelled yet, pass dataset.fill_down=false."
+            )
+
+    def _settle_labels(self, found: FileRows) -> None:
+        where, labels = f"The column {self.label!r} of {found.table.path.name}", found.labels()
+        missing = self._missing(where, found.table, labels)
+        found.relabel(dict.fromkeys(missing, ""))
+        for label in sorted(missing):
+            found.remarks.append(f"Read {label} as no label in {count(labels.pop(label), 'row')}.")
+        if self.bins is not None:
+            found.relabel(binned(where, labels, self.cuts))
+        elif self.labels is None and not set(map(label_key, labels)) <= set(map(label_key, self.described_classes)):
+            refuse_scores(where, labels)
+            refuse_several_labels(where, labels)
+
+    def _may_be_missing(self, label: str) -> bool:
+        return bool(self.missing) or label in NO_VALUE or label_key(label) in NULLS
+
+    def _missing(self, where: str, table: Table, labels: Counter[str]) -> set[str]:
+        if self.missing is not None:
+            marks = set(map(label_key, filter(None, [self.missing] if isinstance(self.missing, str) else self.missing)))
+            return {label for label in labels if label_key(label) in marks or (marks and label in NO_VALUE)}
+        described = set(map(label_key, self.described_classes))
+
+        def bare(mark: str) -> bool:
+            other = next((pair for pair in labels.most_common() if pair[0] != mark), None)
+            return bool(other and table.is_delimited and is_bare(table, self.encoding, mark, *other))
+
+        return missing_labels(where, labels, described, bare)
+
+
+def composed(text: str) -> str:
+    """macOS and PDF files often give a letter and its accent as two characters, which split a word for a model."""
+    return unicodedata.normalize("NFC", text)
+
+
+class _IsHeading(dict[str, bool]):
+    """By label: whether it is one of the headings. A file has few labels, and each is compared once."""
+
+    def __init__(self, headings: Sequence[str]) -> None:
+        self._keys = set(map(heading_key, headings))
+
+    def __missing__(self, label: str) -> bool:
+        return self.setdefault(label, heading_key(label) in self._keys)
+
+
+def _unmerged(table: Table) -> Rows:
+    """A workbook keeps the value of merged cells in the first of them."""
+    merged = merged_cells(table.path, table.sheet) if table.sheet else []
+    ends = {(first, place): last for first, last, place in merged if place in table.places}
+    held: dict[int, tuple[int, Any]] = {}
+    for line, cells in table.rows():
+        for place in table.places if ends else ():
+            if last := ends.get((line, place)):
+                held[place] = last, cells[place]
+            elif place in held and line <= held[place][0]:
+                cells[place] = held[place][1]
+        yield line, cells
