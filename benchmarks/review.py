@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.common import embedded, parser
-from icl_bench.classifiers.confidence import SHORTFALL, fit_temperature, review_threshold
-from icl_bench.methods.prompting.calibration import tempered
+from icl_bench.classifiers.confidence import SHORTFALL, review_threshold
+from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
 
 ROWS, KNOWN, TARGETS = 2000, 300, (0.8, 0.9, 0.95)

@@ -13,6 +13,8 @@ from scipy import special
 
 RISK = 0.05
 """The probability with which a promise may be false."""
+FALSE_ALARMS = 0.001
+"""The probability with which rows of one kind are taken for rows of another."""
 LOSS_RATES = 200
 """The points at which the paired test's risk is computed."""
 
@@ -47,6 +49,19 @@ def no_worse(wins: ArrayLike, losses: ArrayLike, rows: int, tolerance: float, ri
     ranked by Tango's score (1998).
     """
     return np.asarray(wins) >= _wins_needed(rows, tolerance, risk)[np.asarray(losses)]
+
+
+def unlike(tested: ArrayLike, new: ArrayLike, lower: bool = False) -> bool:
+    """Whether a number for each row, such as a confidence, shows that `new` rows are not like the `tested` ones.
+
+    With `lower`, only lower numbers count: rows that a model has learnt from get higher ones. The test is
+    Kolmogorov and Smirnov's.
+    """
+    from scipy.stats import ks_2samp
+
+    if not (np.size(tested) and np.size(new)):
+        return False
+    return bool(ks_2samp(tested, new, "less" if lower else "two-sided", method="asymp").pvalue < FALSE_ALARMS)
 
 
 @lru_cache(maxsize=32)

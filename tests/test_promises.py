@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from icl_bench.promises import fewest_rows, highest_rate, last_passed, lowest_rate, no_worse
+from icl_bench.promises import fewest_rows, highest_rate, last_passed, lowest_rate, no_worse, unlike
 
 
 @pytest.mark.parametrize(("events", "rows"), [(0, 1), (1, 1), (0, 299), (7, 40), (39, 40), (40, 40), (120, 9000)])
@@ -45,3 +45,10 @@ def test_thresholds_in_sequence_break_the_promise_at_most_as_often_as_allowed_wh
     random, rates = np.random.default_rng(0), np.full(30, 0.101)
     passed = highest_rate(random.binomial(400, rates, size=(2000, 30)), 400) <= 0.1
     assert np.mean([last_passed(own) is not None for own in passed]) <= 0.05 < 0.5 < passed.any(axis=1).mean()
+
+
+def test_rows_of_another_kind_are_told_apart_and_rows_of_the_same_kind_are_not():
+    tested, *others = np.random.default_rng(0).normal(size=(101, 300))
+    assert sum(unlike(tested, own) for own in others) <= 1 and not unlike(tested, [])
+    assert unlike(tested, others[0] - 0.5, lower=True) and unlike(tested, others[0] + 0.5)
+    assert not unlike(tested, others[0] + 0.5, lower=True)

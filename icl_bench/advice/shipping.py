@@ -8,10 +8,9 @@ import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.analysis.report.formats import file_stem
-from icl_bench.classifiers.confidence import fit_temperature
 from icl_bench.classifiers.folders import MANIFEST, ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
 from icl_bench.methods.fitting import fit_method
-from icl_bench.methods.prompting.calibration import tempered
+from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec

@@ -16,6 +16,7 @@ from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text, normalise_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
+from icl_bench.methods.combined.cascade_threshold import Promise
 from icl_bench.methods.fitted import Predictions
 
 Apply = Callable[[Sequence[Text]], Predictions]
@@ -58,6 +59,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if (probs := self._predictions(self._texts(texts)).probs) is None:
             raise InputError("This model generates its answers, and gives no probabilities.")
         return probs[:, np.argsort(self._labels)]
+
+    def sent(self, texts: Any) -> np.ndarray:
+        """[text]: whether a cascade leaves the row to the large model. Other models leave none."""
+        found = self._predictions(self._texts(texts))
+        return np.zeros(len(found.labels), dtype=bool) if found.sent is None else found.sent
+
+    @property
+    def promise(self) -> Promise | None:
+        """A cascade's."""
+        run = self.about.get("run", {})
+        cascade = run.get("details", {}).get("state", {}).get("cascade_promise")
+        return cascade and Promise.from_json(cascade)
 
     @property
     def held_out(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -104,7 +117,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         width, rows = len(self._labels), np.array([places.get(as_json(text), -1) for text in texts], dtype=np.int64)
         found = self.apply(list(different.values())) if places else Predictions(rows[:0], np.zeros((0, width)))
         probs = None if found.probs is None else np.vstack([found.probs, np.full(width, np.nan)])[rows]
-        return Predictions(np.append(found.labels, -1)[rows], probs)
+        sent = None if found.sent is None else np.append(found.sent, False)[rows]
+        return Predictions(np.append(found.labels, -1)[rows], probs, sent=sent)
 
     def _texts(self, given: Any) -> list[Text]:
         if isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0:

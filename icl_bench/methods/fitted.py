@@ -25,6 +25,7 @@ class Predictions:
     labels: np.ndarray
     probs: np.ndarray | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # what they cost, and what went wrong
+    sent: np.ndarray | None = None  # [text]: of a cascade, whether it is for the large model to answer
 
     @classmethod
     def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":

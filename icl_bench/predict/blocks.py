@@ -22,7 +22,7 @@ from icl_bench.files import write_atomically
 from icl_bench.methods.fitted import Predictions
 
 BLOCK_CHARACTERS, ROWS_AT_ONCE = 4_000_000, 65_536
-CONFIDENCE_STEPS = 10_000
+CONFIDENCE_STEPS, SENT = 10_000, -2
 CHOICE, GRAPH = "precision.json", "int8.onnx"
 
 
@@ -87,11 +87,13 @@ class Blocks:
         return list(map(from_json, self._read(f"texts/{block}")))
 
     def keep(self, block: int, found: Predictions, cuts: Mapping[Reader, int]) -> None:
-        """Confidences are in steps, and -1 where there is none."""
+        """Confidences are in steps, -1 where there is none, and SENT where a cascade asks its large model."""
         steps = np.full(len(found.labels), -1)
         if found.probs is not None:
             steps = np.nan_to_num(found.probs[range(len(steps)), found.labels] * CONFIDENCE_STEPS, nan=-1).round()
         steps = np.where(found.labels < 0, -1, steps).astype(int)
+        if found.sent is not None:
+            steps[found.sent] = SENT
         answers = {"labels": found.labels.tolist(), "steps": steps.tolist(), "cuts": list(cuts.items())}
         self._write(f"answers/{block}", answers)
 

@@ -13,6 +13,7 @@ from icl_bench.data.tables import open_table
 from icl_bench.engine.cuts import cut_line
 from icl_bench.errors import InputError
 from icl_bench.files import as_private_as
+from icl_bench.predict import sent_rows
 from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
 from icl_bench.predict.table_copy import TableCopy, as_trained
@@ -55,13 +56,17 @@ def predict_file(
             say(cut_line(reader, cut, blocks.total))
         for note in blocks.notes if cuts else ():
             say(note)
-        _say_counts(classes, _by_row(blocks, answers))
+        _say_counts(classes, _by_row(blocks, answers), sent_rows.counts(blocks, answers).waiting)
         kinds: dict[str, type] = {"label": str, "confidence": float}
         threshold = None
         if target is not None and predictor.held_out:
             kinds["needs_review"] = bool
             threshold = _threshold(*predictor.held_out, target, _by_row(blocks, answers))
-        copy.write(kinds, _labelled(blocks.rows, classes, _by_row(blocks, answers), threshold))
+        added = _labelled(blocks.rows, classes, _by_row(blocks, answers), threshold)
+        if promise := predictor.promise:
+            say("\n".join(sent_rows.lines(promise, blocks, answers)))
+            kinds, added = kinds | sent_rows.COLUMNS, sent_rows.with_routes(added, blocks, answers)
+        copy.write(kinds, added)
     return copy.out
 
 
@@ -71,13 +76,14 @@ def _by_row(blocks: Blocks, answers: np.ndarray) -> Answers:
         yield labels, np.where(steps < 0, -np.inf, steps / CONFIDENCE_STEPS)
 
 
-def _say_counts(classes: Sequence[str], answers: Answers) -> None:
+def _say_counts(classes: Sequence[str], answers: Answers, waiting: int) -> None:
+    """`waiting` rows lack a label only until a large model answers them."""
     blank, *counts = np.sum([np.bincount(labels + 1, minlength=len(classes) + 1) for labels, _ in answers], axis=0)
     given = sorted((pair for pair in zip(classes, counts, strict=True) if pair[1]), key=lambda pair: -pair[1])
     shares = [f"{name} {number:,}" for name, number in given[:NAMED_CLASSES]]
     shares += [f"and {len(given) - NAMED_CLASSES:,} more"] * (len(given) > NAMED_CLASSES)
     say(f"Labelled {count(sum(counts), 'row')}: {', '.join(shares)}.")
-    if blank:
+    if blank := blank - waiting:
         say(f"No label for {count(blank, 'row')}: there was no text, or the model's answer was none of the labels.")
 
 

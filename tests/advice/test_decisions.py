@@ -14,10 +14,10 @@ from icl_bench.advice.decision.verdict import Gain, Situation, cheaper_than, dec
 from icl_bench.advice.labelling.next_rows import uncertain, varied
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.statistics.differences import pooled_difference
-from icl_bench.classifiers.confidence import fit_temperature, review_threshold
+from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
-from icl_bench.methods.prompting.calibration import tempered
+from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 
 
 def answers(accuracy, seed, rows=500):

@@ -38,3 +38,20 @@ def probabilities(scores: Array, offset: Array | float = 0.0) -> Array:
 def tempered(probs: Array, temperature: float) -> Array:
     """The probabilities of logits that are divided by `temperature`."""
     return probabilities(np.log(np.maximum(probs, 1e-30)) / temperature)
+
+
+def fit_temperature(probs: Array, labels: np.ndarray) -> float:
+    """The one at which the top probability best foretells a right answer, in log loss (after Guo et al. 2017).
+
+    The targets are Platt's, so that a few rows without an error don't make for certainty.
+    """
+    from scipy.optimize import minimize_scalar
+
+    right = probs.argmax(axis=-1) == labels
+    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
+
+    def loss(logarithm: float) -> float:
+        top = tempered(probs, np.exp(logarithm)).max(axis=-1).clip(max=1 - 1e-6)
+        return -float((targets * np.log(top) + (1 - targets) * np.log1p(-top)).mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))
