@@ -1,7 +1,7 @@
 """What a method costs in labels, training and prediction, and which methods no other beats on both score and cost."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import NamedTuple
@@ -57,9 +57,15 @@ class Priced(NamedTuple):
     cost: Cost
 
 
+def paid_by_the_token(params: Mapping[str, str]) -> bool:
+    """A served model is, and so is one whose answers are stored. Any other is paid by the second."""
+    methods = (value for key, value in params.items() if key.endswith((".target", ".teacher")))
+    return "stored_answers" in methods or any(key.endswith((".base_url", ".server")) for key in params)
+
+
 def cost_of(curve: Curve, size: int, prices: Prices) -> Cost | None:
-    """A served model is paid by the token, and any other by the second. None if the runs did not record that."""
-    served = any(key.endswith((".base_url", ".server")) for key in curve.example.params)
+    """None if the runs did not record what it is paid by."""
+    served = paid_by_the_token(curve.example.params)
     taught = bool(curve.scores(size, "teacher_calls"))  # then it is the teacher that is served, and never the student
     rates = {"seconds": prices.hour / 3600, "tokens": prices.million_tokens / 1e6}
     teacher, own = ("tokens" if paid else "seconds" for paid in (served, served and not taught))
@@ -69,8 +75,9 @@ def cost_of(curve: Curve, size: int, prices: Prices) -> Cost | None:
     prediction = rates[own] * curve.mean(size, needed[0])
     training = rates["seconds"] * (curve.mean(size, "train_seconds") + curve.mean(size, "search_seconds"))
     training += rates[teacher] * curve.mean(size, f"teacher_{teacher}")
-    if not curve.scores(size, "train_seconds") and (each := curve.mean(size, "tokens_per_prediction")):
-        # What a prompting method asked beyond its test rows went into choosing the prompt.
+    asks = own == "tokens" or not curve.scores(size, "train_seconds")
+    if asks and (each := curve.mean(size, "tokens_per_prediction")):
+        # What it asked beyond its test rows went into choosing the prompt, or into weighing the answers.
         training += prediction * max(0.0, curve.mean(size, "tokens") / each - curve.mean(size, "test_rows"))
     return Cost(prices.label * curve.mean(size, "labels_used"), training, prices.predictions * prediction)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 METHODS = {
+    "answer_probe": "answer probe",
     "best_prompt": "best prompt",
     "cond_acc": "CondAcc",
     "distill": "distillation",
@@ -25,6 +26,7 @@ METHODS = {
     "prompt_probe": "prompt probe",
     "random_order": "Random",
     "setfit": "SetFit",
+    "stored_answers": "stored answers",
     "tfidf": "TF-IDF",
 }
 MODELS = {

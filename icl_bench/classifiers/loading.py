@@ -62,7 +62,7 @@ class SavedFolder(Classifier):
             return from_logits(open_encoder(folder, about).logits)
         spec = RunSpec.of(about["run"], self._models.output_dir)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-        if PICKLE in files and not is_plugin(spec.method):
+        if any(name.endswith(PICKLE) for name in files) and not is_plugin(spec.method):
             raise InputError(f"{folder} holds a {PICKLE}, which could run code, and its method never saves one.")
         context = spec.context(self._models)
         rows = partial(folders.read_rows, folder, context) if folders.ROWS in files else None

@@ -47,13 +47,13 @@ class Searchable(Method):
         return [dict(zip(values, chosen, strict=True)) for chosen in product(*values.values())]
 
 
-def validation_tasks(task: Task) -> list[Task]:
+def validation_tasks(task: Task, folds: int | None = None) -> list[Task]:
     """Stratified: each class is dealt out over the parts in turn. A group goes whole, with its first row."""
     rows = task.draw(task.labelled, "validation")
     families = task.family_turns(rows)
     firsts = rows[np.unique(families, return_index=True)[1]]
     turns = np.argsort(np.argsort(task.corpus.labels[firsts], kind="stable"))[families]
-    parts, used = (FOLDS, FOLDS) if len(rows) < HOLD_OUT_FROM else (HELD_OUT_PARTS, 1)
+    parts, used = (folds or FOLDS,) * 2 if folds or len(rows) < HOLD_OUT_FROM else (HELD_OUT_PARTS, 1)
     held = (turns % parts == part for part in range(used))
     return [task.with_rows(rows[~out], rows[out]) for out in held]
 

@@ -17,6 +17,7 @@ from helpers import TESTS, records, write_rows
 import icl_bench
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.shipping import Winner, ship
+from icl_bench.data.answers import as_json
 from icl_bench.data.file_dataset import SAMPLE
 from icl_bench.errors import InputError
 from icl_bench.methods.base import Method
@@ -52,6 +53,8 @@ GRIDS = [
     "model.name=@t5 method=prompt_probe method.embedder=@bert",
     "model.name=@gpt2 method=distill method.student=tfidf,linear_probe,char_ngrams,{name:setfit,max_steps:2,save:true}"
     " method.student_model=@bert method.teacher={name:pdo_u,orderings:2,top:2} shots=2 method.pool_size=20",
+    "model.name=@gpt2 method=answer_probe method.student=tfidf,char_ngrams method.teacher=icl shots=2 scoring=direct",
+    "dataset.answer=said dataset.answer_confidence=sure method=stored_answers,answer_probe method.student_model=@bert",
     "method=majority,tfidf,char_ngrams",
     "method=tfidf method.search={ngrams:[1,3],c:[1e-3,100]}",
     f"{OWN}.HoldsItsTask,own_methods.ReadsItsRows,own_methods.OwnStep",
@@ -60,9 +63,10 @@ GRIDS = [
 ]
 ELSEWHERE = """
 import json, pickle, sys, icl_bench
+from icl_bench.data.answers import from_json
 for folder, texts in json.load(sys.stdin):
     model, fitted = icl_bench.load(folder), pickle.load(open(folder + ".pickle", "rb"))
-    found = [apply(list(map(tuple, texts))) for apply in (model.apply, fitted.predict)]
+    found = [apply(list(map(from_json, texts))) for apply in (model.apply, fitted.predict)]
     print(json.dumps([[own.labels.tolist(), None if own.probs is None else own.probs.tolist()] for own in found]))
 """
 
@@ -77,7 +81,9 @@ def plugins(monkeypatch):
 def three_classes(tmp_path):
     """The first class has no training row, so that a missing column would shift the others."""
     test = [*ROWS[40:47], ("Neither here nor there.", "mixed")]
-    train, test = (write_rows(tmp_path / f"{len(rows)}.csv", [("text", "label"), *rows]) for rows in (ROWS[:40], test))
+    header = ("text", "label", "said", "sure")
+    answered = ([(*row, own[at - at % 2][1], 1 - at / 100) for at, row in enumerate(own)] for own in (ROWS[:40], test))
+    train, test = (write_rows(tmp_path / f"{len(rows)}.csv", [header, *rows]) for rows in answered)
     return f"--config-dir={PLUGINS} dataset=file dataset.path={train} dataset.test_path={test} train_size=12 dev_size=6"
 
 
@@ -120,7 +126,7 @@ def test_every_method_answers_as_its_record_says_however_it_is_kept(plan, out, t
         shows = record["metrics"].get("shots_used")
         assert held <= set(task.labelled if shows or "ReadsItsRows" in str(spec.arguments) else ()), spec.arguments
         assert not held or re.search("its training texts|training texts too", (folder / "README.md").read_text())
-        jobs.append((str(folder), texts))
+        jobs.append((str(folder), list(map(as_json, texts))))
         kept.append(record)
 
     bundled = {path.stem for path in [*CONF.glob("method/[a-z]*.yaml"), *PLUGINS.glob("method/*.yaml")]}

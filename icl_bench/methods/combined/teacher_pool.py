@@ -6,17 +6,22 @@ from functools import lru_cache
 
 import numpy as np
 
+from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus, text_key
 from icl_bench.data.sampling import Split, stream
 from icl_bench.methods.task import GivenRows, Task
 
 
-def pool_of(task: Task, size: int) -> np.ndarray:
-    """Rows of `with_unlabelled`: the file's unlabelled ones, and then training rows, in one order for all seeds."""
+def pool_of(task: Task, size: int, answered: bool = False) -> np.ndarray:
+    """Rows of `with_unlabelled`: the file's unlabelled ones, and then training rows, in one order for all seeds.
+
+    With `answered`, only those that have a stored answer.
+    """
     corpus, own = with_unlabelled(task.corpus), len(task.corpus.texts)
     held_out = np.setdiff1d(np.concatenate([task.split.test, task.test]), task.labelled)
     free = np.arange(len(corpus.texts)) >= own
     free[task.split.train] = True
+    free &= corpus.answered | (not answered)
     order = _pool_order(len(corpus.texts), own)
     return order[(free & ~np.isin(corpus.families, corpus.families[held_out]))[order]][:size]
 
@@ -40,6 +45,7 @@ def _pool_order(rows: int, own: int) -> np.ndarray:
 def with_unlabelled(corpus: Corpus) -> Corpus:
     """With the file's distinct unlabelled texts as further rows of class 0."""
     rows = {text_key(text): (text, group) for text, group in corpus.unlabelled}
+    rows |= {text_key(text): (text, group) for text, group in corpus.unlabelled if answer_of(text).reply}
     for key in map(text_key, corpus.texts if rows else ()):
         rows.pop(key, None)
     if not rows:
@@ -52,5 +58,6 @@ def with_unlabelled(corpus: Corpus) -> Corpus:
         np.append(corpus.parts, ["other"] * len(texts)),
         [*corpus.ids, *[""] * len(texts)],
         corpus.groups and [*corpus.groups, *groups],
+        unlabelled=corpus.unlabelled,
         cleaning=corpus.cleaning,
     )

@@ -1,7 +1,7 @@
 """The config of every cell of a grid, with a few compositions by Hydra in place of one a cell."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any
@@ -58,18 +58,22 @@ def explained(error: HydraException | OmegaConfBaseException) -> InputError:
     return InputError("\n".join(filter(None, dict.fromkeys(texts))))
 
 
-def with_parts(config: Any) -> Any:
-    """A method's config, in which each part that it names, as in `student: setfit`, is that part's own config."""
+def with_parts(config: Any, answered: bool = False) -> Any:
+    """A method's config, in which each part that it names, as in `student: setfit`, is that part's own config.
+
+    A part that is null is the one that its field names for data with stored answers, or for `plain` data.
+    """
     try:
-        keys = part_types(resolve_name(config["_target_"]))
+        keys = part_types(cls := resolve_name(config["_target_"]))
     except (ImportError, AttributeError, ValueError, KeyError, TypeError):  # `component` names the cause
         return config
-    parts = {}
+    parts, defaults = {}, {key.name: key.metadata.get("answered" if answered else "plain") for key in fields(cls)}
     for key in (key for key in keys if key in config):
-        own = dict(config[key]) if isinstance(config[key], dict) else {"name": config[key]}
+        given = config[key] or defaults[key]
+        own = dict(given) if isinstance(given, dict) else {"name": given}
         if "_target_" not in own:
             own = _named(keys[key].group, key, own.pop("name", None)) | own
-        parts[key] = with_parts(own)
+        parts[key] = with_parts(own, answered)
     return config | parts
 
 
