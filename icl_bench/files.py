@@ -5,14 +5,19 @@ import json
 import os
 import shutil
 import stat
+import threading
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from operator import or_
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
+
+OWNER_ONLY = 0o077
+_UMASK_LOCK, _masks = threading.Lock(), [0]
+"""The process's own umask, and then the bits of each `hiding` that is under way."""
 
 
 def digest(value: Any) -> str:
@@ -48,17 +53,30 @@ def _new_files_have_group(folder: Path, group: int) -> bool:
     return own.st_gid == group and (bool(own.st_mode & stat.S_ISGID) or os.getegid() == group)
 
 
-@contextmanager
-def as_private_as(sources: Iterable[Path], *folders: Path) -> Iterator[None]:
+def as_private_as(sources: Iterable[Path], *folders: Path) -> AbstractContextManager[None]:
     """Meanwhile, what this process and its children create in `folders` is no more readable than any of `sources`."""
-    if not (bits := reduce(or_, map(partial(hidden_bits, list(sources)), folders))):
-        yield
-        return
-    os.umask((before := os.umask(0o077)) | bits)
+    bits = reduce(or_, map(partial(hidden_bits, list(sources)), folders))
+    return hiding(bits) if bits else nullcontext()
+
+
+@contextmanager
+def hiding(bits: int) -> Iterator[None]:
+    """Meanwhile, new files lack these permissions. Threads share the umask, and may leave in any order."""
+    with _UMASK_LOCK:
+        _masks.append(bits)
+        _masks[0] = _masks[0] if len(_masks) > 2 else os.umask(OWNER_ONLY)
+        os.umask(reduce(or_, _masks))
     try:
         yield
     finally:
-        os.umask(before)
+        with _UMASK_LOCK:
+            del _masks[_masks.index(bits, 1)]
+            os.umask(reduce(or_, _masks))
+
+
+def hidden_now() -> int:
+    """The permissions that `hiding` withholds."""
+    return reduce(or_, _masks[1:], 0)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

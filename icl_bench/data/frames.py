@@ -8,11 +8,14 @@ import pandas as pd
 
 from icl_bench.data.corpus import normalise_text
 from icl_bench.errors import InputError
-from icl_bench.files import digest, write_atomically
+from icl_bench.files import OWNER_ONLY, digest, hiding, write_atomically
 
 
 def frame_as_file(frame: pd.DataFrame, used: Sequence[str], folder: Path) -> Path:
-    """A CSV file under `folder` with every cell quoted. `used` are the columns that will be read."""
+    """A CSV file under `folder` with every cell quoted. `used` are the columns that will be read.
+
+    Only its owner can read it, as nothing says who else may see the frame.
+    """
     for column in used:
         for cells in _named(frame, column)[:1]:
             if not (scalar := cells.map(pd.api.types.is_scalar).astype(bool)).all():
@@ -22,7 +25,8 @@ def frame_as_file(frame: pd.DataFrame, used: Sequence[str], folder: Path) -> Pat
                 )
     content = frame.to_csv(index=False, quoting=csv.QUOTE_ALL, lineterminator="\n")
     if not (path := folder / digest(content) / "dataframe.csv").exists():
-        write_atomically(path, content.encode(errors="replace"))
+        with hiding(OWNER_ONLY):
+            write_atomically(path, content.encode(errors="replace"))
     return path
 
 

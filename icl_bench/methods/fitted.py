@@ -54,10 +54,10 @@ class Account:
 class Saved:
     """What `Method.load` gets. Of a run, `files` has only the weights that `method.save=true` kept."""
 
-    state: dict[str, Any]
+    state: dict[str, Any] = field(repr=False)
     context: Context
-    files: Mapping[str, bytes]
-    read_task: Callable[[], Task] | None = None
+    files: Mapping[str, bytes] = field(repr=False)
+    read_task: Callable[[], Task] | None = field(default=None, repr=False)
 
     def task(self) -> Task:
         """The run's data, read again."""
@@ -95,6 +95,13 @@ class Fitted:
     account: Account = field(default_factory=Account, repr=False)
     runners_up: Sequence["Fitted"] = ()  # further kept prompts, best first; a run's scores are the mean over all
     origin: Origin = field(init=False, repr=False)  # set by `fit_method` and `load_fitted`
+
+    def __init_subclass__(cls) -> None:
+        """`dataclass` leaves a class's own repr, and would write one that prints the training texts in its fields."""
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         """A text's answer must not depend on the other texts."""

@@ -8,7 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from icl_bench.files import digest, write_atomically
+from icl_bench.files import as_private_as, digest, write_atomically
 from icl_bench.terminal import count, progress, say
 from icl_bench.tracking.artifacts import artifact_files, write_files
 from icl_bench.tracking.new_runs import NewRun, log_run
@@ -87,14 +87,16 @@ def sync(store: Store, seconds: float = math.inf) -> int:
                     break
                 found = filter(None, (records.read(run_id, details=True) for run_id in ids))
                 batch = [(experiment(experiment_name(record)), record) for record in found]
-                logged += write([NewRun.of(home.experiment_id, record) for home, record in batch])
+                with as_private_as((records.path(own, statuses[own]) for own in ids), store.output_dir):
+                    logged += write([NewRun.of(home.experiment_id, record) for home, record in batch])
                 for home, record in batch:
                     ledger.add(home, entries[record["id"]])
                 advance(len(ids))
         if store.database and seconds == math.inf:  # any other store would take a request for each run
             for run_id, folder in lost_artifacts(store.database, store.artifacts).items():
                 if lost := records.read(run_id, details=True):
-                    write_files(folder, artifact_files(lost))
+                    with as_private_as([records.path(run_id, lost["status"])], folder):
+                        write_files(folder, artifact_files(lost))
     return logged
 
 

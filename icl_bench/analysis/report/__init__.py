@@ -1,7 +1,7 @@
 """One self-contained page, with its figures and tables as files. The same runs always give the same report."""
 
 import base64
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import tee
@@ -25,8 +25,10 @@ from icl_bench.terminal import count, say
 from icl_bench.tracking.runs import Run, warning_lines
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import log_report
+from icl_bench.written import Written, numbered_names
 
 PAGE, CONTENTS = "index.html", ".contents"
+WRITING_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -90,29 +92,52 @@ def publish_report(
     out: Path | None = None,
     review: Sequence[Block] = (),
     prices: Prices | None = None,
+    name: str = "report",
 ) -> Path:
-    """Replace the report in `out`, by default `<output_dir>/report`, log it to MLflow, and return the page's path."""
-    store = Store(output_dir)
+    """Replace the report in `out`, by default `<output_dir>/<name>`, log it to MLflow, and return the page's path.
+
+    No file that someone made or edited is replaced: `out` is then refused, and `name` gets a number.
+    """
+    store, written = Store(output_dir), Written(output_dir)
 
     def connect() -> None:
         with suppress(ServiceError), store.opened():  # a failure will recur when the report is logged
             _ = store.client
 
     files = Report(runs, metric, prices, verdict, review).files(connect)
-    folder = out or store.output_dir / "report"
-    earlier = (folder / CONTENTS).read_text().split() if (folder / CONTENTS).exists() else []
-    if out and not earlier and any((folder / name).exists() for name in files):
-        raise InputError(f"{folder} holds files that the report would replace. Name another folder.")
-    for name in set(earlier) - files.keys():
-        (folder / name).unlink(missing_ok=True)
-    for name, content in ({CONTENTS: "\n".join(files).encode()} | files).items():
-        write_atomically(folder / name, content)
+    if out and (edited := _edited(out, files, written)):
+        raise InputError(f"{out} holds files that the report would replace, as {edited[0].name}. Name another folder.")
+    folders = (store.output_dir / own for own in numbered_names(name))
+    folder = out or next(own for own in folders if not _edited(own, files, written))
+    for stale in set(_listed(folder)) - files.keys():
+        (folder / stale).unlink(missing_ok=True)
+    for path, content in (whole := {CONTENTS: "\n".join(files).encode()} | files).items():
+        write_atomically(folder / path, content)
+    written.add(*(folder / path for path in whole))
     counts = {"runs": float(len(runs)), "failed": float(sum(run.status == "failed" for run in runs))}
     try:
         log_report(store, files, digest(files[PAGE].decode()), counts)
     except ServiceError as error:
         say(f"Warning: the report is written, but not logged. {error}")
     return folder / PAGE
+
+
+def _listed(folder: Path) -> list[str]:
+    """The files of the report that is there."""
+    return (folder / CONTENTS).read_text().split() if (folder / CONTENTS).exists() else []
+
+
+def _edited(folder: Path, names: Iterable[str], written: Written) -> list[Path]:
+    """Those files that a new report would replace or remove, and that are not as a report left them.
+
+    Of a report that this output folder has no note of, only the times can tell.
+    """
+    listed = [folder / name for name in _listed(folder)]
+    foreign = written.foreign(*sorted({*listed, *(folder / name for name in names)}))
+    if not written.foreign(folder / CONTENTS):
+        return foreign
+    begun = (folder / CONTENTS).stat().st_mtime
+    return [path for path in foreign if path not in listed or abs(path.stat().st_mtime - begun) > WRITING_SECONDS]
 
 
 def _named(backward: Sequence[tuple[str, list[Block]]]) -> dict[str, list[Block]]:

@@ -6,6 +6,7 @@ kill cut short is ignored.
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_bench.files import unwritable
+from icl_bench.files import hidden_now, unwritable
 
 KEY = "S16"
 _passing: ContextVar[ExitStack | None] = ContextVar("passing", default=None)
@@ -38,10 +39,13 @@ class Shards:
 
     def __init__(self, folder: Path) -> None:
         self._own = folder / f"{uuid.uuid4().hex}.shard"
+        self._hidden = 0
         self._offsets: dict[Path, int] = {}
 
     def append(self, data: bytes) -> None:
         self._own.parent.mkdir(parents=True, exist_ok=True)
+        if hidden_now() & ~self._hidden:  # what comes of private texts goes to a file that is private too
+            self._own, self._hidden = self._own.with_stem(uuid.uuid4().hex), hidden_now()
         try:
             with self._own.open("ab") as file:
                 file.write(data)
@@ -53,7 +57,7 @@ class Shards:
         """Whole records of `width` bytes, or whole lines, that other processes added since the last call."""
         for path in sorted(self._own.parent.glob("*.shard")):
             offset = self._offsets.get(path, 0)
-            if path != self._own and path.stat().st_size > offset:
+            if path != self._own and os.access(path, os.R_OK) and path.stat().st_size > offset:
                 with path.open("rb") as file:
                     file.seek(offset)
                     data = file.read()
