@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text, normalise_text
+from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
 from icl_bench.methods.combined.cascade_threshold import Promise
@@ -90,6 +91,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """For texts that are clean, different and not empty."""
         raise NotImplementedError
 
+    def as_trained(self, text: Text) -> Text:
+        """In the form that its training texts were given."""
+        text = composed_text(text) if self.about.get("composes") else text
+        return self.cleaning(text) if self.cleaning else text
+
     def _write(self, folder: Path) -> None:
         raise NotImplementedError
 
@@ -111,7 +117,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _predictions(self, texts: Sequence[Text]) -> Predictions:
         """A text that recurs is computed once."""
-        texts = list(map(self.cleaning, texts)) if self.cleaning else texts
+        texts = list(map(self.as_trained, texts))
         different = {as_json(text): text for text in texts if any(text)}
         places = {key: at for at, key in enumerate(different)}
         width, rows = len(self._labels), np.array([places.get(as_json(text), -1) for text in texts], dtype=np.int64)

@@ -12,6 +12,7 @@ import yaml
 from icl_bench import __version__
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Corpus
+from icl_bench.data.file_rows import RowReader
 from icl_bench.data.formats.base import ReadOptions
 from icl_bench.errors import InputError
 from icl_bench.files import drafting, write_atomically
@@ -72,6 +73,7 @@ def run_entries(spec: RunSpec, classes: Sequence[str]) -> dict[str, Any]:
         "columns": spec.dataset.columns,
         "answer_columns": spec.dataset.answer_columns if spec.traits.reads_answers else (),
         "header": spec.dataset.header if isinstance(spec.dataset, ReadOptions) else None,
+        "composes": isinstance(spec.dataset, RowReader) and not spec.dataset.verbatim,
         "pairs": False,
         "base_model": model and {"name": model.name, "revision": getattr(model, "revision", None)},
         "run": {"id": spec.id, "names": spec.names, "settings": spec.settings, "config": spec.config()},

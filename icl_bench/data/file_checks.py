@@ -16,6 +16,8 @@ SURVEY_HEADING = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response|[-:]{3,}')
 """Qualtrics' third row, SurveyMonkey's second, and a rule."""
 NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
 """A number or a date."""
+WORDS = re.compile(r"(?i)(?!-?inf(inity)?$)(?=\D*[^\W\d]{3})(\D*|.*\w+ \w+ \w+.*)")
+"""A heading, and no number with a word beside it."""
 
 
 def heading_key(cell: Any) -> str:
@@ -36,7 +38,7 @@ def further_headers(table: Table, label_place: int) -> list[int]:
         return (
             any(map(SURVEY_HEADING.fullmatch, cells))
             or any(cell and label_key(cell) == label_key(name) for cell, name in zip(cells, table.header, strict=True))
-            or any(re.search(r"[^\W\d]{3}", cells[at]) for at in numeric)
+            or any(WORDS.fullmatch(cells[at]) for at in numeric)
             or (not asks and " " in cells[label_place] and cells[label_place].endswith(("?", ":")))
         )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from icl_bench.data.annotations import Annotations, refuse_pending_rows, refuse_unaccepted_rows
-from icl_bench.data.answers import answered
+from icl_bench.data.answers import answer_of, answered, with_answer
 from icl_bench.data.corpus import Text, label_key, normalise_text, spelling_key
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.file_checks import (
@@ -25,8 +25,6 @@ from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refus
 from icl_bench.data.tables import Table, open_table
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
-
-NO_GROUP = {*NULLS, *map(normalise_text, NO_VALUE)}
 
 
 @dataclass(slots=True)
@@ -155,12 +153,17 @@ class RowReader(Dataset, ReadOptions):
                 found.dropped["outside dataset.where"] += 1
             else:
                 labels.update(votes)
-                group = normalise_text(as_text(picked[-1])) if self.group else ""
+                group = as_text(picked[-1]) if self.group else ""
                 if not self.verbatim:
-                    text = text if all(map(str.isascii, text)) else tuple(map(composed, text))
-                    group = "" if group in NO_GROUP else group
+                    text, group = composed_text(text), "" if group in NO_VALUE else group
                 text = answered(text, picked[answers], table.path, line) if self.answer else text
-                yield Row(line, text, votes, group, cells if whole and all(map(self._may_be_missing, votes)) else None)
+                yield Row(
+                    line,
+                    text,
+                    votes,
+                    group and normalise_text(group),
+                    cells if whole and all(map(self._may_be_missing, votes)) else None,
+                )
         if place is not None:
             refuse_joined_rows(table, joined, place, labels)
         if annotations:
@@ -189,7 +192,7 @@ class RowReader(Dataset, ReadOptions):
         """A row that looks like a header is one if no other row has its label."""
         if lines := further_headers(found.table, found.table.places[len(self.columns)]):
             below = {label_key(label) for label in {one for row in found.rows[len(lines) :] for one in row.votes}}
-            classes = below | NO_GROUP | set(map(label_key, self.described_classes))
+            classes = below | NULLS | set(map(label_key, [*NO_VALUE, *self.described_classes]))
             first = (row for row in found.rows[: len(lines)] if row.line in lines and row.votes)
             if below and (lines := [row.line for row in first if label_key(row.votes[0]) not in classes]):
                 where = f"line{'s' * (len(lines) > 1)} {' and '.join(map(str, lines))}"
@@ -240,6 +243,10 @@ class RowReader(Dataset, ReadOptions):
 def composed(text: str) -> str:
     """macOS and PDF files often give a letter and its accent as two characters, which split a word for a model."""
     return unicodedata.normalize("NFC", text)
+
+
+def composed_text(text: Text) -> Text:
+    return text if all(map(str.isascii, text)) else with_answer(map(composed, text), answer_of(text))
 
 
 class _IsHeading(dict[str, bool]):

@@ -15,9 +15,9 @@ from icl_bench.terminal import count
 MAX_CLASSES = 1000
 NO_VALUE = {"\\N", "NaN", "<NA>", "#N/A", "#NV", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 """What databases, pandas and spreadsheets write where there is no value."""
-NULLS = {"na", "nan", "null"}
+NULLS = {"na", "n/a", "nan", "null"}
 """What programs write too, and what may as well be North America, a language's code or a kind of bug."""
-PLACEHOLDERS = {"n/a", "n.a.", "?", "??", "???", "-", "--", "\u2014", ".", "tbd", "todo", "missing", "(blank)"}
+PLACEHOLDERS = {"n.a.", "?", "??", "???", "-", "--", "\u2014", ".", "tbd", "todo", "missing", "(blank)"}
 PLACEHOLDERS |= {"unlabelled", "unlabeled", "notlabelled", "notlabeled", "nolabel"}
 """And what people type."""
 
@@ -25,6 +25,8 @@ SEPARATORS = re.compile(r"\s*(?:[|;,#/+&\n]|\band\b|['\"] ['\"])\s*")
 """Between the labels of one cell. NumPy prints a list with spaces alone."""
 LIST_MARKS = "[](){}'\" "
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?(?= ?%?$)")
+STRAY_WORDS = 20
+"""Among numbers, words that stand once are remarks, if fewer than one row in so many has one."""
 FEW_SCORES = 10
 """So many different numbers are classes, whatever their values."""
 
@@ -45,6 +47,9 @@ def missing_labels(
     numbers = {as_number(key) for key in others}
     if -1 in numbers and not _is_scale(numbers):
         doubtful += [label for label, key in keys.items() if key == "-1"]
+    words = [label for label, key in keys.items() if key in others and as_number(key) is None]
+    if all(labels[word] == 1 for word in words) and len(words) * STRAY_WORDS < labels.total() and len(numbers) > 2:
+        doubtful += words
     doubtful = [label for label in doubtful if keys[label] not in described]
     typed = None not in numbers or others <= {"true", "false"}
     sure |= {label for label in doubtful if keys[label] in NULLS and (typed or is_bare(label))}

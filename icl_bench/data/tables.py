@@ -147,6 +147,8 @@ def _check_file(path: Path, streamed: bool) -> None:
         raise InputError(f"There is no file {path}.")
     if (limit := MEGABYTES.get(path.suffix.lower())) is None:
         raise InputError(f"{path.name} is not of a kind that can be read. Save it as one of: {', '.join(MEGABYTES)}.")
+    if not path.stat().st_size:
+        raise InputError(f"{path.name} is empty.")
     held = not streamed or READERS[path.suffix.lower()] is workbook_layouts
     if (size := path.stat().st_size / 1e6) > limit and held:
         raise InputError(f"{path.name} has {size:,.0f} MB, and the limit is {limit:,} MB. Use a sample of it.")

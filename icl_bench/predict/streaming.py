@@ -179,7 +179,7 @@ def _texts(classifier: Classifier, table: Table, options: Options) -> Iterator[T
 
     def read() -> Iterator[Text]:
         texts = (answered(map(as_text, row[:width]), row[width:], table.path, line) for line, row in table.picked())
-        return map(classifier.cleaning, texts) if classifier.cleaning else texts
+        return map(classifier.as_trained, texts)
 
     if not options.clean:
         return read()
