@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, some
-from icl_bench.engine.cuts import EMBEDDED_TOKENS, count_too_long, cut_line
+from icl_bench.engine.cuts import EMBEDDED_TOKENS, count_too_long
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 
 RARE, NAMED = 20, 20
@@ -37,10 +38,14 @@ def data_check(corpus: Corpus) -> list[str]:
 
 def cut_lines(corpus: Corpus, encoder: LocalModel, records: Sequence[Record]) -> list[str]:
     """In each model's own tokens: for the encoder of all texts, and for another of those that one of `records` read."""
-    reader = (Path(encoder.name).name, min(EMBEDDED_TOKENS, encoder.context or EMBEDDED_TOKENS))
-    cut = count_too_long(encoder, list(map(" ".join, corpus.texts)), reader[1])
-    lines = [cut_line(reader, cut, len(corpus.texts))] if cut else []
+    limit, lines = min(EMBEDDED_TOKENS, encoder.context or EMBEDDED_TOKENS), []
+    whole = all(record["config"].get("whole_texts", True) for record in records)
+    if whole and (long := count_too_long(encoder, list(map(" ".join, corpus.texts)), limit)):
+        lines.append(
+            f"Longer than the {limit} tokens that {Path(encoder.name).name} reads at once, and read by sentence: "
+            f"{long:,} of {count(len(corpus.texts), 'text')}."
+        )
     by_reader: dict[str, str] = {}
-    for line in [*lines, *(line for record in records for line in record["about"].get("cuts", ()))]:
+    for line in (line for record in records for line in record["about"].get("cuts", ())):
         by_reader.setdefault(line.partition(" to fit ")[2], line)
-    return list(by_reader.values()) or ["No text was cut by a model that was tested."]
+    return [*lines, *by_reader.values()] or ["No text was cut by a model that was tested."]

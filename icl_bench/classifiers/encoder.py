@@ -1,6 +1,6 @@
 """A saved sentence-transformers classifier, tokenised once and run in batches of equal length in tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import Budget, by_length
-from icl_bench.engine.cuts import counting_cuts, note_cuts, truncated
+from icl_bench.engine.cuts import note_cuts, segments, splitter_of, truncated
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.loading import FIRST_GPU, cuda_works, speed_up
+from icl_bench.engine.windows import whole_logits
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 Tokens = dict[str, list[list[int]]]
@@ -30,7 +31,8 @@ def open_encoder(folder: Path, manifest: dict[str, Any], dtype: str = "float32")
 
 
 class Encoder(nn.Module):
-    """`forward` takes the tokenizer's `inputs`, [text, token] each, and gives logits, [text, class].
+    """`forward` takes the tokenizer's `inputs`, [text, token] each, and gives logits, [text, class]. A model with
+    a gate pools its windows before its head, so it gives embeddings.
 
     A model that prepares its texts in another way, as by a chat template, has no `inputs`, and runs through `encode`.
     """
@@ -42,15 +44,23 @@ class Encoder(nn.Module):
         self.model = SentenceTransformer(str(folder), device=device, model_kwargs=options)
         self.pairs, self.name = manifest["pairs"], (manifest.get("base_model") or {}).get("name", "the model")
         self.limit, self.prompt = self.model.max_seq_length, self.model.prompts.get(self.model.default_prompt_name, "")
+        self.windows = manifest.get("windows")  # without it, a text's end is lost
+        if self.gated:
+            del self.model[-1]
+        tokenizer = self.model.tokenizer
+        self.splitter = splitter_of(tokenizer, self.limit, getattr(tokenizer, "unk_token_id", None))
         self.example: Text = ("An Example, of sorts.",) * len(manifest["columns"])
         theirs = self.model.preprocess(self._segments([self.example], ""), prompt=self.prompt or None)
         self.inputs = [key for key in INPUTS if key in theirs and self.model.transformers_model is not None]
         self._constants = {key: value for key, value in theirs.items() if not isinstance(value, Tensor)}
         tensors = {key: value.tolist() for key, value in theirs.items() if isinstance(value, Tensor)}
-        with counting_cuts():
-            if self.inputs and self.tokenised([self.example]) != tensors:
-                self.inputs = []
+        if self.inputs and self.tokenised([self.example]) != tensors:
+            self.inputs = []
         self.eval().requires_grad_(False)
+
+    @property
+    def gated(self) -> bool:
+        return "gate" in (self.windows or ())
 
     def forward(self, *inputs: Tensor) -> Tensor:
         body, *head = self.model
@@ -61,9 +71,12 @@ class Encoder(nn.Module):
         return features["sentence_embedding"]
 
     def tokenised(self, texts: Sequence[Text]) -> Tokens:
-        found, cut = truncated(self.model.tokenizer, self._segments(texts, self.prompt), self.limit)
-        note_cuts(self.name, self.limit, texts, cut)
-        return {key: found.get(key) for key in self.inputs}
+        """Of one window of each."""
+        return self._tokenised(texts)[0]
+
+    def windows_of(self, texts: Sequence[Text]) -> Sequence[Text]:
+        """All that the model is given of them."""
+        return self.splitter.windows(self._spelt(texts), self.windows["split"]).texts if self.windows else texts
 
     def padded(self, tokens: Tokens, batch: Sequence[int]) -> dict[str, np.ndarray]:
         width, pad = max(len(tokens["input_ids"][at]) for at in batch), self.model.tokenizer.pad_token_id or 0
@@ -72,22 +85,47 @@ class Encoder(nn.Module):
             for key, rows in tokens.items()
         }
 
-    def logits(self, texts: Sequence[Text]) -> np.ndarray:
-        """[text, class]"""
-        if not self.inputs:
-            if self.model.transformers_model is not None:
-                self.tokenised(texts)  # to count the cuts
-            return self.model.encode(self._segments(texts, "")).astype(float)
-        tokens = self.tokenised(texts)
+    def logits(self, texts: Sequence[Text], run: Callable[[Tokens], np.ndarray] | None = None) -> np.ndarray:
+        """[text, class]. `run` stands in for `outputs`."""
+        run = run or self.outputs
+
+        def of_windows(windows: Sequence[Text]) -> np.ndarray:
+            distinct = list(places := {window: at for at, window in enumerate(dict.fromkeys(windows))})
+            found = run(self.tokenised(distinct)) if self.inputs else self.model.encode(self._segments(distinct, ""))
+            return found[[places[window] for window in windows]].astype(float)
+
+        given = self._spelt(texts) if self.windows else texts
+        if not self.gated:
+            tokens, cut = self._tokenised(given)
+            if not self.windows:
+                note_cuts(self.name, self.limit, texts, cut)
+            if not self.windows or not cut.any():
+                return run(tokens) if self.inputs else of_windows(given)
+        return whole_logits(given, self.splitter, self.windows or {}, of_windows)
+
+    def outputs(self, tokens: Tokens) -> np.ndarray:
+        """`forward` for each text."""
 
         def compute(batch: list[int]) -> Tensor:
             return self(*(torch.from_numpy(grid).to(self.model.device) for grid in self.padded(tokens, batch).values()))
 
         return Budget(self.model.device).rows("Encoding", list(map(len, tokens["input_ids"])), compute, remedy="")
 
-    def _segments(self, texts: Sequence[Text], prompt: str) -> list[Any]:
+    def _tokenised(self, texts: Sequence[Text]) -> tuple[Tokens, np.ndarray]:
+        if self.model.transformers_model is None:  # static embeddings read any length
+            return {}, np.zeros(len(texts), dtype=bool)
+        found, cut = truncated(self.model.tokenizer, self._segments(texts, self.prompt), self.limit)
+        return {key: found.get(key) for key in self.inputs}, cut
+
+    def _spelt(self, texts: Sequence[Text]) -> list[Text]:
+        return [tuple(map(self.splitter.spelt, text)) for text in self._joined(texts)]
+
+    def _joined(self, texts: Sequence[Text]) -> list[Text]:
         """With `pairs`, a text's first column is one segment, and the others are the second."""
-        return [(prompt + text[0], " ".join(text[1:])) if self.pairs else prompt + " ".join(text) for text in texts]
+        return [(text[0], " ".join(text[1:])) if self.pairs else (" ".join(text),) for text in texts]
+
+    def _segments(self, texts: Sequence[Text], prompt: str) -> list[Any]:
+        return segments([(prompt + first, *others) for first, *others in self._joined(texts)])
 
 
 def batches_of(tokens: Tokens, budget: int) -> list[list[int]]:

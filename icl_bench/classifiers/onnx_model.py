@@ -16,10 +16,10 @@ import torch
 from tokenizers import Tokenizer
 
 from icl_bench.classifiers import folders
-from icl_bench.classifiers.encoder import Encoder, batches_of
+from icl_bench.classifiers.encoder import Encoder, Tokens, batches_of
 from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import in_order
-from icl_bench.engine.cuts import counting_cuts
+from icl_bench.engine.training.export import save_windows
 from icl_bench.errors import InputError
 from icl_bench.files import drafting
 from icl_bench.terminal import progress
@@ -48,7 +48,8 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         tokenizer.enable_padding(pad_id=encoder.model.tokenizer.pad_token_id or 0)
         tokenizer.save(str(draft / "tokenizer.json"))
         about = {key: manifest.get(key) for key in ("classes", "columns", "pairs", "cleaning", "base_model")}
-        about |= {"prompt": encoder.prompt, "max_tokens": encoder.limit}
+        about |= {"prompt": encoder.prompt, "max_tokens": encoder.limit, "unknown": encoder.splitter.unknown}
+        about |= save_windows(encoder.windows, draft) if encoder.windows else {}
         (draft / "config.json").write_text(json.dumps(about, ensure_ascii=False, indent=1), encoding="utf-8")
         shutil.copy(Path(__file__).with_name("onnx_card.md"), draft / "README.md")
     return out
@@ -61,18 +62,19 @@ def export_graph(folder: Path, manifest: dict[str, Any], path: Path) -> Encoder:
         raise InputError(f"{encoder.name} can't be exported as ONNX: its inputs are not just its tokenizer's.")
     encoder.model.transformers_model.set_attn_implementation("eager")  # the others trace to more operators
     texts = [tuple(column * times for column in encoder.example) for times in (1, 2, 3, 9, encoder.limit)]
-    axes = {key: {0: "text", 1: "token"} for key in encoder.inputs} | {"logits": {0: "text"}}
-    with counting_cuts(), warnings.catch_warnings(action="ignore"):
-        traced = tuple(map(torch.from_numpy, encoder.padded(encoder.tokenised(texts), [0, 1]).values()))
+    axes = {key: {0: "text", 1: "token"} for key in encoder.inputs}
+    axes[output := "embedding" if encoder.gated else "logits"] = {0: "text"}
+    with warnings.catch_warnings(action="ignore"):
+        traced = tuple(map(torch.from_numpy, encoder.padded(tokens := encoder.tokenised(texts), [0, 1]).values()))
         try:
-            names: dict[str, Any] = {"input_names": encoder.inputs, "output_names": ["logits"], "dynamic_axes": axes}
+            names: dict[str, Any] = {"input_names": encoder.inputs, "output_names": [output], "dynamic_axes": axes}
             torch.onnx.export(encoder, traced, str(path), dynamo=False, opset_version=OPSET, **names)
-            found = OnnxEncoder(encoder, path).logits(texts)
+            found = OnnxEncoder(encoder, path).outputs(tokens)
         except OSError:
             raise
         except Exception as error:  # torch and ONNX Runtime share no base class
             raise InputError(f"{encoder.name} can't be exported as ONNX: {str(error)[:300]}") from error
-        if not np.allclose(found, encoder.logits(texts), rtol=TOLERANCE, atol=TOLERANCE):
+        if not np.allclose(found, encoder.outputs(tokens), rtol=TOLERANCE, atol=TOLERANCE):
             raise InputError(f"{encoder.name} can't be exported as ONNX: the graph gives other logits than the model.")
     return encoder
 
@@ -103,11 +105,15 @@ class OnnxEncoder:
 
     def logits(self, texts: Sequence[Text]) -> np.ndarray:
         """[text, class]"""
-        tokens, found = self._encoder.tokenised(texts), []
+        return self._encoder.logits(texts, self.outputs)
+
+    def outputs(self, tokens: Tokens) -> np.ndarray:
+        """The graph's, for each text."""
+        found = []
         batches, pool = batches_of(tokens, BATCH_TOKENS), ThreadPoolExecutor(torch.get_num_threads())
         try:
             results = pool.map(lambda batch: self._session.run(None, self._encoder.padded(tokens, batch)), batches)
-            with progress("Encoding", len(texts)) as advance:
+            with progress("Encoding", len(tokens["input_ids"])) as advance:
                 for [own] in results:
                     found.append(own)
                     advance(len(own))

@@ -12,13 +12,14 @@ import numpy as np
 
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import bare_tokenizer
+from icl_bench.engine.windows import Splitter, Text, may_be_too_long
 from icl_bench.terminal import count, say_once
 
 EMBEDDED_TOKENS = 256
 """The most that a sentence embedding reads of a text."""
-SPECIAL_TOKENS = 8
-"""More than any tokenizer puts around a text."""
 AT_ONCE = 256
+CHARACTERS_PER_TOKEN = 8
+"""More than in nearly any text."""
 GAP = " ... "
 """Stands for the middle of a text that was cut."""
 
@@ -87,9 +88,24 @@ def both_ends(text: str, limit: int) -> str:
     return text[:half] + GAP + text[-half:]
 
 
-def may_be_too_long(text: str, limit: int) -> bool:
-    """No tokenizer makes more tokens of a text in ASCII than it has characters."""
-    return len(text) + SPECIAL_TOKENS > limit or not text.isascii()
+def ends_that_fit(splitter: Splitter, text: Text) -> Text:
+    """Both ends of each segment, and as much of them as fits."""
+    short, size = text, min(max(map(len, text)), CHARACTERS_PER_TOKEN * splitter.limit)
+    while size and splitter.too_long([short])[0]:
+        short, size = tuple(both_ends(segment, size) for segment in text), int(0.9 * size)
+    return short
+
+
+def splitter_of(tokenize: Callable[..., Any], limit: int, unknown: int | None) -> Splitter:
+    """`tokenize` is called as a tokenizer of transformers is."""
+    return Splitter(
+        lambda texts: tokenize(segments(texts), truncation=True, max_length=limit + 1).input_ids, limit, unknown
+    )
+
+
+def segments(texts: Sequence[Text]) -> list[Any]:
+    """As a tokenizer takes them."""
+    return [text if len(text) > 1 else text[0] for text in texts]
 
 
 def too_long(tokenize: Callable[..., Any], texts: Sequence[str | tuple[str, str]], limit: int) -> list[bool]:

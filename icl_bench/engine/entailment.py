@@ -11,7 +11,7 @@ from torch import Tensor
 
 from icl_bench.engine.backend import CACHE_VERSION, Answers
 from icl_bench.engine.batching import Budget, input_device
-from icl_bench.engine.cuts import note_cuts, too_long
+from icl_bench.engine.cuts import ends_that_fit, note_cuts, splitter_of
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.cache import ScoreCache
@@ -27,6 +27,7 @@ class Entailment:
     def __init__(self, spec: LocalModel, cache: Path) -> None:
         self._spec, self._tokens = spec, load_tokenizer(spec)
         self._limit = min(MAX_LENGTH, self._tokens.context or MAX_LENGTH)
+        self._unknown = self._tokens.tokenizer.unk_token_id
         key = digest([CACHE_VERSION, spec.identity(), spec.entailment, self._limit])
         self._cache = ScoreCache(cache / f"entailment-{key}", 3)
 
@@ -35,23 +36,22 @@ class Entailment:
         say(f"Loading {self._spec.name} in {self._spec.dtype}.")
         return load_weights(self._spec, "AutoModelForSequenceClassification")
 
-    def logits(self, premises: Sequence[str], hypotheses: Sequence[str]) -> Answers:
-        """The entailment logit, [premise, hypothesis]. A premise that is too long loses its end."""
-        pairs = [(premise, hypothesis) for premise in premises for hypothesis in hypotheses]
+    def logits(self, premises: Sequence[str], hypotheses: Sequence[str], whole: bool = True) -> Answers:
+        """The entailment logit, [premise, hypothesis]. A long premise loses its middle or, without `whole`, its end."""
+        longest = max(hypotheses, key=lambda text: len(self._tokens.as_text(text).input_ids))
+        room = self._limit - len(self._tokens.as_text([("", longest)]).input_ids[0])
+        splitter = splitter_of(partial(self._tokens.as_text, add_special_tokens=False), room, self._unknown)
+        given = [(splitter.spelt(premise) if whole else premise,) for premise in premises]
+        note_cuts(self._spec.name, self._limit, premises, long := splitter.too_long(given))
+        given = [
+            ends_that_fit(splitter, text) if own and whole else text for text, own in zip(given, long, strict=True)
+        ]
+        pairs = [(premise, hypothesis) for [premise] in given for hypothesis in hypotheses]
         rows = self._cache.fetch(
             list(map("\0".join, pairs)), lambda missing: self._score([pairs[at] for at in missing])
         )
         rows = rows.reshape(len(premises), len(hypotheses), 3)
-        note_cuts(self._spec.name, self._limit, premises, self._cut(premises, hypotheses, rows[..., 2]))
         return Answers(rows[..., 0], rows[..., 1].sum(axis=1), rows[..., 2].sum(axis=1))
-
-    def _cut(self, premises: Sequence[str], hypotheses: Sequence[str], lengths: np.ndarray) -> np.ndarray:
-        """Whether each premise loses tokens beside any hypothesis. Only a pair that fills the limit can."""
-        cut = lengths.max(axis=1) >= self._limit
-        if len(full := np.flatnonzero(cut)):
-            longest = max(hypotheses, key=lambda text: len(self._tokens.as_text(text).input_ids))
-            cut[full] = too_long(self._tokens.as_text, [(premises[at], longest) for at in full.tolist()], self._limit)
-        return cut
 
     def _score(self, pairs: list[tuple[str, str]]) -> np.ndarray:
         """[pair, (logit, seconds, tokens)]"""

@@ -1,5 +1,6 @@
 """What a worker keeps in memory between runs."""
 
+import copy
 import gc
 import shutil
 import weakref
@@ -99,10 +100,13 @@ class ModelCache:
 
         return self.hold("tokenizer", spec, lambda: load_tokenizer(spec))
 
-    def embedder(self, spec: LocalModel) -> "Embedder":
+    def embedder(self, spec: LocalModel, whole: bool = True) -> "Embedder":
+        """Without `whole`, it reads only a text's start."""
         from icl_bench.engine.embedding import Embedder
 
-        return self.hold("embedder", spec, lambda: Embedder(self._placed(spec), self.cache))
+        embedder = copy.copy(self.hold("embedder", spec, lambda: Embedder(self._placed(spec), self.cache)))
+        embedder.whole = whole
+        return embedder
 
     def holds(self, slot: str, key: Any) -> bool:
         return slot in self._held and self._held[slot][0] == key

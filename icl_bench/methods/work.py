@@ -15,7 +15,7 @@ from icl_bench.engine.models.size import mean_tokens
 from icl_bench.engine.models.types import Model
 from icl_bench.methods.task import Task
 
-SAMPLED_TEXTS, LONGEST_TEXT = 200, 512
+SAMPLED_TEXTS, LONGEST_TEXT, LONGEST_WHOLE = 200, 512, 20_000
 PADDING = 1.4
 """A padded training batch's tokens, for each real one."""
 SCORE_BYTES, VECTOR_BYTES = 28, 4 * 768
@@ -72,7 +72,8 @@ def some_dev(task: Task) -> np.ndarray:
 
 
 def embedding(task: Task, model: Model | None, rows: np.ndarray) -> Reading:
-    return Reading("embeddings", rows, text_tokens(model, task.corpus) + 2, model=model, cached=VECTOR_BYTES)
+    tokens = text_tokens(model, task.corpus, LONGEST_WHOLE if task.setup.whole_texts else LONGEST_TEXT)
+    return Reading("embeddings", rows, tokens + 2, model=model, cached=VECTOR_BYTES)
 
 
 def prompting(
@@ -114,22 +115,24 @@ def prompting(
 
 
 @lru_cache(maxsize=64)
-def text_tokens(model: Model | None, corpus: Corpus) -> float:
+def text_tokens(model: Model | None, corpus: Corpus, most: int = LONGEST_TEXT) -> float:
     """Of the mean text."""
-    return tokens_of(model, corpus.texts[:: 1 + len(corpus.texts) // SAMPLED_TEXTS])
+    return tokens_of(model, corpus.texts[:: 1 + len(corpus.texts) // SAMPLED_TEXTS], most)
 
 
 @lru_cache(maxsize=64)
 def most_tokens(model: Model | None, corpus: Corpus) -> float:
     """Of any of the texts with the most bytes."""
-    longest = heapq.nlargest(SAMPLED_TEXTS // 10, map(" ".join, corpus.texts), key=lambda text: len(text.encode()))
-    return max(mean_tokens(model if isinstance(model, LocalModel) else None, [text]) for text in longest)
+    longest = heapq.nlargest(SAMPLED_TEXTS, map(" ".join, corpus.texts), key=lambda text: len(text.encode()))
+    return max(
+        mean_tokens(model if isinstance(model, LocalModel) else None, [text[: 20 * LONGEST_WHOLE]]) for text in longest
+    )
 
 
-def tokens_of(model: Model | None, texts: Sequence[Text]) -> float:
-    """Their mean."""
+def tokens_of(model: Model | None, texts: Sequence[Text], most: int = LONGEST_TEXT) -> float:
+    """Their mean. A text counts for at most `most`."""
     local = model if isinstance(model, LocalModel) else None
-    return mean_tokens(local, [" ".join(text)[: 20 * LONGEST_TEXT] for text in texts], LONGEST_TEXT)
+    return mean_tokens(local, [" ".join(text)[: 20 * most] for text in texts], most)
 
 
 @lru_cache(maxsize=256)

@@ -8,12 +8,12 @@ from icl_bench.engine.entailment import Entailment
 from icl_bench.engine.models.local_model import LocalModel
 
 # With [CLS] and [SEP]: 16 tokens, 17, 17 in few characters, 16 in many, and 3.
-TEXTS = ["a " * 14, "a " * 15, "好" * 15, "information " * 14, "a"]
+TEXTS = ["a " * 14, "a " * 15, "中" * 15, "information " * 14, "a"]
 
 
 def test_an_encoder_counts_tokens_and_not_characters(tiny, tmp_path):
     spec = LocalModel(tiny("bert"), context=16).resolve()
-    embedder = Embedder(spec, tmp_path)
+    (embedder := Embedder(spec, tmp_path)).whole = False
     for read in (embedder, embedder, lambda texts: embed(embedder.model, texts)):
         with counting_cuts() as cuts:
             read(TEXTS)

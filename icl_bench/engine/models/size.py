@@ -58,6 +58,14 @@ def token_ids(model: LocalModel, texts: Sequence[str]) -> list[list[int]] | None
     return tokenizer and [found.ids for found in tokenizer.encode_batch(list(texts), add_special_tokens=False)]
 
 
+def has_unknown(model: LocalModel, texts: Sequence[str]) -> bool:
+    """Whether any gets the unknown token. False if the model's tokenizer can't be had."""
+    if not texts or not (found := token_ids(model, texts)):
+        return False
+    unknown = set(map(_tokenizer(model.name, model.revision).token_to_id, ("[UNK]", "<unk>")))
+    return any(not unknown.isdisjoint(ids) for ids in found)
+
+
 def mean_tokens(model: LocalModel | None, texts: Sequence[str], most: int | None = None) -> float:
     """By the model's tokenizer if it can be had. A text counts for at most `most`."""
     if model and (found := token_ids(model, texts)):

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from icl_bench.engine.batching import Budget, input_device, padded
-from icl_bench.engine.cuts import truncated
+from icl_bench.engine.cuts import ends_that_fit, segments, truncated
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.training.checkpoints import tuned
 from icl_bench.engine.training.loop import IGNORED, Padded, Training, mean_loss, on_device
 from icl_bench.engine.training.optimisation import trainable_copy, vocabulary
+from icl_bench.engine.windows import Splitter, Text
 from icl_bench.errors import InputError, NonFinite
 from icl_bench.metrics import accuracy, f1_macro
 
@@ -32,14 +33,27 @@ class Encoded(NamedTuple):
     cut: bool
 
 
-def encode(tokens: PromptTokenizer, texts: Sequence[tuple[str, ...]], max_length: int) -> list[Encoded]:
-    """The first column is one segment, and any others are the second. The longer segment loses its end."""
+def as_segments(texts: Sequence[Text], splitter: Splitter | None = None) -> list[Text]:
+    """The first column is one segment, and any others are the second. A `splitter` spells what has no token."""
+    given = [(text[0], " ".join(text[1:])) if len(text) > 1 else (text[0],) for text in texts]
+    return [tuple(map(splitter.spelt, text)) for text in given] if splitter else given
+
+
+def encode(tokens: PromptTokenizer, texts: Sequence[Text], max_length: int) -> list[Encoded]:
+    """Where a text does not fit, its longer segment loses its end."""
     if not texts:
         return []
-    given = [(text[0], " ".join(text[1:])) if len(text) > 1 else text[0] for text in texts]
+    given = segments(as_segments(texts))
     batch, cut = truncated(tokens.as_text, given, min(max_length, tokens.context or max_length))
-    segments = batch.get("token_type_ids") or [None] * len(texts)
-    return list(map(Encoded, batch["input_ids"], segments, cut.tolist()))
+    return list(map(Encoded, batch["input_ids"], batch.get("token_type_ids") or [None] * len(texts), cut.tolist()))
+
+
+def encode_ends(tokens: PromptTokenizer, texts: Sequence[Text], splitter: Splitter) -> list[Encoded]:
+    """Where a text does not fit, it loses its middle."""
+    encoded = encode(tokens, texts := as_segments(texts, splitter), splitter.limit)
+    for at in (at for at, row in enumerate(encoded) if row.cut):
+        encoded[at] = encode(tokens, [ends_that_fit(splitter, texts[at])], splitter.limit)[0]._replace(cut=True)
+    return encoded
 
 
 class Classifier(nn.Module):

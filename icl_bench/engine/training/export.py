@@ -1,5 +1,6 @@
 """Classifiers as sentence-transformers folders, whose `encode` gives a logit for each class."""
 
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
 from torch import Tensor, nn
 
+from icl_bench.engine import windows
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.training.adapters import merged
@@ -36,6 +38,12 @@ def save_classifier(
         limit = min(max_length, tokens.context or max_length)
         body = Transformer(scratch, max_seq_length=limit, model_kwargs=dict(NO_HUB_KERNELS))
         _save([body, Pooling(encoder.config.hidden_size, "cls"), *layers], folder)
+
+
+def save_windows(about: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The code that reads whole texts, for use without icl-bench, and its entry of classifier.json."""
+    shutil.copyfile(windows.__file__, folder / "windows.py")
+    return {"windows": about}
 
 
 def _dense(weight: Tensor, bias: Tensor, activation: nn.Module) -> Any:

@@ -26,12 +26,13 @@ from icl_bench.methods.prompting.calibration import Array, normalised, probabili
 from icl_bench.methods.prompting.prompter import CHUNK, Prompter
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.methods.tuning.linear_probe import class_examples, pooling_of
+from icl_bench.methods.tuning.gate import learn_gate
+from icl_bench.methods.tuning.linear_probe import class_examples, joined, pooling_of
 from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, prompting, some_labelled
 from icl_bench.terminal import progress
 
 Probe = dict[str, Array]
-"""`bias` and `weight` of the prompt's log-probabilities, `mean` and `scale` of the states, and the `head`."""
+"""`bias` and `weight` of the prompt's log-probabilities, `mean` and `scale` of the states, `head` and any `gate`."""
 
 
 class Read(NamedTuple):
@@ -52,7 +53,7 @@ class FittedProbe(Fitted):
     probe: Probe
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        read, probe = _read(texts, self.context, self.encoder), self.probe
+        read, probe = _read(texts, self.context, self.encoder, self.probe.get("gate")), self.probe
         inputs = features(read.states, probe["mean"], probe["scale"], read.embeddings)
         probs = probabilities(inputs @ probe["head"] + probe["weight"] * (read.logprobs - probe["bias"]))
         each = {"seconds_per_prediction": read.seconds.mean(), "tokens_per_prediction": read.tokens.mean()}
@@ -62,9 +63,13 @@ class FittedProbe(Fitted):
         return {WEIGHTS: save(self.probe)}
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
+        from icl_bench.engine.training.export import save_windows
+
         super().save(folder, temperature)
+        whole = self.encoder and self.context.setup.whole_texts
+        entries = save_windows({"split": "all" if "gate" in self.probe else "long"}, folder) if whole else {}
         prompts = write_prompts(folder, [FittedPrompt(self.context, state=self.state)])["prompts"]
-        return {"prompts": prompts, "usage": Path(__file__).with_name("prompt_probe.md").read_text()}
+        return entries | {"prompts": prompts, "usage": Path(__file__).with_name("prompt_probe.md").read_text()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,9 +140,11 @@ class PromptProbe(Searchable, Prompted):
 
     def fit(self, task: Task) -> Fitted:
         context, unlabelled = task.context, _unlabelled(task)
-        known = _read(task.texts([*task.labelled, *unlabelled]), context, self.encoder)
+        gate = self._gate(task)
+        known = _read(task.texts([*task.labelled, *unlabelled]), context, self.encoder, gate)
         start, labels = time.perf_counter(), task.corpus.labels[task.labelled]
         probe = {"bias": known.logprobs.mean(axis=0), "mean": known.states.mean(axis=0, dtype=float)}
+        probe |= {} if gate is None else {"gate": gate}
         spread = known.states.std(axis=0, dtype=float)
         probe["scale"] = np.where(spread > 1e-6, spread, np.inf)
         prior = known.logprobs[: len(labels)] - probe["bias"]
@@ -146,7 +153,7 @@ class PromptProbe(Searchable, Prompted):
         inputs = features(known.states, probe["mean"], probe["scale"], known.embeddings)[: len(labels)]
         offsets, (texts, described) = probe["weight"] * prior, class_examples(self.class_texts)
         if texts and self.encoder:  # which get no prompt: they have an embedding, the mean state and no prior
-            vectors = context.model_cache.embedder(self.encoder)(texts)
+            vectors = context.model_cache.embedder(self.encoder, context.setup.whole_texts).timed(texts, gate)[0]
             states = np.tile(probe["mean"], (len(texts), 1))
             inputs = np.vstack([inputs, features(states, probe["mean"], probe["scale"], vectors)])
             offsets, labels = np.pad(offsets, ((0, len(texts)), (0, 0))), np.concatenate([labels, described])
@@ -161,8 +168,15 @@ class PromptProbe(Searchable, Prompted):
         state = prompt_state(prompter, (), probe["bias"])
         return FittedProbe(context, self.encoder, probe, state=state, account=account)
 
+    def _gate(self, task: Task) -> Array | None:
+        if not self.encoder or not task.size:
+            return None
+        (models := task.context.model_cache).switch_to(task.context.local)
+        embedder = models.embedder(self.encoder, task.setup.whole_texts)
+        return learn_gate(embedder, joined(task.texts(task.labelled)), task.corpus.labels[task.labelled])
 
-def _read(texts: Sequence[Text], context: Context, encoder: LocalModel | None) -> Read:
+
+def _read(texts: Sequence[Text], context: Context, encoder: LocalModel | None, gate: Array | None = None) -> Read:
     """Each text is cut to fit by itself, so that its state is the same whichever others a run reads."""
     prompter = Prompter.of(context)
     backend, before = prompter.backend, prompter.backend.computed
@@ -177,7 +191,7 @@ def _read(texts: Sequence[Text], context: Context, encoder: LocalModel | None) -
     answers = backend.logprobs(prompts, words, prompter.form)
     vectors, seconds = np.zeros((len(texts), 0)), np.zeros(len(texts))
     if encoder:
-        vectors, seconds = context.model_cache.embedder(encoder).timed(list(map(" ".join, texts)))
+        vectors, seconds = context.model_cache.embedder(encoder, context.setup.whole_texts).timed(joined(texts), gate)
     logprobs, computed = normalised(answers.values), backend.computed - before
     return Read(np.vstack(states), logprobs, vectors, answers.seconds + seconds, answers.tokens, computed)
 

@@ -96,7 +96,8 @@ class IclSimilar(SinglePrompt):
         return np.array(rows) if len(set(map(len, rows))) == 1 else rows
 
     def pool(self, task: Task) -> Pool:
-        return Pool(task, partial(task.context.model_cache.embedder, self._encoder) if self.retriever.embeds else None)
+        embedder = partial(task.context.model_cache.embedder, self._encoder, task.setup.whole_texts)
+        return Pool(task, embedder if self.retriever.embeds else None)
 
     def load(self, saved: Saved, tuned: LocalBackend | None = None) -> Fitted:
         """Up to 0.2.0, a state had the first query's shots in place of their number."""

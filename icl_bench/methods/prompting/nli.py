@@ -32,7 +32,7 @@ class FittedNli(Fitted):
         spec, models = self.context.local, self.context.model_cache
         models.switch_to(spec)
         model = models.hold("entailment", spec, lambda: Entailment(spec, models.cache))
-        return model.logits([" ".join(text) for text in texts], self.hypotheses)
+        return model.logits([" ".join(text) for text in texts], self.hypotheses, self.context.setup.whole_texts)
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         found = self.logits(texts)

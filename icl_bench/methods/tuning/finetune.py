@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from icl_bench.data.corpus import Text
-from icl_bench.engine.cuts import note_cuts
+from icl_bench.engine.cuts import note_cuts, splitter_of
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.scoring.local_backend import LocalBackend
+from icl_bench.engine.windows import Splitter
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.files import digest
 from icl_bench.methods.base import Inputs, Method, Traits, without_prompt
 from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, weight_files
+from icl_bench.methods.prompting.calibration import probabilities
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import GroupTuning, Recipe, epoch
 from icl_bench.methods.work import Reading, Training, Work, text_tokens
@@ -32,12 +34,19 @@ class TunedEncoder(Fitted):
     base: LocalBackend
     max_length: int
     pairs: bool
+    splitter: Splitter | None  # None where it reads only a text's start
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        from icl_bench.engine.training.classifier import encode
+        from icl_bench.engine.training.classifier import as_segments, encode
 
-        self.note_cuts(texts, encoded := encode(self.base.tokens, texts, self.max_length))
-        probs = np.exp(self.model.logprobs(encoded, self.base.spec.batch_tokens))
+        encoded, windows = encode(self.base.tokens, given := as_segments(texts, self.splitter), self.max_length), None
+        if self.splitter and any(long := [row.cut for row in encoded]):
+            windows = self.splitter.windows(given, "halves", long)
+            encoded = encode(self.base.tokens, windows.texts, self.max_length)
+        else:
+            self.note_cuts(texts, encoded)
+        logprobs = self.model.logprobs(encoded, self.base.spec.batch_tokens)
+        probs = probabilities(windows.voted(logprobs)) if windows else np.exp(logprobs)
         tokens = sum(len(row.ids) for row in encoded)
         return Predictions.of(probs, tokens=tokens, tokens_per_prediction=tokens / len(texts))
 
@@ -49,10 +58,11 @@ class TunedEncoder(Fitted):
         return weight_files(self.model)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        from icl_bench.engine.training.export import save_classifier
+        from icl_bench.engine.training.export import save_classifier, save_windows
 
         save_classifier(self.model, self.base.tokens, self.max_length, temperature, folder)
-        return {"library": "sentence-transformers", "pairs": self.pairs}
+        entries = save_windows({"split": "halves"}, folder) if self.splitter else {}
+        return {"library": "sentence-transformers", "pairs": self.pairs} | entries
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +100,10 @@ class Finetune(GroupTuning):
         (rows, held), context = self._rows(task), task.context
 
         def make() -> "ClassifierTraining":
-            from icl_bench.engine.training.classifier import ClassifierTraining, encode
+            from icl_bench.engine.training.classifier import ClassifierTraining, encode, encode_ends
 
-            encoded = encode(self.base(context).tokens, task.texts(rows), self.max_length)
+            tokens, texts, splitter = self.base(context).tokens, task.texts(rows), self._splitter(context)
+            encoded = encode_ends(tokens, texts, splitter) if splitter else encode(tokens, texts, self.max_length)
             labels = task.corpus.labels[rows]
             random, size = task.random("batches"), self.batch_for(len(rows))
             epochs = [epoch(np.arange(held, len(rows)), size, random) for _ in range(self.epochs or EPOCHS)]
@@ -127,7 +138,14 @@ class Finetune(GroupTuning):
         return replace(self, validation_share=0), task.with_rows(rows, texts)
 
     def _tuned(self, model: "Classifier", context: Context) -> TunedEncoder:
-        return TunedEncoder(model, self.base(context), self.max_length, len(context.columns) > 1)
+        return TunedEncoder(
+            model, self.base(context), self.max_length, len(context.columns) > 1, self._splitter(context)
+        )
+
+    def _splitter(self, context: Context) -> Splitter | None:
+        tokens = self.base(context).tokens
+        limit = min(self.max_length, tokens.context or self.max_length)
+        return splitter_of(tokens.as_text, limit, tokens.tokenizer.unk_token_id) if context.setup.whole_texts else None
 
     def _rows(self, task: Task) -> tuple[np.ndarray, int]:
         """The labelled rows, and how many of the first are for validation. Those are whole groups, and never all."""

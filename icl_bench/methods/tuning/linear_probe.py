@@ -22,10 +22,11 @@ from icl_bench.methods.identity import derived, neutral
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.work import Work, embedding, some_labelled
 
 if TYPE_CHECKING:
-    from icl_bench.engine.embedding import Embedder
+    from icl_bench.engine.embedding import Embedder, SentenceReader
 
 UNSEEN = -1e4
 """The logit of a class that no labelled row has."""
@@ -45,29 +46,49 @@ def apply_head(head: Array, vectors: Array) -> Array:
     return probabilities((vectors @ head[:-1] + head[-1]).astype(float))
 
 
+def head_predictions(reader: "SentenceReader", texts: Sequence[Text], head: Array, gate: Array | None) -> Predictions:
+    """Without a gate the head knows short texts, so a long one's sentences are classified one by one, and vote."""
+    if gate is not None:
+        vectors, seconds = reader.timed(joined(texts), gate)
+        return Predictions.of(apply_head(head, vectors), seconds_per_prediction=seconds.mean())
+    logits, total = [], 0.0
+    for windows, vectors, seconds in reader.in_parts(joined(texts), "long"):
+        logits.append(windows.voted((vectors @ head[:-1] + head[-1]).astype(float)))
+        total += seconds.sum()
+    return Predictions.of(probabilities(np.vstack(logits)), seconds_per_prediction=total / len(texts))
+
+
+def gate_state(gate: Array | None) -> dict[str, Any]:
+    return {} if gate is None else {"gate": gate.tolist()}
+
+
+def gate_in(state: dict[str, Any]) -> Array | None:
+    return np.array(state["gate"], dtype=np.float32) if "gate" in state else None
+
+
 @dataclass(eq=False)
 class FittedHead(Fitted):
-    """A regression on the embeddings of the context's encoder."""
+    """A regression on the embeddings of the context's encoder. After long texts, its state has a `gate`."""
 
     context: Context
     head: Array
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        vectors, seconds = _embedder(self.context).timed(joined(texts))
-        return Predictions.of(apply_head(self.head, vectors), seconds_per_prediction=seconds.mean())
+        return head_predictions(_embedder(self.context), texts, self.head, gate_in(self.state))
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save({"head": self.head})}
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        return save_encoder(_embedder(self.context).model, self.head / temperature, folder)
+        return save_encoder(_embedder(self.context), self.head / temperature, self.state, folder)
 
 
-def save_encoder(body: Any, head: Array, folder: Path) -> dict[str, Any]:
-    from icl_bench.engine.training.export import save_with_head
+def save_encoder(reader: "SentenceReader", head: Array, state: dict[str, Any], folder: Path) -> dict[str, Any]:
+    from icl_bench.engine.training.export import save_windows, save_with_head
 
-    save_with_head(body, head, folder)
-    return {"library": "sentence-transformers"}
+    save_with_head(reader.model, head, folder)
+    about = {"split": "all", "gate": state["gate"], "head": head.tolist()} if "gate" in state else {"split": "long"}
+    return {"library": "sentence-transformers"} | (save_windows(about, folder) if reader.whole else {})
 
 
 def joined(texts: Sequence[Text]) -> list[str]:
@@ -121,14 +142,16 @@ class LinearProbe(Searchable):
 
     def fit(self, task: Task) -> Fitted:
         texts, described = class_examples(self.class_texts)
-        vectors, seconds = _embedder(task.context).timed([*joined(task.texts(task.labelled)), *texts])
+        embedder, own = _embedder(task.context), joined(task.texts(task.labelled))
+        gate = learn_gate(embedder, own, task.corpus.labels[task.labelled])
+        vectors, seconds = embedder.timed([*own, *texts], gate)
         start, labels = time.perf_counter(), np.concatenate([task.corpus.labels[task.labelled], described])
         head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
-        return FittedHead(task.context, head, account=trained_on(task, start, seconds.sum()))
+        return FittedHead(task.context, head, state=gate_state(gate), account=trained_on(task, start, seconds.sum()))
 
     def load(self, saved: Saved) -> Fitted:
         weights = saved.files.get(WEIGHTS)
-        return FittedHead(saved.context, load(weights)["head"]) if weights else super().load(saved)
+        return FittedHead(saved.context, load(weights)["head"], state=saved.state) if weights else super().load(saved)
 
     def work(self, task: Task) -> Iterator[Work]:
         yield embedding(task, task.model, np.concatenate([some_labelled(task), task.test]))
@@ -136,4 +159,4 @@ class LinearProbe(Searchable):
 
 def _embedder(context: Context) -> "Embedder":
     context.model_cache.switch_to(context.local)
-    return context.model_cache.embedder(context.local)
+    return context.model_cache.embedder(context.local, context.setup.whole_texts)

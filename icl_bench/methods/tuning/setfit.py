@@ -5,24 +5,39 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from icl_bench.data.corpus import Text
+from icl_bench.engine.cuts import ends_that_fit
 from icl_bench.engine.models.capabilities import Capability
-from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, without_prompt
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, trained_on, weight_files
 from icl_bench.methods.identity import derived
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import Tuning
-from icl_bench.methods.tuning.linear_probe import apply_head, fit_head, joined, pooling_of, save_encoder
-from icl_bench.methods.work import PADDING, Reading, Training, Work, some_labelled, text_tokens
+from icl_bench.methods.tuning.gate import learn_gate
+from icl_bench.methods.tuning.linear_probe import (
+    fit_head,
+    gate_in,
+    gate_state,
+    head_predictions,
+    joined,
+    pooling_of,
+    save_encoder,
+)
+from icl_bench.methods.work import PADDING, Reading, Training, Work, embedding, some_labelled, text_tokens
+
+if TYPE_CHECKING:
+    from icl_bench.engine.embedding import SentenceReader
 
 PAIRS_PER_STEP = 16
+COUNTING = 0.1
+"""A sentence counts if it has this share of the weight of its text's heaviest."""
 
 
 def sample_pairs(labels: np.ndarray, number: int, random: np.random.RandomState) -> np.ndarray:
@@ -41,19 +56,39 @@ def sample_pairs(labels: np.ndarray, number: int, random: np.random.RandomState)
 @dataclass(eq=False)
 class TunedEmbeddings(Fitted):
     model: Any  # a module with the encoder as `body`, and the regression as `head`
-    spec: LocalModel
+    context: Context
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        from icl_bench.engine.embedding import embed
-
-        vectors = embed(self.model.body, joined(texts), self.spec.batch_tokens)
-        return Predictions.of(apply_head(self.model.head.detach().numpy(), vectors))
+        reader, head = _reader(self.model.body, self.context), self.model.head.detach().numpy()
+        return head_predictions(reader, texts, head, gate_in(self.state))
 
     def files(self) -> dict[str, bytes]:
         return weight_files(self.model)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        return save_encoder(copy.deepcopy(self.model.body), self.model.head.detach().numpy() / temperature, folder)
+        reader = _reader(copy.deepcopy(self.model.body), self.context)
+        return save_encoder(reader, self.model.head.detach().numpy() / temperature, self.state, folder)
+
+
+def _reader(body: Any, context: Context) -> "SentenceReader":
+    from icl_bench.engine.embedding import SentenceReader
+
+    return SentenceReader(body, context.local.batch_tokens, context.setup.whole_texts)
+
+
+def gists(frozen: "SentenceReader", texts: Sequence[str], labels: np.ndarray) -> Sequence[str]:
+    """One window of each text to train on: of the sentences that count under the frozen encoder's gate, both ends."""
+    if not frozen.whole:
+        return texts
+    if (gate := learn_gate(frozen, texts, labels)) is not None and gate.any():
+        texts = [
+            " ".join(sentence for [sentence] in compress(windows.texts[start:], own >= COUNTING * own.max()))
+            for windows, vectors, _ in frozen.in_parts(texts, "all")
+            for start, own in zip(
+                windows.starts, np.split(windows.weights(vectors, gate), windows.starts[1:]), strict=True
+            )
+        ]
+    return [ends_that_fit(frozen.splitter, (frozen.splitter.spelt(text),))[0] for text in texts]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +116,6 @@ class SetFit(Tuning):
     def fit(self, task: Task) -> Fitted:
         import torch
 
-        from icl_bench.engine.embedding import embed
         from icl_bench.engine.training.contrastive import PairTraining
         from icl_bench.engine.training.loop import train
 
@@ -89,19 +123,26 @@ class SetFit(Tuning):
         texts, labels = joined(task.texts(task.labelled)), task.corpus.labels[task.labelled]
         steps, size = self._steps_and_pairs(task.size)
         batches = list(sample_pairs(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
-        history = train(PairTraining(model.body, texts, labels, batches, self.lr, context.local.dtype)).history
-        head = fit_head(embed(model.body, texts, context.local.batch_tokens), labels, len(task.corpus.classes), self.c)
+        short = gists(
+            context.model_cache.embedder(context.local.for_training(), context.setup.whole_texts), texts, labels
+        )
+        history = train(PairTraining(model.body, short, labels, batches, self.lr, context.local.dtype)).history
+        gate = learn_gate(reader := _reader(model.body, context), texts, labels)
+        head = fit_head(reader.timed(texts, gate)[0], labels, len(task.corpus.classes), self.c)
         model.head.data = torch.from_numpy(head)
-        return TunedEmbeddings(model, context.local, account=replace(trained_on(task, start), curves=history.curves))
+        account = replace(trained_on(task, start), curves=history.curves)
+        return TunedEmbeddings(model, context, state=gate_state(gate), account=account)
 
     def load(self, saved: Saved) -> Fitted:
-        return TunedEmbeddings(saved.restored(lambda: self._fresh(saved.context)), saved.context.local)
+        return TunedEmbeddings(saved.restored(lambda: self._fresh(saved.context)), saved.context, state=saved.state)
 
     def work(self, task: Task) -> Iterator[Work]:
         tokens, (steps, pairs) = text_tokens(task.model, task.corpus) + 2, self._steps_and_pairs(task.size)
         distinct = task.size * (1 - math.exp(-2 * pairs / task.size))
         yield Training(None, steps, steps * distinct * tokens * PADDING)
-        yield Reading(None, np.concatenate([some_labelled(task), task.test]), tokens)
+        yield Reading(
+            None, np.concatenate([some_labelled(task), task.test]), embedding(task, task.model, task.test).tokens
+        )
 
     def _steps_and_pairs(self, labels: int) -> tuple[int, int]:
         pairs = self.batch_size or PAIRS_PER_STEP

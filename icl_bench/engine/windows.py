@@ -1,0 +1,166 @@
+"""Reading the whole of a text with an encoder: in windows where it is long, and with unknown characters spelt out.
+
+A saved classifier holds a copy of this file, for use without icl-bench. So it imports only NumPy.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Text = tuple[str, ...]
+"""One segment, or a pair of them."""
+SENTENCE_END = re.compile(
+    r"""(?: (?<=[.!?\u2026]) (?<!\b[A-Z]\.) (?<!\b(?:Mr|Ms|Dr|St|vs)\.) (?<!\bMrs\.) (?<!\.[a-z]\.)
+          | (?<=[.!?\u2026]["'\u201d\u2019)\]]) ) \s+
+    | \n | (?<=[\u3002\uff01\uff1f])""",
+    re.VERBOSE,
+)
+SHORTEST, LONGEST = 16, 400
+"""In characters: what is never halved, and the most that counts as one sentence."""
+SPECIAL_TOKENS = 8
+"""More than any tokenizer puts around a text."""
+SURENESS = 4
+"""Without a gate, a window's weight is this power of the lead of its best class."""
+CUES = ("first", "last", "from the start", "from the end", "like a neighbour", "length", "question", "lower case")
+"""What a gate knows of a sentence beside its embedding."""
+
+
+def may_be_too_long(text: str, limit: int) -> bool:
+    """No tokenizer makes more tokens of a text in ASCII than it has characters."""
+    return len(text) + SPECIAL_TOKENS > limit or not text.isascii()
+
+
+def sentences(text: str) -> list[str]:
+    """A line break ends one too. Bare punctuation is left out, unless there is nothing else."""
+    found = (part.strip() for part in SENTENCE_END.split(text))
+    return [part for part in found if not part.isascii() or any(map(str.isalnum, part))] or [text]
+
+
+def name_of(character: str) -> str:
+    """A symbol's Unicode name. Of a letter's name only the last word, which tells it from the rest of its script."""
+    name = unicodedata.name(character, f"{ord(character):x}").lower()
+    return re.split("[ -]", name)[-1] if unicodedata.category(character)[0] in "LM" else name
+
+
+@dataclass
+class Splitter:
+    """Prepares texts for a tokenizer, of whose tokens a model reads `limit` at once."""
+
+    tokenize: Callable[[list[Text]], list[list[int]]]  # it may stop beyond `limit` tokens
+    limit: int
+    unknown: int | None  # the id of the unknown token
+    _spellings: dict[int, str] = field(default_factory=dict)
+
+    def spelt(self, text: str) -> str:
+        """With each character that has no token, such as an emoji, replaced by its name."""
+        if text.isascii() or self.unknown is None:
+            return text
+        if new := [own for own in set(text) if ord(own) not in self._spellings and not own.isascii()]:
+            known, *found = (ids.count(self.unknown) for ids in self.tokenize([(own,) for own in ["a", *new]]))
+            for own, unknown in zip(new, found, strict=True):  # the same token may also end every text
+                self._spellings[ord(own)] = f" {name_of(own)} " if unknown > known else own
+        return text.translate(self._spellings)
+
+    def too_long(self, texts: Sequence[Text]) -> list[bool]:
+        doubtful = [text for text in texts if may_be_too_long("".join(text), self.limit)]
+        found = self.tokenize(doubtful) if doubtful else []
+        long = {text for text, ids in zip(doubtful, found, strict=True) if len(ids) > self.limit}
+        return [text in long for text in texts]
+
+    def halved(self, text: Text, longest: float = np.inf) -> list[Text]:
+        """Its longer segment is halved until each part fits, and has at most `longest` characters."""
+        at = max(range(len(text)), key=lambda at: len(text[at]))
+        if (size := len(text[at])) < SHORTEST or (size <= longest and not self.too_long([text])[0]):
+            return [text]
+        halves = ((*text[:at], half, *text[at + 1 :]) for half in _halves(text[at]))
+        return [part for half in halves for part in self.halved(half, longest)]
+
+    def by_sentence(self, text: Text) -> list[Text]:
+        return [part for sentence in sentences(" ".join(text)) for part in self.halved((sentence,), LONGEST)]
+
+    def windows(self, texts: Sequence[Text], split: str, long: Sequence[bool] | None = None) -> "Windows":
+        """Of texts that are spelt. `split` is "long" or "all", for the texts read by sentence, or "halves"."""
+        long = [True] * len(texts) if split == "all" else self.too_long(texts) if long is None else long
+        parts = self.halved if split == "halves" else self.by_sentence
+        each = [parts(text) if own else [text] for text, own in zip(texts, long, strict=True)]
+        return Windows([part for own in each for part in own], np.array(list(map(len, each)), dtype=np.int64))
+
+
+def _halves(text: str) -> tuple[str, str]:
+    """At the end of a sentence in its middle half, or else at a space there."""
+    middle, quarter = len(text) // 2, len(text) // 4
+    ends = [found.end() for found in SENTENCE_END.finditer(text, quarter, 3 * quarter)]
+    ends = ends or [found.end() for found in re.compile(r"\s").finditer(text, quarter, 3 * quarter)]
+    end = min(ends, key=lambda end: abs(end - middle), default=middle)
+    return text[:end], text[end:]
+
+
+@dataclass
+class Windows:
+    """Those of some texts, one text after the other."""
+
+    texts: list[Text]  # [window]
+    counts: np.ndarray  # [text]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.counts.cumsum() - self.counts
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """From [window, ...] to [text, ...]."""
+        return values if len(values) == len(self.counts) else np.add.reduceat(values, self.starts)
+
+    def shares(self, scores: np.ndarray) -> np.ndarray:
+        """[window]: the softmax within each text."""
+        weights = np.exp(scores - np.maximum.reduceat(scores, self.starts).repeat(self.counts))
+        return weights / self.sums(weights).repeat(self.counts)
+
+    def features(self, vectors: np.ndarray) -> np.ndarray:
+        """[window, dimension + cue]"""
+        before = np.arange(len(vectors)) - self.starts.repeat(self.counts)
+        after = self.counts.repeat(self.counts) - 1 - before
+        cosines = np.pad(np.einsum("ij,ij->i", vectors[1:], vectors[:-1]), 1)
+        near = np.maximum(cosines[:-1] * (before > 0), cosines[1:] * (after > 0))
+        form = [(np.log1p(len(text)) / 4, text.endswith("?"), text[:1].islower()) for text, *_ in self.texts]
+        cues = np.column_stack([before == 0, after == 0, before.clip(0, 8) / 8, after.clip(0, 8) / 8, near, form])
+        return np.hstack([vectors, 0.3 * cues], dtype=np.float32)  # so that they vary about as a dimension does
+
+    def weights(self, vectors: np.ndarray, gate: Any) -> np.ndarray:
+        """[window]: they sum to 1 in each text, and are equal without a gate."""
+        if gate is None or not np.any(gate):
+            return (1 / self.counts).repeat(self.counts)
+        return self.shares(self.features(vectors) @ np.asarray(gate, dtype=np.float32))
+
+    def pooled(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[text, dimension], at unit length."""
+        if len(vectors) == len(self.counts):
+            return vectors
+        sums = self.sums(vectors * weights[:, None].astype(vectors.dtype))
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+
+    def voted(self, logits: np.ndarray) -> np.ndarray:
+        """[text, class]. A window that is sure of its class outweighs many that are not."""
+        if len(logits) == len(self.counts):
+            return logits
+        second, best = np.sort(logits, axis=1)[:, -2:].T
+        return self.sums(logits * self.shares(SURENESS * np.log(best - second + 1e-6))[:, None])
+
+
+def whole_logits(
+    texts: Sequence[Text], splitter: Splitter, about: dict[str, Any], run: Callable[[list[Text]], np.ndarray]
+) -> np.ndarray:
+    """[text, class]. `about` is the entry `windows` of the model's files.
+
+    `run` gives each window's logits or, if the model has a gate, its embedding at unit length.
+    """
+    windows = splitter.windows([tuple(map(splitter.spelt, text)) for text in texts], about["split"])
+    found = run(windows.texts)
+    if "gate" not in about:
+        return windows.voted(found)
+    head = np.array(about["head"])
+    return windows.pooled(found, windows.weights(found, about["gate"])) @ head[:-1] + head[-1]

@@ -1,0 +1,121 @@
+"""Learning which sentences of a long text decide its class.
+
+A gate scores each sentence, and a text's vector is the mean of its sentences' embeddings under the softmax of those
+scores. A gate that is fitted to the labels by gradient descent overfits a few hundred of them. So candidates are found
+with no label, and the labels only choose among them. docs/methods.md has the method.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from icl_bench.engine.windows import CUES, Windows
+from icl_bench.methods.prompting.calibration import Array
+
+if TYPE_CHECKING:
+    from icl_bench.engine.embedding import SentenceReader
+
+LONG_SHARE = 0.1
+"""Where so many of the labelled texts are long, all texts are read by sentence, so that their vectors are alike."""
+MOST_TEXTS, MOST_SENTENCES, CLUSTERED = 1000, 40_000, 4000
+CLUSTERS, STEPS, SHRINKAGE = 16, 10, 0.03
+SHARPNESS = (1.0, 10.0)
+"""Standard deviations of a gate's scores: one that leans towards some sentences, and one that picks a single one."""
+RIDGE, LEAD = 2.0, 2.0
+"""The penalty of the regression that judges a gate, and the standard errors by which a gate must beat the mean."""
+
+
+def learn_gate(reader: "SentenceReader", texts: Sequence[str], labels: np.ndarray) -> Array | None:
+    """[dimension + cue], with zeros for the plain mean. None where few texts are long."""
+    if not len(texts) or not reader.whole or np.mean(reader.too_long(texts)) < LONG_SHARE:
+        return None
+    rows = np.random.RandomState(0).permutation(len(texts))[:MOST_TEXTS]
+    counts = reader.windows([texts[row] for row in rows], "all").counts
+    rows = rows[: 1 + np.searchsorted(counts.cumsum(), MOST_SENTENCES)]
+    windows = reader.windows([texts[row] for row in rows], "all")
+    return best_gate(windows, reader.vectors(windows)[0], labels[rows])
+
+
+def best_gate(windows: Windows, vectors: Array, labels: np.ndarray) -> Array:
+    """The candidate that foretells held-out labels best, if it is clearly better than the mean."""
+    features = windows.features(vectors)
+    none = np.zeros(features.shape[1], dtype=np.float32)
+    if len(set(labels)) < 2 or len(labels) < 4 or windows.counts.max() == 1:
+        return none
+
+    def errors(gate: Array) -> Array:
+        return held_out_errors(_sums(windows, windows.shares(features @ gate), vectors), labels)
+
+    best = min(_candidates(windows, features), key=lambda gate: errors(gate).mean())
+    gains = errors(none) - errors(best)
+    return best if gains.mean() > LEAD * gains.std(ddof=1) / np.sqrt(len(gains)) else none
+
+
+def held_out_errors(vectors: Array, labels: np.ndarray) -> Array:
+    """[row]: the squared error of a ridge regression that is fitted to all other rows, in closed form."""
+    inputs = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    inputs = inputs - inputs.mean(axis=0)
+    inputs /= np.sqrt((inputs**2).sum(axis=1).mean()).clip(1e-6)
+    if len(inputs) < inputs.shape[1]:  # the same products, in fewer columns
+        inputs = np.linalg.qr(inputs.T, mode="r").T
+    wanted = np.eye(labels.max() + 1)[labels]
+    wanted -= wanted.mean(axis=0)
+    solved = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T)
+    leverage = (inputs.T * solved).sum(axis=0) + 1 / len(labels)
+    return (((wanted - inputs @ (solved @ wanted)) / (1 - leverage)[:, None]) ** 2).sum(axis=1)
+
+
+def _candidates(windows: Windows, features: Array) -> Iterator[Array]:
+    """A text's first or last sentences, and each kind of sentence of which texts have about one."""
+    cues = dict(zip(CUES, np.eye(features.shape[1], dtype=np.float32)[-len(CUES) :], strict=True))
+    yield from (40 * cues["first"], 40 * cues["last"], -20 * cues["from the start"], -20 * cues["from the end"])
+    centred = features - features.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    whitening = axes / np.sqrt(variances + SHRINKAGE * variances.mean() + 1e-9)
+    white, found = centred @ whitening, []
+    for scores in _guesses(windows, centred, cues):
+        direction = _settled(windows, white, 4 * scores / scores.std().clip(1e-6))
+        direction /= (white @ direction).std().clip(1e-6)
+        if all(direction @ other < 0.98 * np.linalg.norm(direction) * np.linalg.norm(other) for other in found):
+            found.append(direction)
+            yield from (sharpness * whitening @ direction for sharpness in SHARPNESS)
+
+
+def _guesses(windows: Windows, centred: Array, cues: dict[str, Array]) -> Iterator[Array]:
+    """Scores, [window], to start from: by a cue, by a sentence's rarity, and by its nearness to each cluster."""
+    from sklearn.cluster import kmeans_plusplus
+
+    for name in ("first", "last", "length", "question", "lower case"):
+        yield centred @ cues[name]
+    for name in ("like a neighbour", "length"):
+        yield -centred @ cues[name]
+    times = Counter(windows.texts)
+    yield -np.log([times[text] for text in windows.texts], dtype=np.float32)
+    sample = centred[np.random.RandomState(0).permutation(len(centred))[:CLUSTERED]]
+    centres = kmeans_plusplus(sample, min(CLUSTERS, len(sample)), random_state=0)[0]
+    for _ in range(STEPS):
+        nearest = (sample @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+        centres = np.array([sample[nearest == at].mean(axis=0) for at in np.unique(nearest)])
+    yield from centres @ centred.T
+
+
+def _settled(windows: Windows, white: Array, scores: Array) -> Array:
+    """EM for the mean of the one sentence in each text that comes from another Gaussian than the rest.
+
+    A text is scored by the mean of the others, or it would keep whichever sentence it began with.
+    """
+    parts = np.split(white, windows.starts[1:])
+    for _ in range(STEPS):
+        own = _sums(windows, windows.shares(scores), white)
+        others = (own.sum(axis=0) - own) / (len(own) - 1)
+        scores = np.concatenate(list(map(np.dot, parts, others)))
+    return own.mean(axis=0)
+
+
+def _sums(windows: Windows, weights: Array, values: Array) -> Array:
+    """`windows.sums` of the weighted values, without their copy."""
+    from scipy.sparse import csr_array
+
+    return csr_array((weights, np.arange(len(weights)), np.append(windows.starts, len(weights)))) @ values
