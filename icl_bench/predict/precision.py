@@ -102,7 +102,7 @@ def _choose(
 
 def int8_graph(encoder: Encoder, folder: Path, manifest: dict[str, Any], texts: Sequence[Text]) -> bytes:
     """Fitted to the first of `texts`."""
-    tokens = encoder.tokenised(encoder.windows_of(texts))
+    tokens = encoder.tokenised(list(dict.fromkeys(encoder.windows_of(texts))))
     enough = 1 + np.searchsorted(np.cumsum(list(map(len, tokens["input_ids"]))), FITTED_TOKENS)
     tokens = {key: rows[:enough] for key, rows in tokens.items()}
     feeds = (encoder.padded(tokens, batch) for batch in batches_of(tokens, BATCH_TOKENS))

@@ -96,7 +96,7 @@ def test_each_precision_gives_the_answers_of_encode(cli, encoder, tmp_path, monk
     result = cli("predict", encoder, write_rows(tmp_path / "a.csv", zip(["text", *texts])), f"--precision={asked}")
     found, (labels, confidences) = pd.read_csv(result.out.strip()), plain(encoder, *texts)
     assert (found.label == labels).mean() >= agreeing and (found.confidence - confidences).abs().mean() < moved
-    assert ("Using int8" in result.err) == (asked == "int8") and "1 of 161 texts was cut" in result.err
+    assert ("Using int8" in result.err) == (asked == "int8") and "cut to fit" not in result.err
 
 
 def test_a_precision_that_changes_the_answers_is_not_used(cli, encoder, tmp_path, monkeypatch):
