@@ -54,7 +54,7 @@ def export(output_dir: OutputDir = OUTPUTS, where: Where = None) -> None:
 
 
 def ui(output_dir: OutputDir = OUTPUTS, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
-    """Serve the MLflow UI for this output folder's store, on loopback only."""
+    """Serve the MLflow UI for this output folder's store, on loopback, and on Linux to you alone."""
     from icl_bench.tracking.store import DEFAULTS, Store
     from icl_bench.tracking.sync import sync
 
@@ -71,6 +71,8 @@ def ui(output_dir: OutputDir = OUTPUTS, port: Annotated[int, typer.Option(min=1,
     _print_links(f"http://127.0.0.1:{port}", store)
     options = {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    if Path("/proc/net/tcp").exists():
+        command.append("--uvicorn-opts=--http=icl_bench.tracking.private_ui:OwnUserOnly")
     os.execve(sys.executable, [*command, "--no-serve-artifacts"], DEFAULTS | dict(os.environ) | options)
 
 

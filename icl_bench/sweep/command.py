@@ -26,7 +26,7 @@ from icl_bench.sweep.execution.progress import Tick, watching
 from icl_bench.sweep.execution.states import State, claiming, run_states
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.sweep.planning.compose import Cell, explained
-from icl_bench.sweep.planning.overrides import deferred, key_of, parsed, quoted_if_needed
+from icl_bench.sweep.planning.overrides import deferred, key_of, parsed, quoted_if_needed, with_line_breaks
 from icl_bench.sweep.planning.plan import Plan, bundles, group_size, make_plan
 from icl_bench.sweep.planning.resolver import SpecResolver, absolute
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
@@ -144,7 +144,7 @@ class Command:
         self.multirun = args.multirun or self.stops_at == "plan"
         outer, Command.current = Command.current, self
         try:
-            args.overrides = [quoted_if_needed(item, args.multirun) for item in args.overrides]
+            args.overrides = [quoted_if_needed(with_line_breaks(item), args.multirun) for item in args.overrides]
             if not self.multirun and (sweeps := [item for item in args.overrides if parsed(item).is_sweep_override()]):
                 raise InputError(f"{sweeps[0]} is a sweep: add -m. For a text with commas, put quotes around it.")
             args.overrides = [item if args.cfg else deferred(item, args.overrides) for item in args.overrides]

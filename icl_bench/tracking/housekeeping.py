@@ -22,7 +22,7 @@ class Merged(NamedTuple):
 
 
 def runs_to_delete(store: Store, where: dict[str, Any]) -> list[Run]:
-    """Of those in MLflow, and those with a record that were deleted in its UI."""
+    """Of those in MLflow, and those with a record that were deleted in its UI. Of a shared store, only this folder's."""
     if not where:
         raise InputError("Say which runs to delete, as in --where method=tfidf.")
     for key, value in where.items():
@@ -31,6 +31,9 @@ def runs_to_delete(store: Store, where: dict[str, Any]) -> list[Run]:
             raise InputError(f"{key} is None, and an unset variable must not delete. For runs without it, pass 'none'.")
         where = where | {key: values}
     runs, records = {run.id: run for run in stored_runs(store)}, Records(store.output_dir)
+    if not store.database:
+        own = Ledger(store.output_dir).run_ids()
+        runs = {run_id: run for run_id, run in runs.items() if run_id in own}
     others = filter(None, map(records.read, records.statuses().keys() - runs.keys()))
     return select([*runs.values(), *map(Run.of, others)], where)
 

@@ -162,8 +162,8 @@ def test_labelling_tools_exports(cli, tmp_path):
 def test_values_that_hydra_cannot_parse_work_or_are_shown_quoted(cli, out, tmp_path):
     path = write_rows(tmp_path / "données (2).csv", [("text", "label"), *ROWS])
     line = "run dataset=file method=majority train_size=full"
-    assert "backslash and a letter" in cli(line, f"dataset.path={path}", r"dataset.template=Ticket: {text}\nTeam:").err
-    assert records(out)[0]["config"]["dataset"]["template"] == r"Ticket: {text}\nTeam:"
+    assert "backslash" not in cli(line, f"dataset.path={path}", r"dataset.template=Ticket: {text}\nTeam:").err
+    assert records(out)[0]["config"]["dataset"]["template"] == "Ticket: {text}\nTeam:"
     assert "\"dataset.path='é.csv,b.csv'\"" in cli(line, "-m", "dataset.path=é.csv,b.csv", status=1).err
     assert "is a folder. Name one file, such as données" in cli(line, f"dataset.path={tmp_path}", status=1).err
 

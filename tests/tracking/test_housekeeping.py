@@ -127,3 +127,11 @@ def test_delete_can_be_killed_at_any_moment(cli, out, tmp_path):
         assert [record["id"] for record in records(folder)] == icl_bench.results(folder).run_id.tolist() == ids[4:]
         assert active == [(path.name,) for path in folder.glob("artifacts/*")] and len(active) == 1
         assert cli("status", folder=folder).out == "finished: 1\nrunning: 0\nqueued: 0\nfailed: 0\n"
+
+
+def test_delete_leaves_a_colleagues_runs_in_a_shared_store(out, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{out}/mlflow.db")
+    for seed, name in enumerate(("ours", "theirs")):
+        icl_bench.run("method=majority", f"seed={seed}", output_dir=tmp_path / name)
+    assert icl_bench.delete(tmp_path / "ours", method="majority").seed.tolist() == [0]
+    assert icl_bench.results(tmp_path / "theirs").seed.tolist() == [1]

@@ -14,6 +14,7 @@ from hydra.errors import OverrideParseException
 from icl_bench.errors import InputError
 
 GROUPS = ("model", "dataset", "method")
+WORDING = re.compile(r"dataset\.(template|instruction|system|styles\b.*)")
 KEYWORDS = ("null", "true", "false", "inf", "nan")
 
 
@@ -73,6 +74,11 @@ def quoted_if_needed(override: str, multirun: bool) -> str:
             ) from None
         return quoted
     return override
+
+
+def with_line_breaks(override: str) -> str:
+    """Shells leave a typed `\\n` as it is, and in a wording it means a line break."""
+    return re.sub(r"(?<!\\)\\n", "\n", override) if WORDING.fullmatch(key_of(override)) else override
 
 
 def grid_size(overrides: Sequence[Override]) -> int:
