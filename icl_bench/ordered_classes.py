@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 
 RATING = re.compile(r"([+-]?\d+(?:\.\d+)?)(?: ?(?:stars?|/ ?\d+))?")
+CUT = r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
+BIN = re.compile(f"under {CUT}|{CUT} to under {CUT}|{CUT} or more")
+"""As `dataset.bins` names its classes."""
 MOST_RATINGS = 11
 """As from 0 to 10. More numbers than that are taken for codes."""
 WORD_SCALES = (
@@ -18,10 +21,13 @@ def class_values(classes: Sequence[str], order: Sequence[str] = ()) -> tuple[flo
     if order:
         return tuple(float(order.index(name)) for name in classes)
     names = [re.sub(r"[\s_]+", " ", name).casefold() for name in classes]
-    if not 3 <= len(set(names)) == len(names) <= MOST_RATINGS:
+    if not 3 <= len(set(names)) == len(names):
         return ()
+    if len(bins := list(filter(None, map(BIN.fullmatch, names)))) == len(names):
+        cuts = sorted({float(cut) for found in bins for cut in found.groups() if cut})
+        return tuple(cuts.index(float(low)) + 1.0 if (low := found[2] or found[4]) else 0.0 for found in bins)
     values = tuple(float(found[1]) for found in map(RATING.fullmatch, names) if found)
-    if len(set(values)) == len(names):
+    if len(set(values)) == len(names) <= MOST_RATINGS:
         return values
     words = next((own for own in WORD_SCALES if set(names) <= set(own)), None)
     return class_values(names, words) if words else ()

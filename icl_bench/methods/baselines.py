@@ -87,8 +87,17 @@ class Baseline(Method):
 class Majority(Baseline):
     """The labelled rows' most frequent class, with their proportions as its probabilities."""
 
+    uneven: bool = field(default=False, metadata={"derived": True, "neutral": True})  # but see `sampling`
+
     id_name = "majority"
     role = "baseline"
+
+    def bind(self, given: Inputs) -> Self:
+        return replace(self, uneven=bool(np.ptp(np.unique(given.corpus.labels, return_counts=True)[1])))
+
+    def resolve_defaults(self, setup: Setup) -> Setup:
+        """A balanced draw would hide which class is the most frequent."""
+        return super().resolve_defaults(replace(setup, sampling=setup.sampling or ("natural" if self.uneven else None)))
 
     def fit(self, task: Task) -> Fitted:
         return ClassShares.of(task)

@@ -22,7 +22,7 @@ class Merged(NamedTuple):
 
 
 def runs_to_delete(store: Store, where: dict[str, Any]) -> list[Run]:
-    """Of those in MLflow, and those with a record that were deleted in its UI. Of a shared store, only this folder's."""
+    """Of those in MLflow, and those with a record that were deleted in its UI. In a shared store, only ours."""
     if not where:
         raise InputError("Say which runs to delete, as in --where method=tfidf.")
     for key, value in where.items():

@@ -41,3 +41,11 @@ def test_the_official_split_trains_on_no_test_rows_text_or_group_and_on_no_other
     parts, groups = np.array(["train", "train", "train", "other", "test"]), ["a", "b", "c", "d", "c"]
     split = split_rows(Corpus(texts, np.arange(5) % 2, ("x", "y"), parts, list("12345"), groups), "official", 0)
     assert (split.train.tolist(), split.test.tolist()) == ([0], [4])
+
+
+def test_majority_sees_the_classes_real_shares_where_they_differ(plan, data_dir):
+    def sampling(line):
+        [spec] = plan(f"method=majority train_size=50 data_dir={data_dir} {line}").runs.values()
+        return spec.setup.sampling
+
+    assert list(map(sampling, ["dataset=cr", "dataset=cr sampling=balanced", ""])) == ["natural", *["balanced"] * 2]
