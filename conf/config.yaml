@@ -24,6 +24,7 @@ seeds: # of one source of randomness each; null: seed
 dev_size: 256
 test_size: null # null: all test rows
 split: null # official, pooled, stratified or folds
+duplicates: near # the texts that stay on one side of a split: near, or exact as in the papers
 sampling: null # balanced or natural
 prompt: null # a wording: minimal, instruction, question, options, statement, or one of dataset.styles
 chat_turns: false # give a chat model its shots as alternating turns

@@ -4,6 +4,7 @@
 shots: 8
 overflow: truncate
 whole_texts: false
+duplicates: exact
 hydra:
   sweeper:
     params:

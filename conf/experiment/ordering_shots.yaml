@@ -3,6 +3,7 @@
 # The ordering paper's Figure 4: 4 to 12 shots on its five topic datasets. The report draws it as ordering-mean-by-shots.
 overflow: truncate
 whole_texts: false
+duplicates: exact
 hydra:
   sweeper:
     params:

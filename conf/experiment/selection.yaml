@@ -4,6 +4,7 @@
 shots: 8
 overflow: truncate
 whole_texts: false
+duplicates: exact
 method:
   candidates: sets
   orderings: 120

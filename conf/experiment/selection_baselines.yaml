@@ -9,6 +9,7 @@ sampling: natural
 prompt: minimal
 overflow: truncate
 whole_texts: false
+duplicates: exact
 hydra:
   sweeper:
     params:

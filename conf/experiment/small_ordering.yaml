@@ -2,6 +2,7 @@
 # icl-bench run -m experiment=small_ordering
 # One column of the ordering paper's Table 6, cut down for a small CPU machine.
 shots: 8
+duplicates: exact
 dev_size: 128
 test_size: 128
 hydra:

@@ -3,6 +3,7 @@
 # ordering_shots, cut down for a small CPU machine. As in the paper, a sixth of the orderings is kept.
 overflow: truncate
 whole_texts: false
+duplicates: exact
 dev_size: 16
 test_size: 32
 method:

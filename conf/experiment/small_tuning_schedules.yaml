@@ -3,6 +3,7 @@
 # tuning_schedules, cut down for a small CPU machine: a fifth of the steps and epochs, at five times the learning rate.
 overflow: truncate
 whole_texts: false
+duplicates: exact
 test_size: 100
 hydra:
   sweeper:

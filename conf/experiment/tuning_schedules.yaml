@@ -4,6 +4,7 @@
 # tuning-schedules. Sizes beyond a dataset are skipped.
 overflow: truncate
 whole_texts: false
+duplicates: exact
 hydra:
   sweeper:
     params:

@@ -12,10 +12,12 @@ from icl_bench.tracking.runs import AXES, NONE, ORDERED_SCORES, SCORES, Run
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Settings = tuple[tuple[str, str], ...]
-TEST_ROWS = ("dataset", "dataset.digest", "split", "test_size", "seeds.split")
+TEST_ROWS = ("dataset", "dataset.digest", "split", "duplicates", "test_size", "seeds.split")
 """Runs with the same seed and the same values of these have the same test rows."""
 SOURCE = "method.source"
 """The digest of a plugin's code."""
+SPLIT_VERSION = "split.id_version"
+"""Of a curve's runs, only those on all rows may have it."""
 LONGEST_VALUE = 24
 DERIVED = ("prompt.", "model.chat", "method.max_tokens", "method.templates", "method.pooling", "dev_size")
 """Settings that mostly follow from others, as a template follows from its wording's name."""
@@ -70,6 +72,8 @@ def without_superseded(runs: Sequence[Run]) -> list[Run]:
     keys = set().union(*(run.params for run in runs))
     if versions := [key for key in keys if key.endswith("id_version")]:
         runs = _of_highest_version(runs, versions)
+    if SPLIT_VERSION in keys:
+        runs = [replace(run, params=dict(settings(run, [SPLIT_VERSION]))) for run in runs]
     if SOURCE not in keys:
         return list(runs)
     # A run on all rows has no sampling, and one whose `seeds.*` equals its seed has no such setting.

@@ -11,6 +11,7 @@ import numpy as np
 
 from icl_bench.data.answers import answer_of
 from icl_bench.data.cleaning import Cleaning
+from icl_bench.data.near_duplicates import Families, join_near_duplicates
 from icl_bench.data.unicode_versions import ADDED, NEWER, stable_repr
 from icl_bench.files import digest
 
@@ -99,6 +100,15 @@ class Corpus:
         groups = rows + numbered(group or row for row, group in enumerate(self.groups))
         links = coo_array((np.ones(rows), (self.keys, groups)), shape=(2 * rows, 2 * rows))
         return numbered(connected_components(links, directed=False)[1][self.keys].tolist())
+
+    @cached_property
+    def near_duplicates(self) -> Families:
+        return join_near_duplicates(self.texts, self.families)
+
+    @property
+    def near_families(self) -> np.ndarray:
+        """`families`, joined wherever two texts are nearly the same. They are no part of `digest`."""
+        return self.near_duplicates.numbers
 
     @cached_property
     def has_test(self) -> bool:

@@ -12,6 +12,7 @@ from icl_bench.files import digest
 
 SplitName = Literal["official", "pooled", "stratified", "folds"]
 Sampling = Literal["balanced", "natural"]
+Duplicates = Literal["near", "exact"]
 TEST_SHARE = 0.2
 FOLDS = 5
 
@@ -27,31 +28,32 @@ def stream(seed: int, purpose: str) -> np.random.RandomState:
 
 @dataclass(frozen=True)
 class Split:
-    """Row numbers in a seeded random order, so that a prefix is a sample. No text is in `train` twice."""
+    """Row numbers in a seeded random order, so that a prefix is a sample."""
 
     train: np.ndarray
     test: np.ndarray
 
 
 @lru_cache(maxsize=128)
-def split_rows(corpus: Corpus, name: SplitName, seed: int) -> Split:
-    """The source's own test rows, or a fifth of all rows or of each class. No text or group lies on both sides.
+def split_rows(corpus: Corpus, name: SplitName, seed: int, near: bool = True) -> Split:
+    """The source's own test rows, or a fifth of all rows or of each class. No text is among the training rows twice.
 
+    No text or group lies on both sides. With `near`, nor do near-duplicates, unless the source has put them there.
     Under `folds`, seeds 0 to 4 test every row once, and so do 5 to 9. A row of the part "chosen" is never tested.
     Nor is one without a stored answer, where others have one: a model is not wrong on a row that it was not asked.
     """
-    random, families = stream(seed, "split"), corpus.families
+    random, families = stream(seed, "split"), families_of(corpus, near and name != "official")
     if name == "official":
         test = corpus.parts == "test"
         train = (corpus.parts == "train") & ~np.isin(families, families[test])
     elif name == "folds":
-        test = _folds(corpus, seed // FOLDS)[families] == seed % FOLDS
+        test = _folds(corpus, seed // FOLDS, near)[families] == seed % FOLDS
         train = ~test
     else:
         order, sizes = random.permutation(families.max() + 1), np.bincount(families)
         strata = [order]
         if name == "stratified":
-            strata = [own for own in _strata(corpus, order) if len(own) > 1]
+            strata = [own for own in _strata(corpus, families, order) if len(own) > 1]
         test = np.isin(families, np.concatenate([order[:0], *(_a_fifth(own, sizes) for own in strata)]))
         train = ~test
     test &= corpus.parts != "chosen"
@@ -67,23 +69,38 @@ def split_rows(corpus: Corpus, name: SplitName, seed: int) -> Split:
     return Split(rows[np.sort(firsts)], _in_proportion(tested, corpus.labels) if name == "stratified" else tested)
 
 
-def _strata(corpus: Corpus, order: np.ndarray) -> list[np.ndarray]:
+@lru_cache(maxsize=128)
+def published_split(corpus: Corpus, seed: int) -> Split:
+    """The official split with all its training rows, repeats and test texts included, but for a test row's group."""
+    split, train = split_rows(corpus, "official", seed), corpus.parts == "train"
+    if corpus.groups:
+        tested = {corpus.groups[row] for row in split.test} - {""}
+        train &= np.array([group not in tested for group in corpus.groups])
+    return Split(np.append(split.train, np.setdiff1d(np.flatnonzero(train), split.train)), split.test)
+
+
+def families_of(corpus: Corpus, near: bool) -> np.ndarray:
+    return corpus.near_families if near else corpus.families
+
+
+def _strata(corpus: Corpus, families: np.ndarray, order: np.ndarray) -> list[np.ndarray]:
     """The families in `order`, by class from the rarest. A family goes with the rarest class in it."""
     rarity = np.argsort(np.argsort(np.bincount(corpus.labels), kind="stable"))
-    np.minimum.at(rarest := np.full(len(order), len(rarity)), corpus.families, rarity[corpus.labels])
+    np.minimum.at(rarest := np.full(len(order), len(rarity)), families, rarity[corpus.labels])
     ranks = rarest[order]
     return np.split(order[np.argsort(ranks, kind="stable")], np.bincount(ranks, minlength=len(rarity)).cumsum()[:-1])
 
 
 @lru_cache(maxsize=8)
-def _folds(corpus: Corpus, repetition: int) -> np.ndarray:
+def _folds(corpus: Corpus, repetition: int, near: bool) -> np.ndarray:
     """Each family's fold. Class by class and largest first, a family goes to the fold that has the fewest rows."""
-    sizes = np.bincount(corpus.families[corpus.parts != "chosen"], minlength=corpus.families.max() + 1)
+    families = families_of(corpus, near)
+    sizes = np.bincount(families[corpus.parts != "chosen"], minlength=families.max() + 1)
     if (found := np.count_nonzero(sizes)) < FOLDS:
         raise InputError(f"split=folds needs {FOLDS} different texts or groups, and there are {found}.")
     order = stream(repetition, "folds").permutation(len(sizes))
     folds, filled = np.zeros(len(sizes), dtype=np.int64), [0] * FOLDS
-    for family in np.concatenate(_strata(corpus, order[np.argsort(-sizes[order], kind="stable")])).tolist():
+    for family in np.concatenate(_strata(corpus, families, order[np.argsort(-sizes[order], kind="stable")])).tolist():
         folds[family] = emptiest = filled.index(min(filled))
         filled[emptiest] += sizes[family]
     return np.where(sizes > 0, folds, -1)

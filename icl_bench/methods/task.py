@@ -8,7 +8,18 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, Text, numbered
-from icl_bench.data.sampling import Sampling, Split, SplitName, draw, split_rows, stream, stream_seed
+from icl_bench.data.sampling import (
+    Duplicates,
+    Sampling,
+    Split,
+    SplitName,
+    draw,
+    families_of,
+    published_split,
+    split_rows,
+    stream,
+    stream_seed,
+)
 from icl_bench.data.templates import Example, Template
 from icl_bench.data.wordings import Style
 from icl_bench.engine.model_cache import ModelCache
@@ -48,6 +59,7 @@ class Setup:
     dev_size: int | None = 256
     test_size: int | None = None
     split: SplitName | None = None
+    duplicates: Duplicates | None = None  # None is exact
     sampling: Sampling | None = None
     prompt: Style | None = None
     overflow: Overflow | None = "error"
@@ -116,7 +128,15 @@ class Task:
 
     @cached_property
     def split(self) -> Split:
-        return split_rows(self.corpus, self.setup.split or "pooled", self.setup.seed_of("split"))
+        setup, near = self.setup, self.setup.duplicates == "near"
+        if near and setup.split == "official" and setup.train_size == "full":
+            return published_split(self.corpus, setup.seed_of("split"))
+        return split_rows(self.corpus, setup.split or "pooled", setup.seed_of("split"), near)
+
+    @property
+    def families(self) -> np.ndarray:
+        """[row]: a number for the rows that must be held out together."""
+        return families_of(self.corpus, self.setup.duplicates == "near")
 
     @cached_property
     def test(self) -> np.ndarray:
@@ -142,8 +162,8 @@ class Task:
         return self.draw(self.split.train, "dev")[:number]
 
     def family_turns(self, rows: np.ndarray) -> np.ndarray:
-        """[row]: its family's number, by first appearance. Rows of one group must be held out together."""
-        return numbered(self.corpus.families[rows].tolist())
+        """[row]: its family's number, by first appearance."""
+        return numbered(self.families[rows].tolist())
 
     def draw(self, rows: np.ndarray, purpose: str, sampling: Sampling = "natural") -> np.ndarray:
         return draw(rows, self.corpus.labels, sampling, self.random(purpose))

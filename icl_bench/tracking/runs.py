@@ -23,6 +23,8 @@ TAG = "icl_bench."
 TAGS_FORMAT = 1
 LONGEST_PARAM, LONGEST_TAG = 500, 5000
 Texts = dict[str, str]
+NOTABLE_LEAK = 0.01
+LEAKY = "That flatters its score. The default, duplicates=near, keeps them on one side where it can"
 
 
 class RowResults(NamedTuple):
@@ -137,10 +139,24 @@ class Run:
 
 def warning_lines(runs: Iterable[Run]) -> list[str]:
     """About scores that may not be what they seem: one for each cause, model and dataset."""
+    runs = list(runs)
     found = Counter((cause, run.params["model"], run.params["dataset"]) for run in runs for cause in run.warnings)
     return [
         f"Warning: in {count(number, 'run')} {'' if model == 'none' else f'of {model} '}on {dataset}, {cause}"
         for (cause, model, dataset), number in sorted(found.items())
+    ] + _leak_lines(runs)
+
+
+def _leak_lines(runs: list[Run]) -> list[str]:
+    """For each dataset and split, of the run that leaks most."""
+    leaking = sorted(
+        (run.metrics.get("leaked_share", 0), run.params["dataset"], run.params.get("split", "")) for run in runs
+    )
+    worst = {(dataset, split): share for share, dataset, split in leaking if share >= NOTABLE_LEAK}
+    return [
+        f"On {dataset}, up to {share:.0%} of a run's test rows have a near-duplicate among the rows that it learned "
+        f"from (leaked_share). {'The published split is used as it is' if split == 'official' else LEAKY}."
+        for (dataset, split), share in sorted(worst.items())
     ]
 
 

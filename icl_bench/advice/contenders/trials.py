@@ -235,7 +235,8 @@ class Trials:
             by_size.setdefault(spec.setup.train_size, []).append(record)
         self._done += [spec for spec in specs if spec not in self._done]
         sized = {min(int(record["metrics"]["labels_used"]) for record in own): own for own in by_size.values()}
-        trial.curve = {size: HeldOut.of(sized[size], self._row_of) for size in sorted(sized)}
+        families = self._corpus.near_families
+        trial.curve = {size: HeldOut.of(sized[size], self._row_of, families) for size in sorted(sized)}
         trial.records = sized[max(sized)]
         return True
 

@@ -27,7 +27,8 @@ class RareClasses:
         rare = tested[np.bincount(corpus.labels[known], minlength=size)[tested] < RARE]
         if len(tested) - len(rare) < 2 or np.isin(result.labels, rare).mean() > 0.5:
             rare = rare[:0]
-        families = np.bincount(np.unique(corpus.families[known] * size + corpus.labels[known]) % size, minlength=size)
+        cells = corpus.near_families[known] * size + corpus.labels[known]
+        families = np.bincount(np.unique(cells) % size, minlength=size)
         untaught = tested[families[tested] <= (not corpus.has_test)]
         untested = np.setdiff1d(np.arange(size), tested)
         return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested)))

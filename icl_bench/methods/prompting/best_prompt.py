@@ -132,7 +132,7 @@ class BestPrompt(SeveralWordings):
 
 def _judges(task: Task, shots: np.ndarray) -> np.ndarray:
     """The labelled rows that are no shot, and are in no shot's group."""
-    order, families = task.in_labelling_order, task.corpus.families
+    order, families = task.in_labelling_order, task.families
     return order[~np.isin(families[order], families[shots])]
 
 

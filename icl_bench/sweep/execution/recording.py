@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from icl_bench import __version__
+from icl_bench.data.near_duplicates import leaked_share
 from icl_bench.engine.cuts import Cuts
 from icl_bench.errors import cause_of
 from icl_bench.methods.evaluation import Result
@@ -26,6 +27,8 @@ from icl_bench.sweep.planning.spec import RunSpec, code_digest
 from icl_bench.tracking.record_types import Record, Status
 
 DIAGRAM_BINS = 10
+LEAK_ROWS = 2000
+"""The test rows for which near-duplicates are sought among the rows that a run has read."""
 BALANCED = 0.8
 """A dataset is balanced if its smallest class has this share of the rows of its largest."""
 
@@ -41,6 +44,9 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
     corpus, account, labels, probs = task.corpus, fitted.account, result.labels, result.probs
     metrics = result.metrics | {"test_rows": len(labels), "train_rows": len(task.split.train)}
     metrics["seconds"] = time.time() - started
+    if account.metrics.get("labels_used") and (task.setup.split == "official" or not task.setup.duplicates):
+        seen = sorted({int(row) for rows in account.examples.values() for row in rows})
+        metrics["leaked_share"] = leaked_share(task.texts(seen), task.texts(task.test[:LEAK_ROWS]))
 
     def ids(rows: np.ndarray) -> list[str]:
         return [corpus.ids[row] for row in rows]

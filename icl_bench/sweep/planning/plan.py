@@ -16,6 +16,7 @@ from icl_bench.methods.tuning.base import GroupTuning
 from icl_bench.sweep.planning.bill import Cost, Rate, costs
 from icl_bench.sweep.planning.class_checks import check_wordings, matched_words, rare_classes
 from icl_bench.sweep.planning.compose import Cell
+from icl_bench.sweep.planning.duplicates import near_duplicate_notes
 from icl_bench.sweep.planning.overrides import key_of
 from icl_bench.sweep.planning.resolver import SpecResolver
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
@@ -134,7 +135,8 @@ def _split_account(task: Task) -> str:
         text += f"; the other {rest:,} repeat a text or a group of those"
         if setup.split == "official" and (task.corpus.parts == "other").any():
             text += " or lie in another split"
-    return f"{text}."
+    notes = near_duplicate_notes(task.corpus) if setup.duplicates and setup.split != "official" else ()
+    return " ".join([f"{text}.", *notes])
 
 
 def is_done(spec: RunSpec, records: Records) -> bool:

@@ -20,6 +20,7 @@ from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.task import Context, Seeds, Setup
 from icl_bench.sweep.planning.components import component, typed
 from icl_bench.sweep.planning.compose import Cell, with_parts
+from icl_bench.sweep.planning.duplicates import changes_rows
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, literal
 from icl_bench.sweep.planning.plugin_code import plugin_digest, source_in_ids
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
@@ -88,6 +89,8 @@ class SpecResolver:
             planned_source=plugin_digest(method, versioned=False),
             plugin=self._once(source, lambda: source_in_ids(method, data, self.output_dir)),
         )
+        if setup.duplicates and not (setup.duplicates == "near" and changes_rows(spec, corpus)):
+            spec = replace(spec, setup=replace(setup, duplicates=None))
         return replace(spec, reads_more=True) if setup.whole_texts and reads_more(spec, corpus) else spec
 
     def _once(self, key: list[Any], make: Callable[[], Any]) -> Any:

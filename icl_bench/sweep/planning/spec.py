@@ -118,6 +118,8 @@ class RunSpec:
             versions["validation.id_version"] = 2  # version 1 held out rows, and not groups
         if any(map(scores_nested_labels, self.traits.asked)):
             versions["scoring.id_version"] = 2  # under version 1, a label that begins with another could never win
+        if self.setup.split == "official" and values.pop("duplicates"):  # whose test rows it leaves as they are
+            versions["split.id_version"] = 2  # version 1 dropped repeats, and validated on near-duplicates
         if values.pop("whole_texts") and self.reads_more:
             versions["texts.id_version"] = 2  # version 1 read a text's start, and nothing that its tokenizer lacks
         values |= {key: version for key, version in versions.items() if version > 1}
