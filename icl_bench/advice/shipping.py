@@ -8,12 +8,14 @@ import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.analysis.report.formats import file_stem
-from icl_bench.classifiers.folders import MANIFEST, ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
+from icl_bench.classifiers.folders import ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
+from icl_bench.errors import InputError
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.task import Task
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.written import Written, numbered_names
 
 CALIBRATION_TEXTS = 256
 """The most from which a shipped prompt's bias is taken."""
@@ -37,13 +39,19 @@ class Winner:
         return self.spec.output_dir / "models" / f"{file_stem(self.spec.names['dataset'])}-{self.spec.data[:6]}"
 
 
-def ship(winner: Winner, folder: Path, text_labels: bool = False) -> None:
-    """Unless `folder` holds this winner already. With `text_labels`, classes such as "1" are not taken for numbers."""
+def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
+    """Unless `folder` holds this winner already. With `text_labels`, classes such as "1" are not taken for numbers.
+
+    Returns the folder. Its name gets a number where another model is there, with files that someone made or edited.
+    """
     spec, task, result = winner.spec, winner.task, winner.result
     origin = [spec.id, 0 if result is None else len(result.rows)]
     origin += filter(None, [plugin_digest(spec.method), text_labels and "text labels"])
-    if (folder / MANIFEST).exists() and read_manifest(folder)["origin"] == origin and not (folder / ROWS).exists():
-        return write_mlmodel(folder)
+    written, folders = Written(spec.output_dir), map(folder.with_name, numbered_names(folder.name))
+    if _holds(folder := next(own for own in folders if _holds(own, origin) or not written.foreign(own)), origin):
+        if not (folder / "MLmodel").exists():
+            write_mlmodel(folder)
+        return folder
     method = spec.method
     if result is not None:
         rows = task.split.train if task.corpus.has_test else np.arange(len(task.corpus.texts))
@@ -53,6 +61,15 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> None:
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
     save_fitted(fitted, about | ({} if result is None else {"held_out": _held_out(result, winner.temperature)}), folder)
+    written.add(folder)
+    return folder
+
+
+def _holds(folder: Path, origin: list[Any]) -> bool:
+    try:
+        return read_manifest(folder).get("origin") == origin and not (folder / ROWS).exists()
+    except InputError:
+        return False
 
 
 def _held_out(result: HeldOut, temperature: float) -> dict[str, Any]:

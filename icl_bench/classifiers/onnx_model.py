@@ -21,7 +21,7 @@ from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import in_order
 from icl_bench.engine.training.export import save_windows
 from icl_bench.errors import InputError
-from icl_bench.files import drafting
+from icl_bench.files import as_private_as, drafting
 from icl_bench.terminal import progress
 
 MODEL, OPSET = "model.onnx", 17
@@ -41,7 +41,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         )
     if (out := out or folder / "onnx").exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists. Name a new or empty folder with --out.")
-    with drafting(out) as draft:
+    with as_private_as([folder / folders.MANIFEST], out), drafting(out) as draft:
         encoder = export_graph(folder, manifest, draft / MODEL)
         tokenizer = Tokenizer.from_str(encoder.model.tokenizer.backend_tokenizer.to_str())
         tokenizer.enable_truncation(encoder.limit, direction=encoder.model.tokenizer.truncation_side)

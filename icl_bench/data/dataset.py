@@ -74,6 +74,10 @@ class Dataset:
         """The name in tables, where it is not the config's."""
         return self.name
 
+    def own_files(self) -> list[Path]:
+        """The user's files that it reads. Nothing that comes of them may be more readable than they are."""
+        return []
+
     def anchored(self) -> Self:
         """The same dataset, with paths that hold in any working directory."""
         return self

@@ -46,6 +46,9 @@ class FileDataset(RowReader):
     def title(self) -> str | None:
         return self.name or Path(self.path or self.hub or "file").stem
 
+    def own_files(self) -> list[Path]:
+        return [Path(name) for name in (self.path, self.test_path) if name]
+
     def anchored(self) -> Self:
         path, test_path = (name and str(Path(name).expanduser().absolute()) for name in (self.path, self.test_path))
         return replace(self, path=path, test_path=test_path)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from icl_bench.errors import InputError
-from icl_bench.files import write_atomically
+from icl_bench.files import as_private_as, write_atomically
 from icl_bench.terminal import progress, say
 from icl_bench.tracking.filters import select
 from icl_bench.tracking.records import Records
@@ -78,8 +78,9 @@ def merge_runs(source: Path, output_dir: Path) -> Merged:
         if not readable:
             unreadable += 1
             continue
-        if theirs.weights(run_id).exists():  # before the record, which makes the run count
-            write_atomically(ours.weights(run_id), theirs.weights(run_id).read_bytes())
-        write_atomically(ours.path(run_id), theirs.path(run_id).read_bytes())
+        with as_private_as([theirs.path(run_id)], ours.path(run_id).parent):
+            if theirs.weights(run_id).exists():  # before the record, which makes the run count
+                write_atomically(ours.weights(run_id), theirs.weights(run_id).read_bytes())
+            write_atomically(ours.path(run_id), theirs.path(run_id).read_bytes())
         ours.path(run_id, "failed").unlink(missing_ok=True)
     return Merged(len(missing) - unreadable, len(ids) - len(missing), unreadable)

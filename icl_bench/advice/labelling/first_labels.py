@@ -119,7 +119,7 @@ class _Guesser:
             winner = self._winner(model, read[:CALIBRATION_ROWS], prompts=True)
         else:
             winner = self._winner(encoder, self._texts[:1], prompts=False)
-        ship(winner, folder := winner.folder)
+        folder = ship(winner, winner.folder)
         answers = {"prompt": SavedFolder(folder, self._models).apply(read)} if read else {}
         if rest := reached[len(read) :]:
             student = self._winner(encoder, reached, prompts=False)

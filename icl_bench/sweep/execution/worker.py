@@ -14,7 +14,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Cancelled, InputError
-from icl_bench.files import write_atomically
+from icl_bench.files import as_private_as, write_atomically
 from icl_bench.interruption import checkpoint
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitted import WEIGHTS
@@ -51,6 +51,10 @@ class Worker:
         checkpoint()
         if is_done(spec, self._records):
             return True
+        with as_private_as(spec.dataset.own_files(), spec.output_dir):
+            return self._compute(spec, later)
+
+    def _compute(self, spec: RunSpec, later: Sequence[RunSpec]) -> bool:
         if spec.code != code_digest():
             say(f"Warning: icl-bench's source has changed since run {spec.id} was planned.")
         self.models.sweep = spec.sweep
