@@ -51,7 +51,7 @@ def evidence_table(trials: Sequence[Trial], best: Trial, shipped: Trial) -> pd.D
         scores: dict[str, Any] = {}
         if trial.status in ("tested", "dropped"):
             result, lead = trial.result, trial.result.lead_over(best.result)
-            scores = {"f1_macro": result.score, "margin": result.margin, "rows": result.tested}
+            scores = result.scores | {"margin": result.margin, "rows": result.tested}
             scores |= {"lead": lead.mean, "lead_low": lead.low, "lead_high": lead.high}
             scores |= {name: trial.mean(name) for name in ("train_seconds", "seconds_per_prediction")}
         ids = [record["id"] for record in trial.records]

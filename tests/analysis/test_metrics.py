@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 import icl_bench
+from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.decision.other_scores import other_scores
 from icl_bench.analysis.statistics.row_variance import contributions
 from icl_bench.errors import InputError
 from icl_bench.metrics import Scale, f1_macro, label_scores
@@ -142,3 +144,14 @@ def test_the_report_takes_a_metric_of_ordered_classes_where_there_is_one(out, tm
     assert "Left out 1 run" in capsys.readouterr().err
     best = 100 * (1 - runs.mae[runs.train_size == "full"].mean() / 9)
     assert front["closeness, 1 - MAE / range (%)"].max() == pytest.approx(best, abs=0.05)
+
+
+def test_advise_pools_the_folds_and_gives_the_errors_of_ratings(out, tmp_path):
+    icl_bench.run(*ratings(tmp_path), "method=tfidf", "train_size=full", "split=folds", "seed=range(5)", output_dir=out)
+    folds, rows = records(out, details=True), {f"train:{line}": line for line in range(200)}
+    whole = HeldOut.of(folds, rows)
+    assert whole.score == pytest.approx(reference.f1_score(whole.labels, whole.predicted, average="macro"))
+    errors = sum(own["metrics"]["mae"] * own["metrics"]["test_rows"] for own in folds)
+    assert f"off by {errors / 152:.2f} on average" in other_scores(whole)
+    part = HeldOut.of([own for own in folds if own["metrics"]["classes_missing"]], rows)
+    assert part.score == pytest.approx(part.without([]).score * 3 / 4)

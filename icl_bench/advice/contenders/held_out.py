@@ -1,13 +1,14 @@
 """A method's answers for rows that it was not trained on, pooled over the folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from icl_bench.analysis.statistics.differences import Difference, design_effect, pooled_difference
 from icl_bench.analysis.statistics.row_variance import contributions
-from icl_bench.metrics import f1_macro
+from icl_bench.metrics import NOMINAL, Scale, f1_macro, label_scores
+from icl_bench.tracking.record_scores import scale_of
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import RowResults
 
@@ -24,22 +25,30 @@ class HeldOut:
     predicted: np.ndarray
     probs: np.ndarray | None  # [entry, class]
     families: np.ndarray | None = None  # [row of the corpus]: near-duplicates, and the rows of a group, err together
+    scale: Scale = NOMINAL
 
     @classmethod
     def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":
-        details = [record["details"] for record in records]
+        details, scale = [record["details"] for record in records], scale_of(records[0])
+        labels = np.concatenate([own["labels"] for own in details])
+        classes = (scale.untested or 0) + len(set(details[0]["labels"]))
         return cls(
             np.repeat([record["settings"]["seed"] for record in records], [len(own["test"]) for own in details]),
             np.array([row_of[name] for own in details for name in own["test"]]),
-            np.concatenate([own["labels"] for own in details]),
+            labels,
             np.concatenate([own["predicted"][0] for own in details]),
             np.concatenate([own["probs"][0] for own in details if own["probs"]]) if details[0]["probs"] else None,
             families,
+            replace(scale, untested=max(0, classes - len(np.unique(labels)))),
         )
 
     @property
     def score(self) -> float:
-        return f1_macro(self.labels, self.predicted)
+        return f1_macro(self.labels, self.predicted, self.scale.untested)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return label_scores(self.labels, self.predicted, self.scale)
 
     @property
     def tested(self) -> int:
@@ -91,5 +100,4 @@ class HeldOut:
         return HeldOut(folds, rows, labels, predicted, None, self.families)
 
     def _contributions(self) -> np.ndarray:
-        predicted = np.where(self.predicted <= self.labels.max(), self.predicted, -1)
-        return contributions(RowResults(self.rows, self.labels, predicted[None]), "f1_macro")
+        return contributions(RowResults(self.rows, self.labels, self.predicted[None], self.scale), "f1_macro")

@@ -16,7 +16,7 @@ class RareClasses:
     """Each field but the names has classes' numbers."""
 
     names: tuple[str, ...] = ()
-    set_aside: tuple[int, ...] = ()  # tested, with fewer than RARE rows to learn from; the decision ignores them
+    set_aside: tuple[int, ...] = ()  # the decision ignores them: fewer than RARE rows teach them, or none was drawn
     untaught: tuple[int, ...] = ()  # tested only by folds that have no row of them to learn from
     untested: tuple[int, ...] = ()
 
@@ -31,6 +31,7 @@ class RareClasses:
         families = np.bincount(np.unique(cells) % size, minlength=size)
         untaught = tested[families[tested] <= (not corpus.has_test)]
         untested = np.setdiff1d(np.arange(size), tested)
+        rare = np.union1d(rare, untested) if result.scale.untested else rare
         return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested)))
 
     def named(self, classes: tuple[int, ...]) -> str:
@@ -45,12 +46,13 @@ class RareClasses:
                 f"learned and tested. That caps the score at {100 * (1 - len(self.untaught) / tested):.1f} for a model "
                 "that learns only from rows."
             )
-        if self.set_aside:
-            rest, them = result.without(self.set_aside), "each" if len(self.set_aside) > 1 else "it"
+        if rare := tuple(at for at in self.set_aside if at not in self.untested):
+            rest, them = result.without(rare), "each" if len(rare) > 1 else "it"
             yield (
-                f"Without the {self.named(self.set_aside)}, with fewer than {RARE} rows but "
-                f"{100 * len(self.set_aside) / tested:.3g} of the 100 points, the score is {100 * rest.score:.1f} ± "
+                f"Without the {self.named(rare)}, with fewer than {RARE} rows but "
+                f"{100 * len(rare) / tested:.3g} of the 100 points, the score is {100 * rest.score:.1f} ± "
                 f"{100 * rest.margin:.1f}. Merge {them} into another class, or label about {ENOUGH} rows of {them}."
             )
         if self.untested:
-            yield f"The score leaves out the {self.named(self.untested)}, with no test row. Its margin allows for it."
+            counted = "takes a cautious value for" if result.scale.untested else "gives no credit for"
+            yield f"The score {counted} the {self.named(self.untested)}, with no test row. Its margin allows for it."

@@ -1,0 +1,14 @@
+"""The best contender's scores by other metrics than macro-F1."""
+
+from icl_bench.advice.contenders.held_out import HeldOut
+
+
+def other_scores(result: HeldOut) -> str:
+    scores = result.scores
+    line = f"Its Matthews correlation (MCC) is {scores['mcc']:z.2f}, where guessing gives 0 and no error 1."
+    if "mae" in scores:
+        line += (
+            f" If the classes are a scale, as ratings are, an answer is off by {scores['mae']:.2f} on average (MAE), "
+            f"and its quadratic weighted kappa is {scores['kappa']:z.2f}."
+        )
+    return line
