@@ -79,7 +79,7 @@ def _smollm2():
 
 
 @lru_cache(512)
-def _next(ids):
+def next_logprobs(ids):
     """SmolLM2's log-probabilities of the next token, by a plain forward pass."""
     import torch
 
@@ -116,11 +116,17 @@ class Protocols:
             "/v1/models": {"data": [card | {"meta": {"n_params": 1, "size": 4}}]},
             "/props": {"model_path": self.weights, "chat_template": "", "total_slots": 2}
             | {"default_generation_settings": settings},
-            "/get_model_info": {"model_path": self.weights, "tokenizer_path": SMOLLM2, "weight_version": "default"},
+            "/get_model_info" if "old" in self.faults else "/model_info": {
+                "model_path": self.weights,
+                "tokenizer_path": SMOLLM2,
+                "weight_version": "default",
+            },
             "/server_info": {"max_req_input_len": self.context, "dtype": "float32"},
             "/api/tags": {"models": [{"name": "smol:latest", "digest": self.weights}]},
         }
-        return fixed[path] if path in fixed else getattr(self, path[1:].replace("/", "_"))(body)
+        if not (path in fixed or hasattr(self, name := path[1:].replace("/", "_"))):
+            raise Refusal("Not Found", 404)
+        return fixed[path] if path in fixed else getattr(self, name)(body)
 
     def tokenize(self, body):
         text = body.get("content", body.get("prompt"))
@@ -156,18 +162,35 @@ class Protocols:
         return {"choices": [{"logprobs": {"top_logprobs": [{name(t): v for t, v in listed}]}}], "usage": usage}
 
     def generate(self, body):
-        ids, tokens = body["input_ids"], body["sampling_params"]["max_new_tokens"]
-        about = {"cached_tokens": self._cached(ids), "completion_tokens": tokens}
+        if "token_ids_logprob" in body:
+            raise Refusal("'list' object has no attribute 'tolist'", 500)
+        return [self._generated(ids, body) for ids in body["input_ids"]]
+
+    def _generated(self, ids, body):
+        tokens, start = body["sampling_params"]["max_new_tokens"], body.get("logprob_start_len", len(ids) - 1)
+        about = {"cached_tokens": min(self._cached(ids), start), "completion_tokens": tokens}
         if body.get("return_logprob"):
-            listed = self._listed(ids, body["token_ids_logprob"])
-            about["output_token_ids_logprobs"] = [[[None if "null" in self.faults else v, t, None] for t, v in listed]]
+            later = [self._listed(ids[:at], [ids[at]])[0] for at in range(start + 1, len(ids))]
+            values = [[None if "null" in self.faults else value, token, None] for token, value in later]
+            about["input_token_logprobs"] = [[None, ids[start], None], *values]
         return {"text": self._greedy(ids, tokens), "meta_info": about}
 
     def api_generate(self, body):
         ids, context = self._ids(body["prompt"]), body["options"]["num_ctx"]
+        if len(ids) > context and "0.30" in self.faults:
+            raise Refusal(f"request ({len(ids)} tokens) exceeds the available context size ({context} tokens)")
         ids = ids[-context:]  # as a version does that knows no `truncate`
         reply = {"response": self._greedy(ids, 1), "prompt_eval_count": len(ids), "eval_count": 1}
         return reply | ({"logprobs": [{"top_logprobs": top}]} if (top := self._top(ids, body)) else {})
+
+    def api_chat(self, body):
+        """As gpt-oss, which thinks whatever it is told."""
+        done = body["options"]["num_predict"] > 100
+        message = {"thinking": "Let me see.", "content": "positive" * done}
+        return {"message": message, "done_reason": "stop" if done else "length", "prompt_eval_count": 9}
+
+    def api_show(self, body):
+        return {"model_info": {}}
 
     def v1_chat_completions(self, body):
         ids = self._ids(
@@ -184,7 +207,7 @@ class Protocols:
         return self.tokenizer(text, add_special_tokens=False)["input_ids"]
 
     def _scores(self, ids):
-        return _next(tuple(ids))
+        return next_logprobs(tuple(ids))
 
     def _cached(self, ids):
         same, self._last = [ours == theirs for ours, theirs in zip(ids[:-1], self._last, strict=False)], ids
@@ -218,7 +241,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.protocols.authorization = self.headers["Authorization"]
                 status, reply = 200, self.server.protocols.answer(self.path, body)
         except Refusal as error:
-            status, reply = 400, {"error": str(error)}
+            status, reply = [*error.args, 400][1], {"error": error.args[0]}
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -20,12 +20,13 @@ class Answers:
     seconds: np.ndarray
     tokens: np.ndarray
     faults: dict[str, int] = field(default_factory=dict)  # prompts that got no proper answer, by metric
+    partial: np.ndarray | None = None  # like `values`: a reply that its limit ended, or a label that was not listed
 
     @classmethod
-    def of_replies(cls, replies: Sequence[Sequence[Any]]) -> "Answers":
+    def of_replies(cls, replies: Sequence[Sequence[Any]], cut: Sequence[bool]) -> "Answers":
         """From cached [text, seconds, tokens, ...] entries."""
         texts, seconds, tokens, *_ = zip(*replies, strict=True)
-        return cls(np.array(texts, dtype=object), np.array(seconds), np.array(tokens))
+        return cls(np.array(texts, dtype=object), np.array(seconds), np.array(tokens), {}, np.array(cut))
 
 
 class Backend(Protocol):
@@ -38,6 +39,7 @@ class Backend(Protocol):
 
     def logprobs(self, prompts: Sequence[str], continuations: Sequence[str], form: Form) -> Answers: ...
 
-    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form) -> Answers: ...
+    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str] = ()) -> Answers:
+        """A server that has structured output is told to give one of `choices`."""
 
     def runtime_info(self) -> dict[str, Any]: ...

@@ -49,6 +49,8 @@ def test_a_gpu_that_torch_cannot_use_stops_the_run(gpus, tiny, monkeypatch):
         ("{{ strftime_now('%d %B %Y') }}", "01 January 2025", 2),
         ("{% if enable_thinking is defined and not enable_thinking %}<think></think>{% endif %}", "<think></think>", 2),
         ("{{ date_string }}", "1 Jan 2025", None),
+        ("<think>", "<think>\n</think>\n\n", None),
+        ("{# <|channel|> #}<|start|>assistant", "<|start|>assistant<|channel|>final<|message|>", 3),
     ],
 )
 def test_a_chat_template_gets_a_fixed_date_and_no_thinking(tiny, tmp_path, more, rendered, version):
@@ -70,3 +72,19 @@ def test_labels_are_scored_after_the_space_with_which_llama_2_opens_a_reply():
         assert tokens.requests(["a"], [" Y"], "chat") == [(prompt, [[4]])] and tokens.encode(["a"], "chat") == [
             [0, 1, 2]
         ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "label", "version"), [("{% if add_generation_prompt %}]\n{% endif %}", "Y", 2), ("]", "▁Y", 1)]
+)
+def test_labels_have_the_tokens_that_the_model_would_write_after_its_template(tiny, tmp_path, ending, label, version):
+    """Zephyr's template ends a line, and Mistral's leaves the space to the reply."""
+    vocabulary = {"▁": 0, "a": 1, "]": 2, "Y": 3, "▁Y": 4, "\n": 5, "▁a": 6}
+    pieces = Tokenizer(models.BPE(vocabulary, [("▁", "Y"), ("▁", "a")]))
+    pieces.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    template = "{{ messages[0].content }}" + ending
+    transformers.PreTrainedTokenizerFast(tokenizer_object=pieces, chat_template=template).save_pretrained(tmp_path)
+    shutil.copy(f"{tiny('llama')}/config.json", tmp_path)
+    spec = LocalModel(str(tmp_path), chat=True).resolve()
+    assert load_tokenizer(spec).requests(["a"], [" Y"], "chat")[0].labels == [[vocabulary[label]]]
+    assert spec.prompt_identity(True).get("labels.id_version", 1) == version

@@ -50,7 +50,7 @@ def test_so_it_has_on_a_server_that_lists_its_top_tokens(labels):
     def after(path):
         return dict(zip("0123", step(list(map(int, path))), strict=True))
 
-    scores, bound = top_tokens.label_scores(["".join(map(str, label)) for label in labels], after([]), False, after)
+    scores, bound, _ = top_tokens.label_scores(["".join(map(str, label)) for label in labels], after([]), False, after)
     assert scores == pytest.approx(by_counting(labels)) and not bound
 
 

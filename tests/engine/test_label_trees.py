@@ -43,15 +43,15 @@ def spelled(text):
 
 
 @given(st.text("abc", min_size=1, max_size=6), st.integers(1, 8), st.integers(0, 50))
-def test_a_listed_label_is_exact_and_any_other_has_an_upper_bound(label, listed, seed):
+def test_a_listed_label_is_exact_and_any_other_gets_half_of_an_upper_bound(label, listed, seed):
     def after(path):
         values = distribution([seed, *map(VOCABULARY.index, path)], 8)
         return {VOCABULARY[at]: values[at] for at in np.argsort(-values)[:listed]}
 
     path = [VOCABULARY.index(token) for token in spelled(label)]
     true = sum(distribution([seed, *path[:at]], 8)[token] for at, token in enumerate(path))
-    [value], bound = top_tokens.label_scores([label], after([]), False, after, lambda text: len(spelled(text)))
-    assert value >= true - 1e-9 if bound else value == pytest.approx(true)
+    [value], bound, _ = top_tokens.label_scores([label], after([]), False, after, lambda text: len(spelled(text)))
+    assert value + np.log(2) >= true - 1e-9 if bound else value == pytest.approx(true)
     assert not (bound and listed == 8)
 
 
@@ -77,3 +77,24 @@ def test_a_lane_that_is_done_takes_over_from_a_slow_one():
 
     in_lanes(40, work, 2, 4, threading.Event())
     assert threads[39] != threads[20] == threads[21]
+
+
+def listed(labels, **probs):
+    """Of a chat endpoint's first tokens. An underscore is a space."""
+    top = {token.replace("_", " "): np.log(prob) for token, prob in probs.items()}
+    found = top_tokens.label_scores(labels, top, True)
+    return pytest.approx(np.exp(found.values).tolist()), found.unlisted
+
+
+def test_a_label_counts_in_any_case_and_by_the_tokens_that_the_model_would_write():
+    sides = ["negative", "positive"]
+    assert listed(sides, Positive=0.3, _positive=0.3, negative=0.39) == ([0.39, 0.6], [False, False])
+    assert listed(["joy", "surprise"], Sur=0.9, joy=0.05, _surprise=1e-6)[0] == [0.05, 0.9]
+    assert listed(["no", "none"], No=0.9, NONE=0.05)[0] == [0.9, 0.05]
+    assert listed(["polite", "impolite"], I=0.6, Polite=0.3)[1] == [False, True]
+
+
+def test_a_label_that_is_not_listed_is_behind_those_that_are_and_within_the_mass_that_is_left():
+    sides = ["negative", "positive"]
+    assert listed(sides, positive=0.4) == ([0.2, 0.4], [True, False])
+    assert listed(sides, positive=0.5, The=0.498) == ([0.001, 0.5], [True, False])

@@ -2,13 +2,24 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from helpers import SMOLLM2, answers, pretrained, records, wait_for, write_rows
-from servers import EXACT, llama_server, overrides, processes_with, program, small_smollm2, smollm2_gguf, stand_in
+from servers import (
+    EXACT,
+    llama_server,
+    next_logprobs,
+    overrides,
+    processes_with,
+    program,
+    small_smollm2,
+    smollm2_gguf,
+    stand_in,
+)
 
 import icl_bench
 from icl_bench.engine.model_cache import ModelCache
@@ -83,23 +94,30 @@ def test_llama_cpp_gives_the_probabilities_of_the_model_run_here(backend, llama,
     assert gap(backend(overrides("llama_cpp", llama)), here, PROMPTS[form], HARD[case], form) < 1e-3
 
 
-@pytest.mark.parametrize("kind", ["vllm", "sglang"])
-def test_stand_ins_that_ignore_echo_give_them_too(backend, here, kind):
-    with stand_in() as server:
+@pytest.mark.parametrize(("kind", "faults"), [("vllm", ()), ("sglang", ()), ("sglang", ["old"])])
+def test_stand_ins_that_ignore_echo_give_them_too(backend, here, kind, faults):
+    with stand_in(*faults) as server:
         served = backend(overrides(kind, server.url))
         for case, form in (("one begins with another", "messages"), ("outside ASCII", "text")):
             assert gap(served, here, PROMPTS[form], HARD[case], form) < 1e-3
         asked = [PROMPTS["text"]], 2, "text"
         assert served.generate(*asked).values == here.generate(*asked).values
-        assert not any(
-            {"echo", "prompt_logprobs", "logprob_start_len"} & set(body or ()) for _, body in server.requests
-        )
+        assert not any({"echo", "prompt_logprobs"} & set(body or ()) for _, body in server.requests)
 
 
 def test_vllm_is_asked_about_many_labels_in_parts(backend, here):
     words = [word for token in range(1000, 2500) if (word := here.tokens.decode([token]))[0] == " "][:140]
     with stand_in() as server:
         assert gap(backend(overrides("vllm", server.url)), here, "Word:", [word[1:] for word in words], "text") < 1e-3
+
+
+def chat_gap(served, here, prompt, words):
+    """A chat endpoint adds up a label's spellings, as far as they are among the 20 likeliest tokens."""
+    [ids], scores = here.tokens.encode([prompt], "chat"), served.logprobs([prompt], words, "chat").values[0]
+    plain = next_logprobs(tuple(ids))
+    top = [(here.tokens.decode([token]).lstrip(" ").lower(), plain[token]) for token in np.argsort(-plain)[:20]]
+    summed = [np.logaddexp.reduce([value for text, value in top if text == word.lower()]) for word in words]
+    return np.abs(scores - summed).max()
 
 
 def both(cli, out, url, name, line):
@@ -166,7 +184,7 @@ def test_the_shots_come_from_the_servers_cache(backend, small_gguf, here, flags)
 
 def test_a_real_chat_endpoint_scores_labels_that_are_among_its_top_20(backend, llama, here):
     served = backend(overrides("openai", llama))
-    assert gap(served, here, "Is ice cold? Answer Yes or No.", ["Yes", "No"], "chat") < 1e-3
+    assert chat_gap(served, here, "Is ice cold? Answer Yes or No.", ["yes", "no"]) < 1e-3
 
 
 def test_a_real_ollama_scores_labels_and_stops_with_the_sweep(cli, out, backend, gguf, here, tmp_path, monkeypatch):
@@ -187,6 +205,10 @@ def test_a_real_ollama_scores_labels_and_stops_with_the_sweep(cli, out, backend,
         assert served.server.traffic.take()["missing_label_share"] == 0
         served.logprobs(["Verdict:"], [" good", " xylophone"], "text")
         assert served.server.traffic.take()["missing_label_share"] == 1
+        plain, marked = (served.generate([f"A {word} B"], 1, "text").tokens for word in ("end", "<|im_end|>"))
+        assert marked > plain + 3  # as one token, it would be as long
+        [reply] = served.generate(["Name a colour."], 32, "chat", ["card_arrival", "pin_blocked"]).values
+        assert json.loads(reply)["label"] in ("card_arrival", "pin_blocked")
         with pytest.raises(ContextOverflow, match=r"Raise model\.context"):
             served.logprobs([" a" * 300], [" b", " c"], "text")
     cli(f"run model=ollama model.name=smol {SMALL} method=icl shots=2", f"model.command='{command}'")
@@ -206,10 +228,10 @@ def test_a_real_ollama_scores_labels_and_stops_with_the_sweep(cli, out, backend,
         ("vllm", "zeros", "speculative decoding"),
         ("vllm", "other tokenizer", "is not the server's"),
         ("sglang", "null", "only 0 of the"),
-        ("sglang", "renormalises", "renormalises"),
+        ("sglang", "zeros", "speculative decoding"),
         ("ollama", "no logprobs", "gives no log-probabilities"),
         ("ollama", "renormalises", "renormalises"),
-        ("openai", "no logprobs", "reasoning_effort:none"),
+        ("openai", "no logprobs", "gives no log-probabilities"),
         ("openai", "temperature 0", "only the token that it draws"),
         ("openai", "zeros", "speculative decoding"),
     ],
@@ -222,10 +244,10 @@ def test_a_server_that_would_give_wrong_probabilities_is_refused(backend, out, k
 
 @pytest.mark.parametrize("kind", ["llama_cpp", "ollama", "openai"])
 def test_the_stand_in_passes_the_check_when_it_has_no_fault(backend, here, kind):
-    form = "chat" if kind == "openai" else "text"
     with stand_in() as server:
         served = backend(overrides(kind, server.url))
-        assert gap(served, here, "Is ice cold? Yes or No? Answer:", ["Yes", "No"], form) < 1e-3
+        asked = served, here, "Is ice cold? Yes or No? Answer:", ["Yes", "No"]
+        assert (chat_gap(*asked) if kind == "openai" else gap(*asked, "text")) < 1e-3
 
 
 @pytest.mark.parametrize("kind", ["llama_cpp", "vllm", "ollama", "openai"])
@@ -254,9 +276,28 @@ def test_a_chat_prompt_has_one_start_token_where_the_model_adds_its_own(backend,
         assert tokens.encode(["Hi"], "text") == [[1, *here.tokens.encode(["Hi"], "text")[0]]]
 
 
-def test_a_prompt_that_ollama_cuts_in_silence_is_refused(backend):
-    with stand_in() as server, pytest.raises(ContextOverflow):
+@pytest.mark.parametrize("faults", [(), ["0.30"]])
+def test_a_prompt_that_ollama_cuts_in_silence_or_refuses_is_an_overflow(backend, faults):
+    with stand_in(*faults) as server, pytest.raises(ContextOverflow):
         backend(f"{overrides('ollama', server.url)} model.context=12").generate([" a" * 20], 1, "text")
+
+
+def test_a_thought_that_a_served_template_opens_is_closed_and_only_such_runs_get_new_ids(backend, small, tmp_path):
+    (template := tmp_path / "thinking.jinja").write_text(
+        "{% for turn in messages %}{{ turn.content }}{% endfor %}{% if add_generation_prompt %}<think>{% endif %}"
+    )
+    with llama_server(small[1].with_suffix(".gguf"), f"--jinja --chat-template-file {template}") as url:
+        served = backend(overrides("llama_cpp", url))
+        assert served.tokens.render("Hi", "chat").split("<think>")[-1].strip() == "</think>"
+    assert served.spec.prompt_identity(True)["id_version"] == 2
+    assert "id_version" not in backend(overrides("llama_cpp", small[0])).spec.prompt_identity(True)
+    shutil.copy(template, shutil.copytree(small[1], tmp_path / "model") / "chat_template.jinja")
+    config = json.loads((path := tmp_path / "model/tokenizer_config.json").read_bytes())
+    path.write_text(json.dumps(config | {"chat_template": None}))
+    with stand_in() as server:
+        served = backend(f"{overrides('vllm', server.url)} model.tokenizer={tmp_path / 'model'}")
+        assert served.tokens.render("Hi", "chat") == "Hi<think>\n</think>\n\n" and served.spec.chat_version == 2
+        assert backend(overrides("vllm", server.url)).spec.chat_version == 1
 
 
 def test_labels_outside_the_top_20_are_counted_and_flagged(cli, out, tmp_path):

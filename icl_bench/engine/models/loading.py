@@ -38,9 +38,9 @@ def load_tokenizer(spec: LocalModel) -> PromptTokenizer:
     if limit and spec.kind == "encoder":  # RoBERTa's 514 positions hold 512 tokens
         limit = min(limit, tokenizer.model_max_length)
     context = min(filter(None, (limit, spec.context)), default=None)
-    return PromptTokenizer(
-        tokenizer, context, seq2seq=spec.kind in ("seq2seq", "encoder"), reply_prefix=spec.reply_prefix or ""
-    )
+    tokens = PromptTokenizer(tokenizer, context, spec.kind in ("seq2seq", "encoder"), spec.reply_prefix or "")
+    tokens.joins_labels = spec.label_version > 1
+    return tokens
 
 
 def load_weights(spec: LocalModel, auto_class: str | None = None) -> Any:

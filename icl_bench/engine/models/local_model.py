@@ -12,6 +12,7 @@ from icl_bench.errors import Incompatible, InputError, require_at_least
 
 Kind = Literal["causal", "seq2seq", "encoder"]
 Dtype = Literal["float32", "tf32", "bfloat16", "float16"]
+LABEL_VERSION = "labels.id_version"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class LocalModel:
     batch_tokens: int | None = None
     entailment: int | None = None  # which output of its classification head means entailment
     reply_prefix: str | None = None
-    chat_version: int = 1  # 2 where the template reads the date or thinks, which version 1 left to it
+    chat_version: int = 1  # 2 where the template reads the date or thinks, which version 1 left to it; 3 for gpt-oss
+    label_version: int = 1  # 2 where a label has other tokens after the chat template than alone
 
     def __post_init__(self) -> None:
         if self.dtype not in get_args(Dtype):
@@ -56,13 +58,16 @@ class LocalModel:
         template = model_files.chat_template(name, revision) if self.chat else ""
         chat = bool(template) if self.chat == "auto" else self.chat
         varied = "enable_thinking" in template or ("strftime_now" in template and "date_string" not in template)
+        channels = "<|channel|>" in template and not self.reply_prefix
+        joined = "add_generation_prompt" in template and model_files.marks_word_starts(name, revision)
         return replace(
             self,
             name=name,
             revision=revision,
             kind=self.kind or _kind(config),
             chat=chat,
-            chat_version=2 if varied else 1,
+            chat_version=3 if channels else 2 if varied else 1,
+            label_version=2 if joined else 1,
             entailment=_entailment(config) if self.entailment is None else self.entailment,
         )
 
@@ -100,9 +105,8 @@ class LocalModel:
 
     def chat_identity(self) -> dict[str, Any]:
         """Empty for most models."""
-        version = self.chat_version
-        keys = {"reply_prefix": self.reply_prefix, "id_version": version if version > 1 else None}
-        return {key: value for key, value in keys.items() if value}
+        keys = {"reply_prefix": self.reply_prefix, "id_version": self.chat_version, LABEL_VERSION: self.label_version}
+        return {key: value for key, value in keys.items() if value and value != 1}
 
     def identity(self) -> dict[str, Any]:
         """All that can change the model's scores. A folder is known by its content, wherever it lies."""

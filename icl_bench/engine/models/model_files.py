@@ -64,6 +64,13 @@ def chat_template(name: str, revision: str | None) -> str:
     return path.read_text(encoding="utf-8") if path else ""
 
 
+def marks_word_starts(name: str, revision: str | None) -> bool:
+    """Whether a word has other tokens alone than at the start of a line."""
+    tokenizer = bare_tokenizer(name, revision)
+    ends = {tokenizer.encode(text, add_special_tokens=False).ids[-1] for text in ("a", "\na")} if tokenizer else ()
+    return len(ends) > 1
+
+
 def prescribed_pooling(name: str, revision: str | None) -> str:
     """What sentence-transformers does to the token states, as in `mean` or `cls+Dense`. Scaling is left out.
 

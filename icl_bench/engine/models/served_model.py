@@ -14,7 +14,7 @@ from icl_bench.files import digest
 
 @dataclass(frozen=True)
 class ServedModel:
-    """The keys of `model=llama_cpp`, `vllm`, `sglang` and `ollama`; docs/serving.md describes them."""
+    """The keys of `model=llama_cpp`, `vllm`, `sglang`, `ollama` and `systemone`; docs/serving.md describes them."""
 
     server: str  # the path of a subclass of icl_bench.engine.remote.server.Server
     name: str = ""
@@ -33,6 +33,7 @@ class ServedModel:
     prices: TokenPrices | None = None
     serves: dict[str, Any] = field(default_factory=dict, hash=False)  # what planning learned of the weights
     server_context: int | None = None  # and of the context
+    chat_version: int = 1  # and of the chat template
 
     kind: ClassVar[str] = "served"
     description: ClassVar[str] = KINDS["served"]
@@ -65,17 +66,22 @@ class ServedModel:
             raise InputError(f"{self.protocol.title} has no use for model.{unused[0]}.")
         if self.command:
             weights = [path for path in server_command.inputs(self.command) if path.is_dir() or path.suffix == ".gguf"]
+            source = replace(self, tokenizer=self.tokenizer or (str(weights[0]) if weights else self.name))
             return replace(
                 self,
+                chat_version=self.protocol(source).chat_version(),
                 name=self.name or (weights[0].name.removesuffix(".gguf") if weights else self.protocol.title),
                 command=server_command.anchored(self.command),
                 serves={"command": server_command.by_content(self.command, memo), "asked_for": self.name or None},
             )
         spec = replace(self, base_url=checked_address(str(self.base_url), self.api_key_env).removesuffix("/v1"))
         try:
-            found = self.protocol(replace(spec, startup_timeout=0, timeout=min(self.timeout, 30))).description
+            server = self.protocol(replace(spec, startup_timeout=0, timeout=min(self.timeout, 30)))
+            found = server.description
+            version = server.chat_version()
         except ServiceError as error:
             raise OSError(str(error)) from error
+        spec = replace(spec, chat_version=version)
         return replace(spec, name=self.name or found.name, serves=found.weights, server_context=found.context)
 
     def identity(self) -> dict[str, Any]:
@@ -86,4 +92,5 @@ class ServedModel:
 
     def prompt_identity(self, chat: bool) -> dict[str, Any]:
         keys = {"context": self.context, "server_context": self.server_context, "chat": chat or None}
+        keys |= {"id_version": self.chat_version} if chat and self.chat_version > 1 else {}
         return keys | ({"reply_prefix": self.reply_prefix} if chat and self.reply_prefix else {})

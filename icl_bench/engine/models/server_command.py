@@ -10,7 +10,9 @@ from icl_bench.errors import InputError
 PORT = "{port}"
 INPUT_FILES = (".gguf", ".jinja", ".sh", ".py", ".yaml")
 """What a server reads. A file that it writes, such as its log, must not change an id."""
-SECRET = re.compile(r"(api[-_]key|hf[-_]token|-hft)(=|\s)", re.IGNORECASE)
+SECRET = re.compile(
+    r"(api[-_]key|(hf|hub|access|auth)[-_]token|secret([-_]\w+)*|password|-hft)(=|\s)|://\S+@", re.IGNORECASE
+)
 
 
 def check(command: str) -> None:

@@ -21,6 +21,8 @@ CHAT_FORMS = ("chat", "messages")
 TEMPLATE_OPTIONS = {"date_string": "1 Jan 2025", "enable_thinking": False}
 """Today's date would change a prompt from day to day, and thinking would use up the answer's few tokens."""
 TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+THOUGHT_ENDINGS = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>final<|message|>"}
+"""What follows a prompt that ends so, or a label would be scored as the model's first thought."""
 TAIL = 4
 """Prompts that end in the same TAIL tokens share the tokens of a continuation that starts a new word."""
 
@@ -37,8 +39,8 @@ class Request(NamedTuple):
 class PromptTokenizer:
     """A tokenizer, with the limits of its model."""
 
-    ends_thinking = True
-    """Whether a thought that the chat template opens is closed at once, so that a label is no first thought."""
+    joins_labels = True
+    """Whether a chat model's labels are tokenised after its prompt. Weights that were tuned without need False."""
 
     def __init__(self, tokenizer: Any, context: int | None, seq2seq: bool = False, reply_prefix: str = "") -> None:
         """`reply_prefix` is what a chat model writes before any answer, and labels are scored after it."""
@@ -82,7 +84,10 @@ class PromptTokenizer:
     def requests(self, prompts: Sequence[str], continuations: Sequence[str], form: Form = "raw") -> list[Request]:
         """The tokens to condition on, and those to score."""
         if self.seq2seq or form in CHAT_FORMS:
-            labels = self._checked(continuations, self._bare([text.strip() for text in continuations], literal=True))
+            words = [text.strip() for text in continuations]
+            labels = self._checked(
+                continuations, self._bare(words, literal=True) if self.seq2seq else self._reply(words)
+            )
             opening = self._reply_opening() if form in CHAT_FORMS else []
             requests = [Request(ids + opening, labels) for ids in self.encode(prompts, form)]
         else:
@@ -115,21 +120,33 @@ class PromptTokenizer:
         )["input_ids"]
 
     def _chat(self, messages: list[dict[str, str]]) -> str:
+        text = self._templated(messages)
+        endings = (ending for opening, ending in THOUGHT_ENDINGS.items() if text.rstrip().endswith(opening))
+        return text if self.reply_prefix else text + next(endings, "")
+
+    def _templated(self, messages: list[dict[str, str]]) -> str:
         if not self.tokenizer.chat_template:
             raise InputError(f"{self.tokenizer.name_or_path} has no chat template. Pass model.chat=false.")
         template = TODAY.sub(
             lambda call: repr(datetime(2025, 1, 1).strftime(call[2])), self.tokenizer.get_chat_template()
         )
         try:
-            text = self.tokenizer.apply_chat_template(
+            return self.tokenizer.apply_chat_template(
                 messages, add_generation_prompt=True, tokenize=False, chat_template=template, **TEMPLATE_OPTIONS
             )
         except TemplateError as error:  # as from a model that takes no system prompt
             raise InputError(
                 f"The chat template of {self.tokenizer.name_or_path} refuses the prompt: {error}"
             ) from error
-        thinking = self.ends_thinking and not self.reply_prefix and text.rstrip().endswith("<think>")
-        return text + "\n</think>\n\n" if thinking else text
+
+    def _reply(self, words: list[str]) -> list[list[int]]:
+        """Alone, SentencePiece marks a word's start, as after "[/INST] ". After a line break it doesn't."""
+        asked = self._chat(as_messages("a", "chat")) + self.reply_prefix
+        if self.joins_labels and asked.endswith("\n") and not self._holds_special(words):
+            before, *joint = self._bare([asked, *(asked + word for word in words)])
+            if all(ids[: len(before)] == before for ids in joint):
+                return [ids[len(before) :] for ids in joint]
+        return self._bare(words, literal=True)
 
     def _reply_opening(self) -> list[int]:
         if not self.reply_prefix:

@@ -1,12 +1,13 @@
 """Answers from an OpenAI-compatible chat endpoint. Each reply is cached as it arrives, so a failed run resumes."""
 
 import os
+import re
 import threading
 import time
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,19 +18,32 @@ import openai
 from icl_bench.engine.backend import CACHE_VERSION, Answers
 from icl_bench.engine.models.api_model import OPENAI, ApiModel
 from icl_bench.engine.models.tokenizer import Form, as_messages
-from icl_bench.engine.remote.replies import Kind, Reply, classify, cut_by_endpoint, is_reusable, pause, text_of
+from icl_bench.engine.remote.limits import ROOMY, Limits
+from icl_bench.engine.remote.replies import (
+    Kind,
+    Reply,
+    classify,
+    context_cut_to,
+    fills_context,
+    is_reusable,
+    pause,
+    text_of,
+    words_of,
+)
 from icl_bench.engine.remote.sending import in_lanes, tries
 from icl_bench.engine.remote.server import Untrustworthy
-from icl_bench.engine.remote.top_tokens import PROBE, TOP, label_scores, require_plausible
+from icl_bench.engine.remote.top_tokens import PROBE, label_scores, require_plausible
 from icl_bench.engine.remote.traffic import Traffic
 from icl_bench.engine.scoring.cache import ReplyCache
-from icl_bench.errors import Incompatible, ServiceError
+from icl_bench.errors import ContextOverflow, Incompatible, ServiceError
 from icl_bench.files import digest
 from icl_bench.redact import redact
 from icl_bench.terminal import say
 
 PROBES = 5
-"""If this many first answers are all cut off, the rest are not paid for."""
+"""If no label is among the likeliest tokens of this many first replies, the rest are not paid for."""
+SLOWEST = 20
+"""Tokens a second. The time that a reply's limit takes at this speed is added to `timeout`."""
 
 
 class ApiBackend:
@@ -40,12 +54,12 @@ class ApiBackend:
         self._tally = cache / "requests" / digest([sweep or uuid.uuid4().hex, spec.identity()]) / uuid.uuid4().hex
         self.spec, self.computed, self.requests = spec, 0, 0
         self.seed = 0  # of the run at hand: sampled replies are cached for each seed
-        self._key = os.environ.get(spec.api_key_env, "")
+        self._key = os.environ.get(spec.key_variable or "", "")
+        self._limits = Limits.of(spec)
         self._cache = cache
         self._replies = lru_cache(maxsize=1)(ReplyCache)
         self._served: set[str] = set()
         self._fatal: str | None = None  # a refusal that every later request would meet too
-        self._fatal_at: dict[int, str] = {}  # one that holds for a value of max_tokens
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._checked: bool | Untrustworthy = False
         # The client's own retries would also repeat a request that failed for lack of quota.
@@ -57,18 +71,22 @@ class ApiBackend:
         """From the likeliest first tokens of each reply, which are cached whatever the labels."""
         if not self.spec.logprobs:
             raise Incompatible("A chat endpoint scores labels only with model.logprobs=true. Or pass scoring=generate.")
-        replies = self._replies_to(prompts, 1, form, digest([CACHE_VERSION, self.spec.identity(), "top"]), True)
+        key = digest([CACHE_VERSION, self.spec.identity(), "top"])
+        replies = self._replies_to(prompts, 1, form, key, continuations, top=True)
         scored = [label_scores(continuations, reply.top or {}, True) for reply in replies]
-        values, incomplete = zip(*scored, strict=True)
-        self._traffic.scored(len(replies), sum(incomplete))
-        return replace(self._answers(replies), values=np.array(values))
+        values, incomplete, unlisted = map(np.array, zip(*scored, strict=True))
+        self._traffic.scored(len(replies), int(incomplete.sum()))
+        return replace(self._answers(replies), values=values, partial=unlisted)
 
-    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form) -> Answers:
-        key = digest([CACHE_VERSION, self.spec.identity(), max_tokens, *([self.seed] if self.spec.samples else [])])
-        return self._answers(self._replies_to(prompts, max_tokens, form, key, False))
+    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str] = ()) -> Answers:
+        choices = choices if self.spec.structured else ()
+        asked = [CACHE_VERSION, self.spec.identity(), max_tokens, *([self.seed] if self.spec.samples else []), *choices]
+        return self._answers(self._replies_to(prompts, max_tokens, form, digest(asked), choices, top=False))
 
     def runtime_info(self) -> dict[str, Any]:
-        return {"path": "api", "served_by": sorted(self._served)}
+        first = asdict(Limits.of(self.spec))
+        learnt = {key: value for key, value in asdict(self._limits).items() if value != first[key] and key != "swapped"}
+        return {"path": "api", "served_by": sorted(self._served)} | ({"limits": learnt} if learnt else {})
 
     def _check(self) -> None:
         if not self._checked:
@@ -81,76 +99,127 @@ class ApiBackend:
         if isinstance(self._checked, Untrustworthy):
             raise self._checked.with_traceback(None)
 
-    def _replies_to(self, prompts: Sequence[str], max_tokens: int, form: Form, key: str, top: bool) -> list[Reply]:
+    def _replies_to(
+        self, prompts: Sequence[str], max_tokens: int, form: Form, key: str, labels: Sequence[str], top: bool
+    ) -> list[Reply]:
         cache = self._replies(self._cache / f"replies-{key}")
         cache.missing(prompts)  # which reads what other workers have added
-        found = {
-            prompt: Reply(text_of(entry[0]), *entry[1:])
-            for prompt in prompts
-            if is_reusable(entry := cache.get(prompt))
-        }
+        sampled = f"{self.seed}\0"  # opens the key of a reply that is random, as its temperature of 0 was refused
+        entries = {prompt: cache.get(prompt) or cache.get(sampled + prompt) for prompt in prompts}
+        found = {prompt: Reply(text_of(own[0]), *own[1:]) for prompt, own in entries.items() if is_reusable(own)}
         missing = sorted(set(prompts) - found.keys())  # prompts with the same shots meet the endpoint's cache
 
         def answer(at: int) -> None:
-            reply = self._ask(as_messages(missing[at], form), max_tokens, top)
+            reply = self._ask(as_messages(missing[at], form), max_tokens, top, () if top else labels)
+            random = not (top or self.spec.samples or self._limits.temperature)
             with self._lock:
                 found[missing[at]], self.computed = reply, self.computed + 1
-                if reply.ending == "refused" or (reply.top if top else reply.ending != "cut off"):
-                    cache.put({missing[at]: reply})
-
-        def all_cut_off() -> bool:
-            if (so_far := all(reply.ending == "cut off" for reply in found.values())) and len(found) >= PROBES:
-                self._fatal_at[max_tokens] = message = (
-                    f"The first {PROBES} answers of {self.spec.name} were cut off at {max_tokens} tokens, before any "
-                    "text came, as a reasoning model's are. Raise method.max_tokens, or lower its reasoning, as in "
-                    "model.extra={reasoning_effort:minimal}."
-                )
-                raise ServiceError(message)
-            return so_far
+                if (reply.ending == "refused" or reply.top or not top) and not fills_context(reply):
+                    cache.put({sampled * random + missing[at]: reply})
+            if top:
+                label_scores(labels, reply.top or {}, True)  # which refuses labels that can't be told apart
 
         if missing and top:
             self._check()
-        in_lanes(len(missing), answer, self.spec.concurrency, 1, self._stop, in_doubt=all_cut_off)
+        in_lanes(len(missing), answer, self.spec.concurrency, 1, self._stop, lambda: top and self._lost(found, labels))
         return [found[prompt] for prompt in prompts]
+
+    def _lost(self, found: dict[str, Reply], labels: Sequence[str]) -> bool:
+        """Whether no reply so far lists any label."""
+        tops = [reply.top or {} for reply in found.values()]
+        if (lost := all(all(label_scores(labels, top, True).unlisted) for top in tops)) and len(tops) >= PROBES:
+            starts = sorted({max(top, key=top.__getitem__) for top in tops if top})
+            raise Untrustworthy(
+                f"No label is among the likeliest first tokens of {self.spec.name}, whose replies begin with {starts}. "
+                "Pass scoring=generate, which reads the whole reply."
+            )
+        return lost
 
     def _answers(self, replies: list[Reply]) -> Answers:
         known, self._served = self._served, self._served | {reply.served_by for reply in replies} - {""}
         if len(self._served) > max(1, len(known)):
             say(f"Warning: the answers for {self.spec.name} came from several models: {sorted(self._served)}.")
+        if cut := context_cut_to(replies):
+            raise ContextOverflow(
+                f"{self.spec.base_url} cuts long prompts to {cut:,} tokens. Raise its context (Ollama's num_ctx), or "
+                "use fewer shots."
+            )
         endings = Counter(reply.ending for reply in replies)
         faults = {"cut_off_share": endings["cut off"], "refused_share": endings["refused"]}
-        faults["endpoint_cut_share"] = int(cut_by_endpoint(replies).sum())
-        return replace(Answers.of_replies(replies), faults=faults)
+        return replace(Answers.of_replies(replies, [reply.unfinished for reply in replies]), faults=faults)
 
-    def _ask(self, messages: list[Any], max_tokens: int, top: bool) -> Reply:
-        options: dict[str, Any] = {str(self.spec.token_parameter): max_tokens, "extra_body": self.spec.extra}
-        if self.spec.temperature is not None:
-            options["temperature"] = 1 if top else self.spec.temperature  # some endpoints scale the probabilities
-        if top:
-            options |= {"logprobs": True, "top_logprobs": TOP}
+    def _ask(self, messages: list[Any], max_tokens: int, top: bool, choices: Sequence[str] = ()) -> Reply:
+        """Again after each refusal that shows what the endpoint takes."""
+        limits = shared = self._limits
+        while True:
+            sent, start = limits.request(self.spec, max_tokens, top, choices), time.perf_counter()
+            outcome = self._send(messages, sent, limits.token_parameter)
+            if isinstance(outcome, Reply):
+                if limits != shared:
+                    self._learn(limits)
+                return outcome
+            kind, tokens = classify(outcome) if outcome else "other", sent[limits.token_parameter]
+            if outcome is None:
+                learnt = limits.with_other_parameter()
+            else:
+                learnt = limits.after(words_of(outcome), sent) if isinstance(outcome, openai.APIStatusError) else None
+                if not learnt and kind == "other" and limits.structured and choices:  # some don't say what they refuse
+                    learnt = replace(limits, structured=False)
+            if learnt:
+                limits = learnt
+            elif kind == "too long" and tokens > ROOMY:
+                max_tokens = tokens // 2
+            elif (
+                top
+                and outcome
+                and (limits.scoring_effort or "logprobs" in words_of(outcome))
+                and kind in ("fatal", "other")
+            ):
+                cause = redact(str(outcome), self._key)
+                raise Untrustworthy(f"{self.spec.name} gives no log-probabilities. Pass scoring=generate. {cause}")
+            elif kind in ("filtered", "cut off"):
+                ending: Any = "refused" if kind == "filtered" else kind
+                return Reply("", time.perf_counter() - start, 0, "", ending, unfinished=kind == "cut off")
+            else:
+                raise (
+                    self._failure(kind, str(outcome)) if outcome else self._failure("fatal", "It keeps no token limit.")
+                )
+
+    def _send(self, messages: list[Any], fields: dict[str, Any], parameter: str) -> Reply | openai.APIError | None:
+        """Again after each passing failure. None if the reply is longer than its limit."""
         failure: openai.APIError | None = None
+        timeout = self.spec.timeout + max(0, fields[parameter] - ROOMY) / SLOWEST
         for _ in tries(self.spec.retries, lambda attempt: pause(failure, attempt), self._stop):  # noqa: B023 (the latest)
-            self._admit(max_tokens)
+            self._admit()
             start, failure = time.perf_counter(), None
             try:
-                completion = self._client.chat.completions.create(model=self.spec.name, messages=messages, **options)
-                if reply := self._read(completion, max_tokens, time.perf_counter() - start):
-                    return reply
+                completion = self._client.chat.completions.create(
+                    model=self.spec.name, messages=messages, extra_body=fields, timeout=timeout
+                )
+                if (written := self._written(completion)) is not None:
+                    return Reply.of(completion, time.perf_counter() - start) if written <= fields[parameter] else None
             except openai.APIError as error:
-                failure = error
-            kind = classify(failure, str(self.spec.token_parameter)) if failure else "passing"
-            if kind == "filtered":
-                return Reply("", time.perf_counter() - start, 0, "", "refused")
-            if kind != "passing":
-                break
-        raise self._failure(kind, str(failure or "its reply ended in an error."))
+                if classify(failure := error) != "passing":
+                    return error
+        raise self._failure("passing", str(failure or "its reply ended in an error."))
 
-    def _admit(self, max_tokens: int) -> None:
+    def _learn(self, limits: Limits) -> None:
+        """Only what a request has succeeded with is kept."""
+        with self._lock:
+            before, self._limits = self._limits, limits
+        if before.temperature and not limits.temperature:
+            say(f"{self.spec.name} takes no temperature, so its replies are random, and each seed draws its own.")
+        if (effort := limits.scoring_effort) != before.scoring_effort:
+            say(f"{self.spec.name} gives probabilities only at reasoning_effort={effort}, so it is scored at that.")
+        if limits.effort != before.effort:
+            say(f"{self.spec.name} does not have that reasoning_effort. It gets the nearest, {limits.effort}.")
+
+    def _admit(self) -> None:
         with self._lock:
             if not self._key and self.spec.base_url == OPENAI:
-                raise ServiceError(f"There is no API key: set {self.spec.api_key_env}.")
-            if message := self._fatal or self._fatal_at.get(max_tokens):
-                raise ServiceError(message)
+                raise ServiceError(f"There is no API key: set {self.spec.key_variable}.")
+            if self._fatal:
+                raise ServiceError(self._fatal)
             cap, reached = self.spec.max_sweep_requests, None
             if self.requests >= self.spec.max_requests:
                 reached = f"max_requests={self.spec.max_requests}"
@@ -172,32 +241,26 @@ class ApiBackend:
 
     def _failure(self, kind: Kind, cause: str) -> ServiceError:
         """Without the error that caused it, whose own text may hold the key."""
-        advice = {
-            "too long": "Use fewer shots or shorter texts.",
-            "token parameter": self._other_parameter(),
-            "temperature": "Pass model.temperature=null.",
-        }
-        message = f"{self.spec.base_url} did not answer for {self.spec.name}: {cause} {advice.get(kind, '')}"
-        message = redact(message.strip(), self._key)
-        if kind in ("fatal", "token parameter", "temperature"):
+        advice = "Use fewer shots or shorter texts." if kind == "too long" else ""
+        if not self.spec.key_variable and re.search(r"\b40[13]\b", cause):
+            advice = "No key was sent to this address. Name the variable that holds one, as model.api_key_env=NAME."
+        message = redact(
+            f"{self.spec.base_url} did not answer for {self.spec.name}: {cause} {advice}".strip(), self._key
+        )
+        if kind == "fatal":
             self._fatal = message
         return ServiceError(message)
 
-    def _read(self, completion: Any, max_tokens: int, seconds: float) -> Reply | None:
-        """None for an error that came with the status 200, as routers send a provider's."""
+    def _written(self, completion: Any) -> int | None:
+        """Its tokens, less any thinking. None for an error that came with the status 200, as routers send them."""
         choices = getattr(completion, "choices", None)
         if getattr(completion, "error", None) or (choices and choices[0].finish_reason == "error"):
             return None
         if not choices:
             raise ServiceError(f"{self.spec.base_url} sent a reply that is not a chat completion.")
-        if usage := completion.usage:
-            cached = getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None)
-            self._traffic.request(usage.prompt_tokens or 0, cached, usage.completion_tokens or 0, self.spec.prices)
-        if usage and (usage.completion_tokens or 0) > max_tokens:
-            self._fatal = f"{self.spec.base_url} ignores {self.spec.token_parameter}. {self._other_parameter()}"
-            raise ServiceError(self._fatal)
-        return Reply.of(completion, seconds)
-
-    def _other_parameter(self) -> str:
-        other = "max_completion_tokens" if self.spec.token_parameter == "max_tokens" else "max_tokens"
-        return f"Try model.token_parameter={other}."
+        if not (usage := completion.usage):
+            return 0
+        cached = getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None)
+        self._traffic.request(usage.prompt_tokens or 0, cached, usage.completion_tokens or 0, self.spec.prices)
+        thought = getattr(getattr(usage, "completion_tokens_details", None), "reasoning_tokens", None)
+        return (usage.completion_tokens or 0) - (thought or 0)

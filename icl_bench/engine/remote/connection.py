@@ -26,7 +26,7 @@ from icl_bench.interruption import checkpoint
 from icl_bench.redact import redact
 from icl_bench.terminal import say
 
-AWAY = (429, 502, 503, 504)
+AWAY = (429, 502, 503, 504, 529)
 """From a server that is loading or full, or from a proxy that has lost it."""
 GRACE = 5
 """Seconds from SIGTERM to SIGKILL."""

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from icl_bench.engine.models.tokenizer import TEMPLATE_OPTIONS, PromptTokenizer
 from icl_bench.engine.remote.connection import Rejected
 from icl_bench.engine.remote.server import Description
-from icl_bench.engine.remote.token_server import TokenServer
+from icl_bench.engine.remote.token_server import TokenServer, chat_version
 from icl_bench.errors import InputError
 from icl_bench.files import digest
 
@@ -47,6 +47,12 @@ class LlamaCpp(TokenServer):
         }
         name, context = PurePath(props["model_path"]).stem, props["default_generation_settings"]["n_ctx"] - 1
         return Description(name, weights, context, props["total_slots"])
+
+    def chat_version(self) -> int:
+        if self.spec.command:  # which planning does not start
+            return super().chat_version()
+        alone, in_line = Vocabulary(self.call)(["a", "\na"], add_special_tokens=False)["input_ids"]
+        return chat_version(self.call("/props")["chat_template"], alone[-1] != in_line[-1])
 
     def make_tokenizer(self, context: int | None) -> PromptTokenizer:
         return LlamaCppTokenizer(self.call, context, self.spec.reply_prefix or "")
@@ -133,7 +139,7 @@ class LlamaCppTokenizer(PromptTokenizer):
         self._call = call
         super().__init__(Vocabulary(call), context, reply_prefix=reply_prefix)
 
-    def _chat(self, messages: list[dict[str, str]]) -> str:
+    def _templated(self, messages: list[dict[str, str]]) -> str:
         try:
             body = {"messages": messages, "chat_template_kwargs": TEMPLATE_OPTIONS}
             return self._call("/apply-template", body)["prompt"]

@@ -1,19 +1,23 @@
 """Ollama, through its own API. It takes text, and lists the 20 likeliest tokens."""
 
+import json
 import math
+import re
 from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 from icl_bench.engine.models.tokenizer import CHAT_FORMS, Form, as_messages
 from icl_bench.engine.remote.connection import Rejected
-from icl_bench.engine.remote.server import Answer, Description, Job, Server, Untrustworthy
-from icl_bench.engine.remote.top_tokens import TOP, Top, label_scores, require_plausible, top_of
+from icl_bench.engine.remote.server import Answer, Description, Job, Server, Untrustworthy, answer_schema
+from icl_bench.engine.remote.top_tokens import PROBE, TOP, Top, label_scores, require_plausible, top_of
 from icl_bench.errors import ContextOverflow, ServiceError
 
 CONTEXT = 4096
 FIXED = {"stream": False, "think": False, "truncate": False, "shift": False}
 """By default it cuts a long prompt without a word."""
+NORMAL, BYTE = 1, 6
+"""The types of a GGUF file's tokens that are plain text."""
 
 
 class Ollama(Server):
@@ -21,6 +25,7 @@ class Ollama(Server):
     health: ClassVar[str] = "/api/version"
     concurrency: ClassVar[int] = 1  # its default; more lanes than it has slots would evict each other's shots
     unused_keys: ClassVar[tuple[str, ...]] = ("tokenizer", "reply_prefix")
+    version: ClassVar[int] = 2  # under version 1, a label that was not listed tied with the last that was
 
     def describe(self) -> Description:
         digests = {model["name"]: model["digest"] for model in self.call("/api/tags")["models"]}
@@ -37,10 +42,41 @@ class Ollama(Server):
             )
 
     def scoring_jobs(self, prompts: Sequence[str], continuations: Sequence[str], form: Form) -> list[Job]:
-        return [partial(self._score, prompt, continuations, form) for prompt in prompts]
+        if form in CHAT_FORMS and self._thinks:
+            raise Untrustworthy(
+                f"{self.spec.name} thinks before every answer, so its first token is no label. Pass scoring=generate."
+            )
+        return [partial(self._score, self._as_text(prompt, form), continuations, form) for prompt in prompts]
 
     def generation_jobs(self, prompts: Sequence[str], max_tokens: int, form: Form) -> list[Job]:
-        return [partial(self._generate, prompt, max_tokens, form) for prompt in prompts]
+        return self.choice_jobs(prompts, max_tokens, form, ())
+
+    def choice_jobs(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str]) -> list[Job]:
+        """A schema would also hold for the thoughts of a model that can't do without, such as gpt-oss."""
+        more = {"format": answer_schema(choices)} if choices and form in CHAT_FORMS and not self._thinks else {}
+        return [partial(self._generate, self._as_text(prompt, form), max_tokens, form, **more) for prompt in prompts]
+
+    @cached_property
+    def _thinks(self) -> bool:
+        """Whether it does so in spite of `think: false`."""
+        return bool(self._ask(PROBE, "chat", 16)["message"].get("thinking"))
+
+    @cached_property
+    def _special(self) -> re.Pattern[str] | None:
+        """Matches the first character of a special token's name."""
+        about = self.call("/api/show", {"model": self.spec.name, "verbose": True}).get("model_info") or {}
+        pairs = zip(*(about.get(f"tokenizer.ggml.{key}") or () for key in ("tokens", "token_type")), strict=False)
+        names = [name for name, kind in pairs if kind not in (NORMAL, BYTE) and re.fullmatch(r"[<\[].+[>\]]", name)]
+        return re.compile(f"(?=(?:{'|'.join(map(re.escape, names))})).") if names else None
+
+    def _as_text(self, prompt: str, form: Form) -> str:
+        """Ollama would read "<|im_end|>" in a user's text as that token, so a space of no width is put into it."""
+        if form == "messages":
+            return json.dumps(
+                [turn | {"content": self._as_text(turn["content"], "text")} for turn in json.loads(prompt)]
+            )
+        special = form != "raw" and re.search(r"[<\[]", prompt) and self._special
+        return special.sub("\\g<0>\u200b", prompt) if special else prompt
 
     def _score(self, prompt: str, labels: Sequence[str], form: Form) -> Answer:
         first, tokens = self._top(prompt, form)
@@ -53,13 +89,14 @@ class Ollama(Server):
             top, longer = self._top(rendered() + "".join(path), "text")
             return top if longer == tokens + len(path) else None  # or it has read the text as other tokens
 
-        scores, incomplete = label_scores(labels, first, form in CHAT_FORMS, lambda path: after(*path), self._length)
-        return Answer(scores, tokens, incomplete)
+        found = label_scores(labels, first, form in CHAT_FORMS, lambda path: after(*path), self._length)
+        return Answer(found.values, tokens, found.incomplete, found.unlisted)
 
-    def _generate(self, prompt: str, max_tokens: int, form: Form) -> Answer:
-        reply = self._ask(prompt, form, max_tokens)
+    def _generate(self, prompt: str, max_tokens: int, form: Form, **more: Any) -> Answer:
+        reply = self._ask(prompt, form, max_tokens, **more)
         text = reply["message"]["content"] if form in CHAT_FORMS else reply["response"]
-        return Answer(text, reply.get("prompt_eval_count", 0) + reply.get("eval_count", 0))
+        tokens = reply.get("prompt_eval_count", 0) + reply.get("eval_count", 0)
+        return Answer(text, tokens, reply.get("done_reason") == "length")
 
     def _rendered(self, prompt: str, form: Form) -> str:
         """An assistant's turn can't be continued, as most templates close it. Empty if Ollama does not tell."""
@@ -88,7 +125,7 @@ class Ollama(Server):
         try:
             reply = self._request(prompt, form, max_tokens, **more)
         except Rejected as error:
-            raise ContextOverflow(overflow) if "context length" in str(error) else error from None
+            raise ContextOverflow(overflow) if re.search("context.(length|size)", str(error)) else error from None
         self.count(reply.get("prompt_eval_count", 0), None, reply.get("eval_count", 0))
         if reply.get("prompt_eval_count", 0) >= context:  # a version that ignores `truncate` has cut it
             raise ContextOverflow(overflow)

@@ -8,13 +8,14 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import openai
 
+from icl_bench.data.replies import after_thinking
+from icl_bench.engine.remote.limits import UNKNOWN
 from icl_bench.engine.remote.top_tokens import Top, top_of
 
 SMALLEST_CONTEXT, SLACK = 2048, 8
-Kind = Literal["filtered", "too long", "token parameter", "temperature", "fatal", "passing", "other"]
+Kind = Literal["filtered", "cut off", "too long", "fatal", "passing", "other"]
 
 
 class Reply(NamedTuple):
@@ -25,6 +26,7 @@ class Reply(NamedTuple):
     ending: Literal["answered", "cut off", "refused"] = "answered"
     prompt_tokens: int = 0
     top: Top | None = None  # the likeliest first tokens, where they were asked for
+    unfinished: bool = False  # whether the limit ended it
 
     @classmethod
     def of(cls, completion: Any, seconds: float) -> "Reply":
@@ -32,14 +34,15 @@ class Reply(NamedTuple):
         text, ending = text_of(getattr(choice.message, "content", None)), "answered"
         if getattr(choice.message, "refusal", None) or choice.finish_reason == "content_filter":
             text, ending = "", "refused"
-        elif choice.finish_reason == "length" and (not text.strip() or text.lstrip().startswith("<think>")):
-            text, ending = "", "cut off"
+        elif choice.finish_reason == "length" and not after_thinking(text):
+            ending = "cut off"
         top = None
         if ending != "refused" and (content := getattr(getattr(choice, "logprobs", None), "content", None)):
             top = top_of((entry.token, entry.logprob) for entry in content[0].top_logprobs or ())
             ending = "answered"
         tokens = (usage and usage.total_tokens) or float("nan")
-        return cls(text, seconds, tokens, str(completion.model), ending, (usage and usage.prompt_tokens) or 0, top)  # type: ignore[arg-type]
+        sent, unfinished = (usage and usage.prompt_tokens) or 0, choice.finish_reason == "length"
+        return cls(text, seconds, tokens, str(completion.model), ending, sent, top, unfinished)  # type: ignore[arg-type]
 
 
 def text_of(content: Any) -> str:
@@ -56,26 +59,35 @@ def is_reusable(entry: Sequence[Any] | None) -> bool:
     return entry is not None and (len(entry) > 4 or bool(entry[0]))
 
 
-def cut_by_endpoint(replies: Sequence[Reply]) -> np.ndarray:
-    """[reply]. Ollama cuts a long prompt without a word. It shows as several prompts that just fill a power of two."""
-    tokens = np.array([reply.prompt_tokens for reply in replies])
-    longest = tokens == tokens.max()
-    full = tokens.max() > SMALLEST_CONTEXT - SLACK and 2 ** int(tokens.max() - 1).bit_length() - tokens.max() < SLACK
-    return longest & (full and longest.sum() >= 3)
+def fills_context(reply: Reply) -> bool:
+    """Whether its prompt just fills a power of two, as one does that Ollama has cut without a word."""
+    tokens = reply.prompt_tokens
+    return tokens > SMALLEST_CONTEXT - SLACK and 2 ** (tokens - 1).bit_length() - tokens < SLACK
 
 
-def classify(error: openai.APIError, token_parameter: str) -> Kind:
+def context_cut_to(replies: Sequence[Reply]) -> int | None:
+    """The tokens of the longest prompts, if several have just as many, and they fill a context."""
+    longest = max(replies, key=lambda reply: reply.prompt_tokens)
+    equal = {id(reply) for reply in replies if reply.prompt_tokens == longest.prompt_tokens}
+    return longest.prompt_tokens if fills_context(longest) and len(equal) >= 3 else None
+
+
+def words_of(error: openai.APIError) -> str:
+    return f"{error.code} {error.type} {error.body or error.message}".lower().replace("\\'", "'")
+
+
+def classify(error: openai.APIError) -> Kind:
     """By the error's code, or by its words where a server sends none."""
-    status = getattr(error, "status_code", None)
-    said = f"{error.code} {error.type} {error.body or error.message}".lower()
+    status, said = getattr(error, "status_code", None), words_of(error)
     if status in (400, 403) and re.search(r"content_filter|content_policy|invalid_prompt|moderation|flagged", said):
         return "filtered"
     if status in (400, 413, 422):
+        if "output limit was reached" in said:
+            return "cut off"
         if re.search(r"context.(length|size|window)|maximum (model )?length|too (long|large)", said):
             return "too long"
-        for kind, name in (("temperature", "temperature"), ("token parameter", token_parameter)):
-            if name in said and re.search(r"unsupported|not support|unrecogni|unknown|not permitted", said):
-                return kind  # type: ignore[return-value]
+        if re.search(UNKNOWN, said):
+            return "fatal"
     if status in (401, 402, 403, 404) or "insufficient_quota" in (error.code, error.type):
         return "fatal"
     return "passing" if status is None or status in (408, 409, 429) or status >= 500 else "other"

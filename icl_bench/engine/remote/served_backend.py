@@ -55,16 +55,20 @@ class ServedBackend:
             return self.server.scoring_jobs(missing, continuations, form)
 
         kind = "nested-scores" if may_nest(continuations) else "scores"  # which earlier releases cached without ends
+        kind += f"-{self.server.version}" * (self.server.version > 1)
         entries = self._fetch(self._folder(kind, list(continuations), form), prompts, jobs)
-        values, seconds, tokens, incomplete = map(np.array, zip(*entries, strict=True))
+        values, seconds, tokens, incomplete, *unlisted = map(np.array, zip(*entries, strict=True))
         self.server.traffic.scored(len(prompts), int(incomplete.sum()))
-        return Answers(values, seconds, tokens)
+        return Answers(values, seconds, tokens, partial=unlisted[0] if unlisted else None)
 
-    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form) -> Answers:
-        folder = self._folder("replies", max_tokens, form)
-        return Answers.of_replies(
-            self._fetch(folder, prompts, lambda missing: self.server.generation_jobs(missing, max_tokens, form))
-        )
+    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str] = ()) -> Answers:
+        def jobs(missing: list[str]) -> list[Job]:
+            if choices:
+                return self.server.choice_jobs(missing, max_tokens, form, choices)
+            return self.server.generation_jobs(missing, max_tokens, form)
+
+        entries = self._fetch(self._folder("replies", *choices, max_tokens, form), prompts, jobs)
+        return Answers.of_replies(entries, [entry[3] for entry in entries])
 
     def runtime_info(self) -> dict[str, Any]:
         found = vars(self.server).get("description")
@@ -85,11 +89,12 @@ class ServedBackend:
 
                 def answer(at: int) -> None:
                     start = time.perf_counter()
-                    value, tokens, incomplete = jobs[at]()
+                    value, tokens, incomplete, unlisted = jobs[at]()
                     with self._lock:
                         if self._refusal:
                             raise self._refusal
-                        cache.put({missing[at]: [value, time.perf_counter() - start, tokens, incomplete]})
+                        entry = [value, time.perf_counter() - start, tokens, incomplete]
+                        cache.put({missing[at]: [*entry, unlisted] if unlisted else entry})
                         self.computed += 1
 
                 slots = self.server.description.slots
@@ -129,4 +134,6 @@ class ServedBackend:
 
     def _folder(self, kind: str, *request: Any) -> Path:
         prefix = self.spec.reply_prefix if request[-1] in CHAT_FORMS else None
+        if request[-1] in CHAT_FORMS and self.spec.chat_version > 1:
+            request = (self.spec.chat_version, *request)
         return self._cache / f"served-{kind}-{digest([CACHE_VERSION, self.spec.identity(), prefix, *request])}"

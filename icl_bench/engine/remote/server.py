@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer
@@ -24,7 +24,8 @@ class Description(NamedTuple):
 class Answer(NamedTuple):
     value: list[float] | str  # each label's log-probability, up to a constant; or the generated text
     tokens: int
-    incomplete: bool = False  # whether some label has only an upper bound
+    incomplete: bool = False  # whether some label has no exact value; or whether the limit ended the text
+    unlisted: Sequence[bool] = ()  # for each label, whether the server gave only an upper bound
 
 
 Job = Callable[[], Answer]
@@ -35,11 +36,18 @@ class Untrustworthy(ServiceError):
     """The server answers, but not with the model's probabilities."""
 
 
+def answer_schema(choices: Sequence[str]) -> dict[str, Any]:
+    """For a server's structured output."""
+    label = {"type": "string", "enum": list(choices)}
+    return {"type": "object", "properties": {"label": label}, "required": ["label"], "additionalProperties": False}
+
+
 class Server(ABC):
     title: ClassVar[str]  # part of run ids
     health: ClassVar[str] = "/health"
     concurrency: ClassVar[int] = 32  # where it does not tell its slots
     unused_keys: ClassVar[tuple[str, ...]] = ()  # of `ServedModel`
+    version: ClassVar[int] = 1  # raise it when a correction changes its scores
 
     def __init__(self, spec: ServedModel, traffic: Traffic | None = None, logs: Path | None = None) -> None:
         self.spec, self.traffic = spec, traffic or Traffic()
@@ -59,6 +67,18 @@ class Server(ABC):
     @abstractmethod
     def generation_jobs(self, prompts: Sequence[str], max_tokens: int, form: Form) -> list[Job]:
         """Greedy."""
+
+    def choice_jobs(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str]) -> list[Job]:
+        """The same, held to `choices` if it has structured output."""
+        return self.generation_jobs(prompts, max_tokens, form)
+
+    def usual_scoring(self, classes: int) -> Literal["auto", "direct", "generate"]:
+        """Of a prompt for which none is named."""
+        return "generate"
+
+    def chat_version(self) -> int:
+        """For run ids: above 1 where a correction has changed what this model's chat prompts give."""
+        return 1
 
     @property
     def tokens(self) -> PromptTokenizer | None:

@@ -5,15 +5,18 @@ by computing a single token. Prompt log-probabilities (`echo`) are never asked f
 """
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from icl_bench.engine.label_ends import nesting, with_ends
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.models.model_files import chat_template
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer, Request
 from icl_bench.engine.remote.server import Answer, Job, Server, Untrustworthy
 from icl_bench.errors import InputError
@@ -24,6 +27,15 @@ TOLERANCE = 0.5
 """Between two readings of one log-probability. Half precision and quantisation make them depend on the batch."""
 PLAIN_SAMPLING = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1}
 """For vLLM and SGLang, or the model's generation_config.json would set them."""
+MOST_SCORED = 30
+"""Classes. Scoring more takes up to hundreds of requests for a prompt, so a chat model is asked to write its answer."""
+
+
+def chat_version(template: str, marks_word_starts: bool) -> int:
+    """2 where version 1 left a thought open, or scored other tokens than the model would write."""
+    opening = template.rpartition("add_generation_prompt")[2] if "add_generation_prompt" in template else ""
+    thinks = "<|channel|>" in template or re.search(r"<think>(?![\s\\n]*</think>)", opening)
+    return 2 if thinks or (opening and marks_word_starts) else 1
 
 
 def label_scores(labels: Sequence[list[int]], ask: Callable[[list[int], list[int], bool], list[float]]) -> list[float]:
@@ -80,9 +92,19 @@ class TokenServer(Server):
         text = f"{PROBE}{PROBE_WORDS}.\n\nNaïve 2048?"
         if tokenizer(text, add_special_tokens=False)["input_ids"] != theirs(text):
             raise InputError(f"The tokenizer of {name} is not the server's. Pass the right one as model.tokenizer.")
-        tokens = PromptTokenizer(tokenizer, context, reply_prefix=self.spec.reply_prefix or "")
-        tokens.ends_thinking = False  # a served run's id does not hold the template, so only `reply_prefix` may
-        return tokens
+        return PromptTokenizer(tokenizer, context, reply_prefix=self.spec.reply_prefix or "")
+
+    def chat_version(self) -> int:
+        """From the model's files. Where they can't be had, the template may be any."""
+        name = self.spec.tokenizer or (not self.spec.command and self.description.weights.get("path"))
+        with suppress(OSError):
+            if name and not name.endswith(".gguf"):
+                found = LocalModel(name, chat=True).resolve()
+                return chat_version(chat_template(found.name, found.revision), found.label_version > 1)
+        return 2
+
+    def usual_scoring(self, classes: int) -> Literal["auto", "generate"]:
+        return "generate" if classes > MOST_SCORED and self.spec.chat else "auto"
 
     def scoring_jobs(self, prompts: Sequence[str], continuations: Sequence[str], form: Form) -> list[Job]:
         return [partial(self._score, request) for request in self.tokens.requests(prompts, continuations, form)]
@@ -114,7 +136,7 @@ class TokenServer(Server):
 
     def _generate(self, prompt: list[int], max_tokens: int) -> Answer:
         text, generated = self.complete(prompt, max_tokens)
-        return Answer(text, len(prompt) + generated)
+        return Answer(text, len(prompt) + generated, generated >= max_tokens)
 
     def _checked(self, prompt: list[int], tokens: list[int], absolute: bool) -> list[float]:
         found = self.next_logprobs(prompt, tokens, absolute)

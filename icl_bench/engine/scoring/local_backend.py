@@ -11,7 +11,7 @@ import numpy as np
 
 from icl_bench.engine.backend import CACHE_VERSION, Answers
 from icl_bench.engine.label_ends import may_nest, with_ends
-from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.models.local_model import LABEL_VERSION, LocalModel
 from icl_bench.engine.models.tokenizer import CHAT_FORMS, Form, PromptTokenizer, Request
 from icl_bench.engine.scoring.cache import ReplyCache, ScoreCache
 from icl_bench.engine.scoring.prefix_tree import shared_length
@@ -95,7 +95,7 @@ class LocalBackend:
 
         return self._states(folder, int(width.read_text())).fetch(prompts, compute).astype(np.float32)
 
-    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form) -> Answers:
+    def generate(self, prompts: Sequence[str], max_tokens: int, form: Form, choices: Sequence[str] = ()) -> Answers:
         cache = self._replies(self._folder("replies", max_tokens, form))
         if missing := cache.missing(prompts):
             scorer, start = self.scorer, time.perf_counter()
@@ -104,12 +104,13 @@ class LocalBackend:
             seconds = (time.perf_counter() - start) / len(missing)
             cache.put(
                 {
-                    prompt: [self.tokens.decode(answer), seconds, len(ids) + len(answer)]
+                    prompt: [self.tokens.decode(answer), seconds, len(ids) + len(answer), len(answer) >= max_tokens]
                     for prompt, ids, answer in zip(missing, encoded, answers, strict=True)
                 }
             )
             self.computed += len(missing)
-        return Answers.of_replies([cache.get(prompt) for prompt in prompts])
+        entries = [cache.get(prompt) for prompt in prompts]
+        return Answers.of_replies(entries, [all(entry[3:]) for entry in entries])
 
     def runtime_info(self) -> dict[str, Any]:
         """How the model ran, for the record."""
@@ -138,6 +139,8 @@ class LocalBackend:
 
     def _folder(self, kind: str, *request: Any) -> Path:
         identity = self.spec.identity() | (self.spec.chat_identity() if request[-1] in CHAT_FORMS else {})
+        if kind != "scores":
+            identity.pop(LABEL_VERSION, None)
         if kind == "scores" and self.spec.dtype in ("float16", "bfloat16"):  # 0.1.0 cached rounded ones
             identity["label_logits"] = "float32"
         return self._cache / f"{kind}-{digest([CACHE_VERSION, identity, *request])}"
