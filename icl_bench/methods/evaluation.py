@@ -22,6 +22,7 @@ class Result:
     probs: np.ndarray | None  # [kept, test row, class]
     accuracies: list[float]
     metrics: dict[str, float]
+    replies: Sequence[str] | None = None  # [test row]
 
 
 def evaluate(fitted: Fitted, task: Task, order: Sequence[str] = ()) -> Result:
@@ -37,7 +38,7 @@ def evaluate(fitted: Fitted, task: Task, order: Sequence[str] = ()) -> Result:
         metrics |= {"accuracy_min": min(accuracies), "accuracy_max": max(accuracies)}
         metrics["accuracy_std"] = float(np.std(accuracies, ddof=1))
     probs = None if found[0].probs is None else np.array([own.probs for own in found])
-    return Result(labels, np.array([own.labels for own in found]), probs, accuracies, metrics)
+    return Result(labels, np.array([own.labels for own in found]), probs, accuracies, metrics, found[0].replies)
 
 
 def answers(fitted: Fitted, task: Task) -> Predictions:

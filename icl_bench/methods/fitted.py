@@ -26,6 +26,7 @@ class Predictions:
     probs: np.ndarray | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # what they cost, and what went wrong
     sent: np.ndarray | None = None  # [text]: of a cascade, whether it is for the large model to answer
+    replies: Sequence[str] | None = None  # [text]: what a model wrote, where its label was read from that
 
     @classmethod
     def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":

@@ -29,6 +29,8 @@ def prediction_table(record: Record, output_dir: Path, rank: int = 0, data: Path
     probs = np.array(details["probs"][rank]) if details["probs"] else None
     table["confidence"] = np.nan if probs is None else probs[np.arange(len(probs)), predicted]
     table["correct"] = predicted == details["labels"]
+    if "replies" in details:
+        table["reply"] = details["replies"]
     more = {} if probs is None else {f"p({name})": probs[:, at] for at, name in enumerate(details["classes"])}
     if len(dataset.columns) > 1:
         more |= {f"text.{name}": np.array([text[at] for text in texts]) for at, name in enumerate(dataset.columns)}

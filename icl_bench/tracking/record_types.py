@@ -20,6 +20,7 @@ class Details(TypedDict, total=False):
     labels: list[int]
     predicted: list[list[int]]  # [kept prompt, test row]
     probs: list[list[list[float]]] | None  # [kept prompt, test row, class]
+    replies: list[str]  # [test row], where the model wrote its answers; a long one lacks its middle
     candidates: list[Candidate]
     trials: list[dict[str, Any]]  # the settings that a search tried, best first
     examples: dict[str, list[str]]  # row ids by role

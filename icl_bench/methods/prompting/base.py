@@ -51,11 +51,12 @@ class FittedPrompt(Fitted):
     """One prompt for all texts. Its state has the `shots`, the `limit` of characters, and the `bias` of its scores."""
 
     context: Context
-    max_tokens: int = 4
+    max_tokens: int | None = None
     tuned: LocalBackend | None = None  # in place of the frozen model
 
     def prompter(self) -> Prompter:
-        return Prompter.of(self.context, self.tuned, max_tokens=self.max_tokens, limit=self.state["limit"])
+        limits = {"limit": self.state["limit"], "reply_tokens": self.state.get("reply_tokens", 0)}
+        return Prompter.of(self.context, self.tuned, max_tokens=self.max_tokens, **limits)
 
     def cases(self, prompter: Prompter, texts: Sequence[Text]) -> Sequence[Case]:
         return [([(tuple(text), label) for text, label in self.state["shots"]], texts)]
@@ -83,7 +84,8 @@ class FittedPrompt(Fitted):
 
 
 def prompt_state(prompter: Prompter, shots: Shots, offset: Array | None) -> dict[str, Any]:
-    return {"shots": list(shots), "limit": prompter.limit, "bias": None if offset is None else offset.ravel().tolist()}
+    state = {"shots": list(shots), "limit": prompter.limit, "bias": None if offset is None else offset.ravel().tolist()}
+    return state | ({"reply_tokens": prompter.reply_tokens} if prompter.reply_tokens else {})
 
 
 def prompt_account(prompter: Prompter, shots: Shots, examples: dict[str, np.ndarray], labels_used: int) -> Account:

@@ -10,6 +10,8 @@ Array = NDArray[np.floating]
 
 CONTENT_FREE = ("", "N/A", "[MASK]")
 """The null input comes first. Contextual calibration (Zhao et al. 2021) averages over all three."""
+SURE, SELDOM, FEWEST_ROWS = 0.9, 0.02, 10
+"""A class is in use if it gets the probability SURE on SELDOM of an even share of the rows."""
 
 
 def normalised(scores: Array) -> Array:
@@ -28,7 +30,28 @@ def bias(rule: str, scores: Array, content_free: Array) -> Array:
             return np.logaddexp.reduce(normalised(content_free), axis=1, keepdims=True) - np.log(content_free.shape[1])
         case "batch":  # Zhou et al. 2023
             return normalised(scores).mean(axis=1, keepdims=True)
+        case "auto":
+            return np.where(leans(scores)[:, None, None], bias("batch", scores, content_free), 0.0)
     raise ValueError(f"{rule!r} is not a rule for label scores.")
+
+
+def leans(scores: Array) -> Array:
+    """[candidate]: whether half of the classes or more are out of use.
+
+    Taking off the mean helps a model that prefers one word whatever the text. It harms one that knows its classes
+    where those are of unequal size, as it makes their answers equally common.
+    """
+    rows, classes = scores.shape[1:]
+    in_use = (np.exp(normalised(scores)) >= SURE).sum(axis=1) >= max(1, SELDOM * rows / classes)
+    return (2 * in_use.sum(axis=1) <= classes) & (rows >= FEWEST_ROWS)
+
+
+def for_listed(offset: Array, scores: Array, unlisted: Array | None) -> Array:
+    """[example, label]. A score that is only a bound moves with the best one, so that no bias lifts it above that."""
+    if unlisted is None:
+        return offset
+    offset = np.broadcast_to(offset, scores.shape)
+    return np.where(unlisted, np.take_along_axis(offset, scores.argmax(axis=1)[:, None], axis=1), offset)
 
 
 def probabilities(scores: Array, offset: Array | float = 0.0) -> Array:

@@ -4,22 +4,26 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, normalise_text, text_key
 from icl_bench.data.templates import Example
 from icl_bench.engine.models.capabilities import Capability
+from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
-from icl_bench.methods.base import Method, Traits, with_labels
+from icl_bench.methods.base import Inputs, Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved
+from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
 from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.query_shots import EXAMPLES, Asking, FittedChoice, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool
-from icl_bench.methods.task import Context, LabelledRows, Setup, Task
+from icl_bench.methods.prompting.whole_replies import PAPER_TOKENS
+from icl_bench.methods.task import Context, LabelledRows, Scoring, Setup, Task
 from icl_bench.methods.work import Work, prompting, tokens_of
 
 PAPER_SHOTS = 4
@@ -57,7 +61,8 @@ class FixedExample:
 class SinglePrompt(Prompted):
     """One prompt for each test row, with no search. A subclass may change `shots`, which draws its examples."""
 
-    max_tokens: int = 4
+    max_tokens: int | None = None
+    usual_scoring: Scoring = derived("generate")
 
     id_keys: ClassVar[tuple[str, ...]] = ("max_tokens",)
     needs: ClassVar[tuple[Capability, ...]] = (Capability.GENERATE,)
@@ -65,17 +70,26 @@ class SinglePrompt(Prompted):
     def __post_init__(self) -> None:
         require_at_least(self, "method.", max_tokens=1)
 
+    def bind(self, given: Inputs) -> Self:
+        """Where the labels' probabilities are exact they are used, and any other model writes its answer."""
+        if isinstance(model := given.model, ServedModel):
+            return replace(self, usual_scoring=model.protocol(model).usual_scoring(len(given.corpus.classes)))
+        return replace(self, usual_scoring="auto" if isinstance(model, LocalModel) else "generate")
+
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(
             with_labels(setup, trains=False),
-            scoring=setup.scoring or "generate",
+            scoring=setup.scoring or (self.usual_scoring if setup.whole_replies else "generate"),
             shots=PAPER_SHOTS if setup.shots is None else setup.shots,
             prompt=setup.prompt or "instruction",
             dev_size=None,
         )
 
     def identity(self, setup: Setup) -> dict[str, Any]:
-        return super().identity(setup) | ({} if setup.scoring == "generate" else {"max_tokens": None})
+        keys = {key: value for key, value in super().identity(setup).items() if key != "usual_scoring"}
+        if setup.scoring != "generate":
+            return keys | {"max_tokens": None}
+        return keys | ({"whole_replies": True} if setup.whole_replies else {"max_tokens": self.max_tokens or PAPER_TOKENS})
 
     def traits(self, context: Context) -> Traits:
         setup = context.setup
@@ -113,6 +127,7 @@ class SinglePrompt(Prompted):
         prompter = (context := self._asking(task, tuned)).prompter
         number, rows = self._within_context(task, context, task.setup.shots or 0)
         cases, shown = self.cases(task, rows), np.unique(np.concatenate(rows))
+        prompter.try_out(cases)
         state = prompt_state(prompter, cases[0][0] if len(rows) == 1 else (), prompter.offset(cases))
         examples = {"shots": rows[0] if len(rows) == 1 else shown}
         read = np.union1d(shown, task.labelled[context.pool.read]) if context.pool.read.any() else shown

@@ -7,20 +7,23 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from operator import ne
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from icl_bench.data.corpus import Text
+from icl_bench.data.replies import read_replies
 from icl_bench.data.templates import Example, Template
 from icl_bench.engine.backend import Answers, Backend
 from icl_bench.engine.cuts import both_ends, note_cuts
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer
 from icl_bench.engine.scoring.local_backend import LocalBackend
-from icl_bench.errors import ContextOverflow, Incompatible, InputError
+from icl_bench.errors import ContextOverflow, Incompatible, ServiceError
 from icl_bench.methods.fitted import Predictions
-from icl_bench.methods.prompting.calibration import CONTENT_FREE, Array, bias, probabilities
+from icl_bench.methods.prompting.calibration import CONTENT_FREE, Array, bias, for_listed, probabilities
 from icl_bench.methods.prompting.spending import Spending
 from icl_bench.methods.prompting.text_scoring import Pair, channel_pairs, query_pair
+from icl_bench.methods.prompting.whole_replies import FRAME, LONGER, PAPER_TOKENS, TRIAL, finish, why_unreadable
 from icl_bench.methods.task import Context, Setup
 from icl_bench.terminal import count, progress, say
 
@@ -28,6 +31,8 @@ CHUNK = 512
 """Prompts that exist at once, and that a kill can lose."""
 SHORTEST_TEXT = 20
 """Characters below which `overflow=truncate` gives up."""
+UNREADABLE: "WeakKeyDictionary[Backend, dict[Any, str]]" = WeakKeyDictionary()
+"""The trials that have failed, so that no further seed pays for one."""
 
 T = TypeVar("T")
 Shots = Sequence[Example]
@@ -41,13 +46,15 @@ class Prompter:
     template: Template
     setup: Setup
     form: Form
-    max_tokens: int = 4
+    max_tokens: int | None = None  # of a reply; None: as many as it needs
     limit: int | None = None  # characters kept of each text
     truncated: float = 0.0  # the share of texts that lose some
     tokens: float = 0.0  # of all prompts asked, cached or not
     computed: int = 0  # prompts that were in no cache
     spent: Spending = field(default_factory=Spending)
     name: str = "the model"
+    chats: bool = False  # whether the model ends its reply by itself
+    reply_tokens: int = 0  # that its replies are known to need
 
     @classmethod
     def of(cls, context: Context, backend: Backend | None = None, **options: Any) -> "Prompter":
@@ -56,7 +63,8 @@ class Prompter:
         if context.chat:
             form = "messages" if context.template.system or context.setup.chat_turns else "chat"
         backend = backend or context.model_cache.backend(context.model, context.setup.seed_of("replies"))
-        return cls(backend, context.template, context.setup, form, name=context.model.name, **options)
+        chats = context.chat or context.model.kind == "api"
+        return cls(backend, context.template, context.setup, form, name=context.model.name, chats=chats, **options)
 
     def cut(self, text: Text, limit: int | None) -> Text:
         """With at most `limit` characters in each column."""
@@ -163,12 +171,28 @@ class Prompter:
                 return np.zeros(len(self.template.label_words))
             case "pmi" | "contextual" if len(cases) == 1:
                 return self._content_free_offsets(cases)[0]
-            case "batch":
+            case "batch" | "auto":
                 asker = replace(self, spent=Spending()) if tested else self
                 scores = asker.label_scores(cases)[None]
                 self.computed = asker.computed
-                return bias("batch", scores, scores)[0, 0]
+                return bias(self.setup.scoring, scores, scores)[0, 0]
         return None
+
+    def try_out(self, cases: Sequence[Case]) -> None:
+        """Ask a server about a few queries. Stop if its replies can't be read, and learn how long they are."""
+        queries = [(shots, [text]) for shots, texts in cases for text in texts]
+        if self.setup.scoring != "generate" or isinstance(self.backend, LocalBackend) or len(queries) <= TRIAL:
+            return
+        failed, whole = UNREADABLE.setdefault(self.backend, {}), self.setup.whole_replies
+        if (key := (self.template, self.max_tokens, len(cases[0][0]), self.form, whole)) not in failed:
+            before, prompts = self.backend.computed, self._prompts(queries[:: len(queries) // TRIAL][:TRIAL])
+            replies, limits = self._generate(list(prompts))
+            self.computed += self.backend.computed - before
+            self.reply_tokens = int(np.sort(limits)[-TRIAL // 4])
+            if not (cause := why_unreadable(replies, self.template.label_words, whole)):
+                return
+            failed[key] = f"Most of the first {TRIAL} replies of {self.name} {cause} No other row was sent."
+        raise ServiceError(failed[key])
 
     def predict(self, cases: Sequence[Case], offset: Array | None) -> Predictions:
         """For each query of each case. Its metrics count all that this prompter has asked."""
@@ -176,12 +200,15 @@ class Prompter:
         metrics = {name: faults / len(answers.values) for name, faults in answers.faults.items()}
         metrics |= {"seconds_per_prediction": answers.seconds.mean(), "tokens_per_prediction": answers.tokens.mean()}
         if self.setup.scoring == "generate":
-            labels = np.array([self.template.parse(answer) for answer in answers.values])
-            return Predictions(labels, None, metrics | self.totals())
+            replies = answers.values.tolist()
+            return Predictions(self._read(replies), None, metrics | self.totals(), replies=replies)
         if offset is None and self.setup.scoring in ("pmi", "contextual"):
             offset = np.repeat(self._content_free_offsets(cases), [len(texts) for _, texts in cases], axis=0)
-        probs = probabilities(answers.values, 0.0 if offset is None else offset)
-        return Predictions.of(probs, **metrics, **self.totals())
+        offset = for_listed(np.zeros(1) if offset is None else offset, answers.values, answers.partial)
+        found = Predictions.of(probabilities(answers.values, offset), **metrics, **self.totals())
+        if answers.partial is not None:
+            found.labels[answers.partial.all(axis=1)] = -1
+        return found
 
     def totals(self) -> dict[str, float]:
         return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
@@ -190,6 +217,34 @@ class Prompter:
         if self.limit is None:
             return shots, text
         return [(self.cut(shot, self.limit), label) for shot, label in shots], self.cut(text, self.limit)
+
+    def _read(self, replies: list[str]) -> np.ndarray:
+        if not self.setup.whole_replies:
+            return np.array(list(map(self.template.parse, replies)))
+        if not self.chats:  # it may go on to an example of its own
+            replies = [reply.lstrip().partition("\n\n")[0] for reply in replies]
+        return read_replies(replies, self.template.label_words)
+
+    def _reply_limits(self) -> list[int]:
+        """The tokens that a reply may have, at the first try and at each further one."""
+        tokens, whole = self.backend.tokens, self.setup.whole_replies
+        label = max(map(len, self._label_tokens(tokens))) if tokens else 0
+        if self.max_tokens or not whole:
+            return [max(self.max_tokens or PAPER_TOKENS, label)]
+        label = label or max(len(word.encode()) for word in self.template.label_words)  # a token has a byte or more
+        longer = LONGER[: 1 if isinstance(self.backend, LocalBackend) else None] if self.chats else ()
+        return [label + (FRAME if self.chats else 2), *longer]
+
+    def _generate(self, prompts: list[str]) -> tuple[Answers, np.ndarray]:
+        tokens, words, limits = self.backend.tokens, self.template.label_words, self._reply_limits()
+
+        def ask(prompts: list[str], limit: int) -> Answers:
+            if tokens and tokens.context and limit > limits[0]:
+                room = tokens.context - max(map(len, tokens.encode(prompts, self.form)))
+                limit = max(limits[0], min(limit, 1 << room.bit_length() >> 1))  # a power of two, as it is a cache's key
+            return self.backend.generate(prompts, limit, self.form, words if self.setup.whole_replies else ())
+
+        return finish(ask, prompts, [limit for limit in limits[:-1] if limit >= self.reply_tokens] + limits[-1:], words)
 
     def _content_free_offsets(self, cases: Sequence[Case]) -> Array:
         """[case, label]"""
@@ -200,11 +255,8 @@ class Prompter:
         """Tokens that the context leaves for a prompt. Also refuses label words that the model can't give."""
         if (tokens := self.backend.tokens) is None:
             return None
-        answer = max(map(len, self._label_tokens(tokens)))
-        if self.setup.scoring == "generate":
-            if answer > self.max_tokens:
-                raise InputError(f"A label word has {answer} tokens, too many to generate. Raise method.max_tokens.")
-            answer = self.max_tokens
+        generates = self.setup.scoring == "generate"
+        answer = self._reply_limits()[0] if generates else max(map(len, self._label_tokens(tokens)))
         return None if tokens.context is None else tokens.context - tokens.needed(0, answer)
 
     def _label_tokens(self, tokens: PromptTokenizer) -> list[list[int]]:
@@ -234,7 +286,7 @@ class Prompter:
 
     def _ask_labels(self, prompts: list[str]) -> Answers:
         if self.setup.scoring == "generate":
-            answers, fed = self.backend.generate(prompts, self.max_tokens, self.form), self.max_tokens - 1
+            answers, fed = self._generate(prompts)[0], self._reply_limits()[0] - 1
         else:
             answers = self.backend.logprobs(prompts, self.template.continuations, self.form)
             labels = self._label_tokens(self._decoder) if self._decoder else []
@@ -260,7 +312,8 @@ class Prompter:
         faults = {name: sum(part.faults[name] for part in parts) for name in parts[0].faults}
         self.tokens += float(tokens.sum())
         self.computed += self.backend.computed - before
-        return Answers(values, seconds, tokens, faults)
+        partial = [part.partial for part in parts if part.partial is not None]
+        return Answers(values, seconds, tokens, faults, np.concatenate(partial) if partial else None)
 
     def _lengths(self, cases: Iterable[Case]) -> list[int]:
         tokens = self.backend.tokens
