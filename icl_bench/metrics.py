@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 ECE_BINS = 100
+ONE_CLASS, FEWEST_TO_TELL = 0.9, 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ NOMINAL = Scale()
 
 def accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
     return float((labels == predicted).mean())
+
+
+def one_class_share(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """The share of the answers that name one class, if that is nearly all and the other classes are lost; or else 0.
+
+    They are lost if they get under a third of the answers that are their due, so a class that is that common is no case.
+    """
+    if len(labels) < FEWEST_TO_TELL or not len(named := predicted[predicted >= 0]):
+        return 0.0
+    share = float((named == (top := np.bincount(named).argmax())).mean())
+    due = (labels != top).mean()
+    return share if share >= ONE_CLASS and 3 * (1 - share) < due and due * len(labels) >= 5 else 0.0
 
 
 def class_counts(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -254,16 +254,20 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def stand_in(*faults, port=0):
-    """Gives `Protocols` with a `url`."""
+def serving_routes(protocols, port=0):
+    """Gives it with a `url`. It has `answer(path, body)`."""
     with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
-        server.protocols, server.lock = Protocols(faults), threading.Lock()
-        server.protocols.url = f"http://127.0.0.1:{server.server_port}"
+        server.protocols, server.lock = protocols, threading.Lock()
+        protocols.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
-            yield server.protocols
+            yield protocols
         finally:
             server.shutdown()
+
+
+def stand_in(*faults, port=0):
+    return serving_routes(Protocols(faults), port)
 
 
 def overrides(kind, url):

@@ -1,3 +1,3 @@
 _target_: icl_bench.methods.prompting.icl.Icl
-max_tokens: 4 # generated under scoring=generate
+max_tokens: null # of a reply under scoring=generate; null: as many as it needs
 examples: null # your own shots, in order: [{text: "A delight.", label: positive}, ...]

@@ -2,6 +2,6 @@
 _target_: icl_bench.methods.prompting.icl_similar.IclSimilar
 retriever: embeddings # which examples: a config in retriever/
 order: nearest_last # in which order: a config in order/
-max_tokens: 4 # generated under scoring=generate
+max_tokens: null # of a reply under scoring=generate; null: as many as it needs
 embedder: sentence-transformers/all-MiniLM-L6-v2 # for the retrievers that use embeddings
 embedder_revision: null

@@ -1,2 +1,2 @@
 _target_: icl_bench.methods.prompting.icl.Prompting
-max_tokens: 4 # generated under scoring=generate
+max_tokens: null # of a reply under scoring=generate; null: as many as it needs

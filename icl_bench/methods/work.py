@@ -84,7 +84,7 @@ def prompting(
     shots: int = 0,
     drawn: Hashable = None,
     shared: bool = True,
-    max_tokens: int = 4,
+    max_tokens: int | None = None,
     shot_tokens: float | None = None,
     own_shots: float | None = None,
 ) -> Reading:
@@ -98,7 +98,7 @@ def prompting(
     prefix, query = opening + shots * shot, text + frame
     generates, words = task.setup.scoring == "generate", template.label_words
     stems = len({label.rpartition(" ")[0] for label in words}) + (word - 1) * len(words)
-    answers = min(max_tokens, word + 2) if generates else stems
+    answers = min(max_tokens or math.inf, word + 2) if generates else stems
     channel = task.setup.scoring == "channel"
     key = (drawn if shots else None, template, generates, channel)
     if isinstance(model, LocalModel) and model.kind == "seq2seq":

@@ -1,6 +1,7 @@
 """The API path, against a mock and against a real server, both on loopback."""
 
 import json
+import shutil
 import sys
 import threading
 import time
@@ -13,7 +14,10 @@ from helpers import SMOLLM2, free_port, pretrained, records, serving, write_rows
 
 import icl_bench
 from icl_bench.data.file_dataset import SAMPLE
+from icl_bench.engine.models import server_command
+from icl_bench.engine.models.api_model import ApiModel
 from icl_bench.engine.remote import chat_backend, replies
+from icl_bench.errors import InputError
 
 KEY = "sk-dummy-0123456789"
 
@@ -74,7 +78,7 @@ def test_rate_limits_and_time_outs_are_retried_within_the_concurrency(cli, out, 
     cli(mock.line, "model.concurrency=3", "model.timeout=0.7")
     [record] = records(out, details=True)
     assert record["details"]["predicted"] == [[1] * 12] and record["metrics"]["tokens"] == 12 * 31
-    assert len(mock.bodies) >= 15 and 1 < mock.peak <= 3 and mock.bodies[0]["max_tokens"] == 4
+    assert len(mock.bodies) >= 15 and 1 < mock.peak <= 3 and mock.bodies[0]["max_tokens"] == 3 + 12
 
 
 def test_an_exhausted_quota_fails_the_run_which_resumes_and_leaks_no_key(cli, out, mock):
@@ -95,9 +99,12 @@ def test_a_lasting_time_out_is_a_failure_and_not_a_wrong_answer(cli, out, mock):
     assert "metrics" not in records(out)[0]
 
 
-def test_empty_answers_are_wrong_and_counted(cli, out, mock):
+def test_answers_that_are_no_label_stop_a_run_early_and_in_the_papers_way_are_wrong(cli, out, mock):
     mock.script = lambda number: (200, [None, "", "Not sure"][number % 3])
-    cli(mock.line)
+    assert "name no label" in cli(mock.line, "-m", "seed=0,1", status=1).err and len(mock.bodies) == 8
+    shutil.rmtree(out / "failures")
+    cli(mock.line, "whole_replies=false")
+    assert mock.bodies[-1]["max_tokens"] == 4 and "response_format" not in mock.bodies[-1]
     assert [records(out)[0]["metrics"][name] for name in ("accuracy", "unparsed_share")] == [0, 1]
 
 
@@ -129,9 +136,9 @@ def test_a_real_server_gives_the_answers_of_the_same_model_run_here(cli, out):
     with serving([*command, "--host=127.0.0.1", f"--port={port}"], port) as url:
         cli(
             f"run model=openai model.name={SMOLLM2} model.base_url={url}/v1 model.concurrency=1 "
-            f"method=icl shots=2 test_size=4"
+            f"method=icl shots=2 test_size=4 method.max_tokens=4"
         )
-    cli("run model=smollm2 method=icl shots=2 test_size=4")
+    cli("run model=smollm2 method=icl shots=2 test_size=4 whole_replies=false")
     served, local = (
         sorted(json.loads(line)[1][0] for line in shard.read_text().splitlines())
         for shard in out.glob("cache/replies-*/*")
@@ -148,12 +155,11 @@ def test_seeds_share_replies_only_where_nothing_is_sampled(cli, out, mock, tmp_p
     assert {record["settings"].get("model.id_version") for record in records(out)} == {None if shared else 2}
 
 
-def test_a_reasoning_model_that_is_cut_off_fails_early_and_is_not_cached(cli, out, mock):
-    mock.script = lambda number: (200, {"content": "", "finish": "length"})
-    assert "Raise method.max_tokens" in cli(mock.line, "-m", "seed=0,1", status=1).err and len(mock.bodies) == 5
-    assert not list(out.glob("cache/replies-*/*"))
-    mock.script = lambda number: (200, "Yes" if number % 4 == 0 else {"content": "", "finish": "length"})
-    said = cli(mock.line, "model.extra={reasoning_effort:low}").err
+def test_a_reasoning_model_that_the_users_limit_cuts_off_fails_early(cli, out, mock):
+    mock.script, line = lambda number: (200, {"content": "", "finish": "length"}), f"{mock.line} method.max_tokens=50"
+    assert "Raise method.max_tokens" in cli(line, "-m", "seed=0,1", status=1).err and len(mock.bodies) == 8
+    mock.script = lambda number: (200, "Yes" if number in (9, 10, 11) else {"content": "", "finish": "length"})
+    said = cli(line, "model.extra={reasoning_effort:low}").err
     assert "most answers were cut off" in said and "no label word" not in said
     assert mock.bodies[-1]["reasoning_effort"] == "low" and icl_bench.results(out).cut_off_share.max() == 0.75
 
@@ -175,20 +181,19 @@ def test_an_error_in_a_reply_is_retried_and_content_may_be_a_list_of_parts(cli, 
         (200, {"finish": "content_filter"}),
     ],
 )
-def test_a_refused_prompt_is_one_wrong_answer_and_many_are_a_warning(cli, out, mock, refusal):
+def test_a_refused_prompt_is_one_wrong_answer_and_many_stop_the_run(cli, out, mock, refusal):
     mock.script = lambda number: refusal if number == 1 else (200, "Yes")
     assert "Warning" not in cli(mock.line).err and records(out)[0]["metrics"]["refused_share"] == 1 / 12
     mock.script = lambda number: refusal
-    assert "refused or filtered most prompts" in cli(mock.line, "prompt=question").err
-    assert "refused or filtered" in icl_bench.report(out).read_text()
+    assert "were refused or filtered" in cli(mock.line, "prompt=question", status=1).err
 
 
 @pytest.mark.parametrize(
     ("message", "advice", "requests"),
     [
         ("'max_tokens' is too large: 4. This model's maximum context length is 32 tokens", "Use fewer shots", 2),
-        ("Unsupported parameter: 'max_tokens' is not supported with this model.", "model.token_parameter=max_comp", 1),
-        ("Unsupported value: 'temperature' does not support 0 with this model.", "model.temperature=null", 1),
+        ("Unsupported parameter: 'max_tokens' is not supported with this model.", "is not supported", 2),
+        ("Unrecognized request argument supplied: verbosity", "verbosity", 1),
     ],
 )
 def test_a_bad_request_gets_its_own_remedy_and_is_fatal_only_for_a_parameter(cli, mock, message, advice, requests):
@@ -207,9 +212,28 @@ def test_retries_wait_as_asked_or_outlast_a_minute(cli, mock, monkeypatch):
     assert waits[0] == 1.5 and 40 < waits[1] <= 100 and len(waits) == 7 and sum(waits[2:]) > 60
 
 
-def test_prompts_that_the_endpoint_cuts_to_its_context_are_a_warning(cli, mock):
+def test_prompts_that_the_endpoint_cuts_fail_the_run_and_are_asked_again(cli, mock):
     mock.script = lambda number: (200, {"content": "No", "usage": {"prompt_tokens": min(2048, 2040 + number)}})
-    assert "seems to cut long prompts" in cli(mock.line).err
+    assert "cuts long prompts to 2,048 tokens" in cli(mock.line, status=1).err
+    mock.script = lambda number: (200, "No")
+    cli(mock.line)
+    assert len(mock.bodies) > 12
+
+
+def test_openais_key_goes_to_no_other_host_unasked_and_no_secret_is_recorded(monkeypatch):
+    """No request is sent."""
+
+    def variable(url, **keys):
+        return ApiModel("m", url, **keys).resolve().key_variable
+
+    assert variable(None) == variable("http://localhost:8000/v1") == "OPENAI_API_KEY"
+    assert variable(other := "https://llm.example/v1") is None and variable(other, api_key_env="MINE") == "MINE"
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{other}/")
+    assert variable(None) == "OPENAI_API_KEY"
+    with pytest.raises(InputError, match="may not hold api_key"):
+        ApiModel("m", extra={"api_key": KEY})
+    with pytest.raises(InputError, match="may hold no key"):
+        server_command.check("env HUGGING_FACE_HUB_TOKEN=abc vllm serve m --port {port}")
 
 
 def test_a_sweeps_cap_holds_over_all_its_workers(cli, mock):

@@ -62,9 +62,9 @@ class IclSimilar(SinglePrompt):
 
     def bind(self, given: Inputs) -> Self:
         if not self.retriever.embeds:
-            return self
+            return super().bind(given)
         encoder = given.pinned(self._encoder, "embedder")
-        return replace(self, embedder=encoder.name, embedder_revision=encoder.revision)
+        return replace(super().bind(given), embedder=encoder.name, embedder_revision=encoder.revision)
 
     def identity(self, setup: Setup) -> dict[str, Any]:
         """`id_version` tells the two common poolings apart. The default retriever and order are left out."""

@@ -64,8 +64,9 @@ class InstructionTuning(GroupTuning, SinglePrompt):
         require_at_least(self, "method.", steps=1, epochs=1, max_tokens=1)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
+        """The model learns to write a label word and no more."""
         shots = PAPER_SHOTS if setup.shots is None else setup.shots
-        return super().resolve_defaults(with_labels(replace(setup, shots=shots), trains=True))
+        return super().resolve_defaults(with_labels(replace(setup, shots=shots, whole_replies=False), trains=True))
 
     def identity(self, setup: Setup) -> dict[str, Any]:
         """The key that `schedule` does not read counts only where a searched schedule does, away from its default."""

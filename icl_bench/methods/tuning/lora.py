@@ -81,7 +81,7 @@ class Lora(GroupTuning, Prompted):
             raise Incompatible("On an encoder, method=lora generates nothing. Leave method.max_tokens unset.")
         if self.learns == "head":
             return without_prompt(setup)
-        setup = replace(with_labels(setup, trains=True), shots=0, dev_size=None)
+        setup = replace(with_labels(setup, trains=True), shots=0, dev_size=None, whole_replies=False)
         return replace(setup, scoring=setup.scoring or "direct", prompt=setup.prompt or "question")
 
     def traits(self, context: Context) -> Traits:

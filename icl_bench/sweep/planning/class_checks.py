@@ -1,5 +1,6 @@
 """What a plan says of a dataset's classes: too many for a prompt, too rare to score, or matched to a list."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,8 +26,23 @@ def check_wordings(spec: RunSpec) -> Iterator[str]:
                 f"{reason} Take a model with a longer context, the wording minimal, which lists no classes, or a "
                 "method with no prompt, as linear_probe."
             )
+    if any(own.setup.shots == 0 and not own.setup.train_size for own in asked) and _are_bare_numbers(spec):
+        words = spec.template.label_words
+        raise Incompatible(
+            f"The labels are bare numbers ({some(words)}), and a prompt with no examples can't tell a model what they "
+            f"mean. Name them, as in dataset.words={{'{words[0]}':WORD,...}} or with class descriptions. For a scale, "
+            "say what it measures, as in dataset.label_name='number of stars'."
+        )
     for _, reason in unfit:
         yield f"Warning: {reason} method={spec.names['method']} leaves that wording out."
+
+
+def _are_bare_numbers(spec: RunSpec) -> bool:
+    """Whether all label words are numbers, and nothing in the wording was written about them."""
+    dataset = spec.dataset
+    told = (dataset.instruction, dataset.template, dataset.system, dataset.label_name, dataset.descriptions)
+    numbers = all(re.fullmatch(r"[-+]?\d*[.,]?\d+", word) for word in spec.template.label_words)
+    return numbers and not any(told) and not dataset.styles
 
 
 def rare_classes(task: Task) -> Iterator[str]:

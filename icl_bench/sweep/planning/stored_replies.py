@@ -32,12 +32,18 @@ class StoredReplies:
         """Whether such runs exist, at any seed and size, and their answers were read and were not all one class."""
         if not (records := self.curves.get(key := _curve(settings))):
             return False
-        lost = [max(value for name, value in own["metrics"].items() if name.endswith("unparsed_share")) for own in records]
+        lost = [_lost(record["metrics"]) for record in records]
         if could_calibrate and key not in self._leaning:
             details = (self._records.read(records[0]["id"], details=True) or records[0]).get("details")
             rows = details and (np.array(details["labels"]), np.array(details["predicted"][0]))
             self._leaning[key] = not rows or bool(one_class_share(*rows))
         return np.mean(lost) <= UNREAD and not (could_calibrate and self._leaning[key])
+
+
+def _lost(metrics: dict[str, float]) -> float:
+    if calls := metrics.get("teacher_calls"):
+        return 1 - metrics["teacher_labels"] / calls
+    return metrics["unparsed_share"]
 
 
 def _curve(settings: dict[str, Any]) -> str:
