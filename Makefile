@@ -54,6 +54,7 @@ bench: .venv/.bench
 
 bench-serving: .venv/.bench servers
 	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.replies $(ICL_BENCH_DATA_DIR)/answers/banking77.parquet
 
 bench-statistics: .venv/.core
 	$(BIN)/python -m benchmarks.coverage

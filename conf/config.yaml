@@ -10,7 +10,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-scoring: null # direct, pmi, contextual, batch, channel or generate
+scoring: null # auto, direct, pmi, contextual, batch, channel or generate
 shots: null
 train_size: null # a number, or full
 seed: 0
@@ -31,6 +31,7 @@ chat_turns: false # give a chat model its shots as alternating turns
 objective: null # the score that an optimising sweeper gets: validation (null) or test
 overflow: error # error, drop_shots or truncate
 whole_texts: true # false: a model reads only the start of a long text, as in the papers
+whole_replies: true # false: a prompted model writes 4 tokens, which must begin with a label, as in the break-even paper
 data_dir: null # null: ICL_BENCH_DATA_DIR, or else the hub
 output_dir: outputs
 

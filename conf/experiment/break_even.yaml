@@ -4,6 +4,7 @@
 # sizes beyond a dataset. The paper's ChatGPT model is retired: run another with model=openai model.name=NAME.
 overflow: truncate
 whole_texts: false
+whole_replies: false
 duplicates: exact
 hydra:
   sweeper:

@@ -3,6 +3,7 @@
 # The break-even paper's Figure 3: each query's nearest shots against random ones. The report draws it as similar-shots.
 overflow: truncate
 whole_texts: false
+whole_replies: false
 duplicates: exact
 hydra:
   sweeper:

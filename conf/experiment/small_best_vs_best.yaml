@@ -13,6 +13,7 @@ hydra:
       papers_prompt:
         model: flan_t5_base
         method: prompting
+        whole_replies: false
       wordings: # whose scores the ensemble has computed anyway
         model: flan_t5_base
         method: prompting

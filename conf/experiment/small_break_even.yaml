@@ -3,6 +3,7 @@
 # The SST-2 panel of the break-even paper's Figure 2, cut down for a small CPU machine.
 test_size: 256
 whole_texts: false
+whole_replies: false
 duplicates: exact
 hydra:
   sweeper:

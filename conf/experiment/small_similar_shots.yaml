@@ -3,6 +3,7 @@
 # similar_shots, cut down for a small CPU machine.
 overflow: truncate
 whole_texts: false
+whole_replies: false
 duplicates: exact
 test_size: 50
 hydra:

@@ -19,7 +19,15 @@ SOURCE = "method.source"
 SPLIT_VERSION = "split.id_version"
 """Of a curve's runs, only those on all rows may have it."""
 LONGEST_VALUE = 24
-DERIVED = ("prompt.", "model.chat", "method.max_tokens", "method.templates", "method.pooling", "dev_size")
+DERIVED = (
+    "prompt.",
+    "model.chat",
+    "method.max_tokens",
+    "method.whole_replies",
+    "method.templates",
+    "method.pooling",
+    "dev_size",
+)
 """Settings that mostly follow from others, as a template follows from its wording's name."""
 OPTIONAL = ("method.steps", "method.epochs", "method.embedder")
 """Settings that only some schedules or retrievers have. While those agree on one, it follows from that choice."""

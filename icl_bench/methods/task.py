@@ -27,7 +27,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import require_at_least
 
-Scoring = Literal["direct", "pmi", "contextual", "batch", "channel", "generate"]
+Scoring = Literal["auto", "direct", "pmi", "contextual", "batch", "channel", "generate"]
 Overflow = Literal["error", "drop_shots", "truncate"]
 
 
@@ -64,6 +64,7 @@ class Setup:
     prompt: Style | None = None
     overflow: Overflow | None = "error"
     whole_texts: bool = True
+    whole_replies: bool = True
     seeds: Seeds = field(default_factory=Seeds)
     chat_turns: bool | None = None
     objective: Literal["test", "validation"] | None = None

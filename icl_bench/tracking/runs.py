@@ -52,15 +52,16 @@ SUSPECT = {
     ),
     "missing_label_share": (
         0,
-        "some labels were not among the likeliest tokens that the server lists, so an upper bound stands for their "
-        "probability; missing_label_share says how often. Use label words of one token, or a server that scores any "
-        "token, as llama.cpp does.",
+        "some labels were not among the likeliest tokens that the server lists, so their probabilities are estimates, "
+        "and they were never the answer. Use label words of one token, or a server that scores any token, as llama.cpp "
+        "does.",
     ),
     "unparsed_share": (
         0.5,
-        "most answers are no label word, so the score measures the answers' form. Look at `icl-bench prompt`, and try "
-        "another wording, or scoring=direct.",
+        "most answers are no label word, so the score measures the answers' form. `icl-bench predictions` shows them. "
+        "Try another wording, or scoring=auto.",
     ),
+    "one_class_share": (0, "nearly all answers are one class. Try another wording, or scoring=batch."),
     "classes_missing": (
         0,
         "a class has no test row, so macro-F1 counts it as 0, or like the classes with one test row if there are any. "

@@ -28,7 +28,9 @@ def test_the_papers_four_tokens_lose_those_labels(data_dir):
 @pytest.fixture
 def line(tmp_path):
     path = write_rows(tmp_path / "rows.csv", [("text", "label"), *ANSWERS.items()])
-    return f"run -m model=openai model.name=m method=prompting dataset=file dataset.path={path} model.base_url={{}}".format
+    return (
+        f"run -m model=openai model.name=m method=prompting dataset=file dataset.path={path} model.base_url={{}}".format
+    )
 
 
 def test_a_reply_is_shown_and_a_loaded_run_knows_the_room_that_it_needs(cli, out, line):

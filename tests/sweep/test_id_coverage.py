@@ -28,10 +28,11 @@ NEUTRAL = {
         "billions": "It is for the bill.",
         "resources": "They are asked of SLURM.",
         "chat_version": "It is read from the model's own template.",
+        "label_version": "It is read from the model's own template and tokenizer.",
     },
     "served": runpy.run_path(str(TESTS / "engine/served_neutral_keys.py"))["NEUTRAL"]
     | dict.fromkeys(("max_requests", "max_sweep_requests", "token_parameter"), "It changes whether a run fails.")
-    | {"serves": "It is filled in from the server.", "server_context": "It is filled in from the server."},
+    | dict.fromkeys(("serves", "server_context", "chat_version"), "It is filled in from the server."),
     "dataset": {"name": "It is for tables.", "balanced": "It is for the report's averages."}
     | dict.fromkeys(
         ["path", "test_path", "hub", "config", "revision", "train", "test", "other", "text", "label", "group", "where"],
@@ -162,7 +163,7 @@ def test_a_methods_keys(ids, name):
 def test_a_models_keys(ids, name):
     target = resolve_name(compose(f"model/{name}").model._target_).__name__
     more = {"ApiModel": "model.name=m model.logprobs=true model.base_url=http://127.0.0.1:9"}.get(target, "")
-    more += " model.command='serve_{port}'" * (target == "ServedModel")
+    more += " model.command='serve_{port}' model.base_url=null" * (target == "ServedModel")
     chat = "" if target == "ApiModel" else "model.chat=true"
     found = ids(f"model={name} {more}", f"{PROMPTED} {chat}", "method=nli", "method=lora")
     neutral = NEUTRAL["model" if target == "LocalModel" else "served"].keys() - (

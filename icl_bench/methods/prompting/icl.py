@@ -89,7 +89,9 @@ class SinglePrompt(Prompted):
         keys = {key: value for key, value in super().identity(setup).items() if key != "usual_scoring"}
         if setup.scoring != "generate":
             return keys | {"max_tokens": None}
-        return keys | ({"whole_replies": True} if setup.whole_replies else {"max_tokens": self.max_tokens or PAPER_TOKENS})
+        return keys | (
+            {"whole_replies": True} if setup.whole_replies else {"max_tokens": self.max_tokens or PAPER_TOKENS}
+        )
 
     def traits(self, context: Context) -> Traits:
         setup = context.setup

@@ -241,7 +241,9 @@ class Prompter:
         def ask(prompts: list[str], limit: int) -> Answers:
             if tokens and tokens.context and limit > limits[0]:
                 room = tokens.context - max(map(len, tokens.encode(prompts, self.form)))
-                limit = max(limits[0], min(limit, 1 << room.bit_length() >> 1))  # a power of two, as it is a cache's key
+                limit = max(
+                    limits[0], min(limit, 1 << room.bit_length() >> 1)
+                )  # a power of two, as it is a cache's key
             return self.backend.generate(prompts, limit, self.form, words if self.setup.whole_replies else ())
 
         return finish(ask, prompts, [limit for limit in limits[:-1] if limit >= self.reply_tokens] + limits[-1:], words)

@@ -19,8 +19,9 @@ from icl_bench.engine.cuts import Cuts
 from icl_bench.errors import cause_of
 from icl_bench.methods.evaluation import Result
 from icl_bench.methods.fitted import Fitted
+from icl_bench.methods.prompting.whole_replies import shown
 from icl_bench.methods.task import Task
-from icl_bench.metrics import reliability
+from icl_bench.metrics import one_class_share, reliability
 from icl_bench.redact import redact
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
@@ -44,6 +45,8 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
     corpus, account, labels, probs = task.corpus, fitted.account, result.labels, result.probs
     metrics = result.metrics | {"test_rows": len(labels), "train_rows": len(task.split.train)}
     metrics["seconds"] = time.time() - started
+    if spec.method.role == "general" and (share := one_class_share(labels, result.predicted[0])):
+        metrics["one_class_share"] = share
     if account.metrics.get("labels_used") and (task.setup.split == "official" or not task.setup.duplicates):
         seen = sorted({int(row) for rows in account.examples.values() for row in rows})
         metrics["leaked_share"] = leaked_share(task.texts(seen), task.texts(task.test[:LEAK_ROWS]))
@@ -84,6 +87,8 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
         "state": fitted.state,
         "curves": account.curves,
     }
+    if result.replies is not None:
+        record["details"]["replies"] = list(map(shown, result.replies))
     if corpus.cleaning:
         record["details"]["cleaning"] = asdict(corpus.cleaning)
     return record

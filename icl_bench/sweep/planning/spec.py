@@ -10,7 +10,8 @@ from icl_bench.data.dataset import DataFolders, Dataset
 from icl_bench.data.file_rows import RowReader
 from icl_bench.data.templates import Template
 from icl_bench.engine.model_cache import ModelCache
-from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.models.local_model import LABEL_VERSION, LocalModel
+from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import InputError
 from icl_bench.files import digest, file_hash
@@ -37,10 +38,9 @@ def code_digest() -> str:
 
 
 def setup_of(record: Record) -> Setup:
-    """A run from before the key `whole_texts` read only the start of a text."""
-    return typed(
-        Setup, {"whole_texts": False} | {key: record["config"][key] for key in record["config"].keys() & SETUP_KEYS}
-    )
+    """A run from before the keys `whole_texts` and `whole_replies` read only the start of each."""
+    older = {"whole_texts": False, "whole_replies": False}
+    return typed(Setup, older | {key: record["config"][key] for key in record["config"].keys() & SETUP_KEYS})
 
 
 def dataset_of(record: Record) -> Dataset:
@@ -57,6 +57,11 @@ def _template_of(record: Record) -> Template | None:
         return None
     pieces, words = tuple(settings["prompt.template"]), tuple(settings["prompt.words"])
     return Template(settings.get("prompt.instruction", ""), pieces, words, settings.get("prompt.system", ""))
+
+
+def _scores_version(model: Model) -> int:
+    """Under version 1, a chat endpoint's label in capitals was missed, and one that was not listed could win."""
+    return model.protocol.version if isinstance(model, ServedModel) else 1 if isinstance(model, LocalModel) else 2
 
 
 class Corpora:
@@ -111,7 +116,10 @@ class RunSpec:
         method, old_names = self.method, {new: old for old, new in self.method.renamed_keys.items()}
         values = vars(self.setup) | {"dataset.digest": self.data, "method.target": declared_name(type(method))}
         values |= {f"method.{old_names.get(key, key)}": value for key, value in method.identity(self.setup).items()}
-        values["method.source"] = self.plugin
+        values["method.source"], values["whole_replies"] = (
+            self.plugin,
+            None,
+        )  # which is among the method's, if it counts
         values |= {f"seeds.{source}": seed for source, seed in vars(values.pop("seeds")).items()}
         versions = {"id_version": ID_VERSION, "method.id_version": method.id_version}
         if getattr(self.dataset, "group", None) and self.traits.holds_out:
@@ -127,6 +135,14 @@ class RunSpec:
             own = self.model.identity() | self.model.prompt_identity(self.traits.chat)
             if self.setup.scoring == "generate":  # where the model writes that prefix itself
                 own.pop("reply_prefix", None)
+            if (
+                self.setup.scoring == "generate" and method.role != "specialised"
+            ):  # which neither scores nor learns them
+                own.pop(LABEL_VERSION, None)
+            if self.setup.scoring != "generate" or not self.setup.whole_replies:
+                own.pop("structured", None)
+            if self.setup.scoring != "generate" and (version := _scores_version(self.model)) > 1:
+                values["scores.id_version"] = version
             if self.setup.overflow == "error":  # where a smaller context can only fail the run
                 own.pop("server_context", None)
             values |= {f"model.{key}": value for key, value in own.items()}
