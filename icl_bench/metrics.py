@@ -32,7 +32,7 @@ def accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
 def one_class_share(labels: np.ndarray, predicted: np.ndarray) -> float:
     """The share of the answers that name one class, if that is nearly all and the other classes are lost; or else 0.
 
-    They are lost if they get under a third of the answers that are their due, so a class that is that common is no case.
+    They are lost if they get under a third of the answers that are their due, as they don't if they are rare.
     """
     if len(labels) < FEWEST_TO_TELL or not len(named := predicted[predicted >= 0]):
         return 0.0

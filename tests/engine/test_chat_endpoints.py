@@ -227,7 +227,8 @@ def test_openais_key_goes_to_no_other_host_unasked_and_no_secret_is_recorded(mon
         return ApiModel("m", url, **keys).resolve().key_variable
 
     assert variable(None) == variable("http://localhost:8000/v1") == "OPENAI_API_KEY"
-    assert variable(other := "https://llm.example/v1") is None and variable(other, api_key_env="MINE") == "MINE"
+    other = "https://llm.example/v1"
+    assert variable(other) is None and variable(other, api_key_env="MINE") == "MINE"
     monkeypatch.setenv("OPENAI_BASE_URL", f"{other}/")
     assert variable(None) == "OPENAI_API_KEY"
     with pytest.raises(InputError, match="may not hold api_key"):

@@ -165,7 +165,7 @@ def test_a_models_keys(ids, name):
     more = {"ApiModel": "model.name=m model.logprobs=true model.base_url=http://127.0.0.1:9"}.get(target, "")
     more += " model.command='serve_{port}' model.base_url=null" * (target == "ServedModel")
     chat = "" if target == "ApiModel" else "model.chat=true"
-    found = ids(f"model={name} {more}", f"{PROMPTED} {chat}", "method=nli", "method=lora")
+    found = ids(f"model={name} {more}", f"{PROMPTED} {chat}", "method=nli", "method=lora", "method=prompting")
     neutral = NEUTRAL["model" if target == "LocalModel" else "served"].keys() - (
         {"base_url"} if target == "ApiModel" else set()
     )

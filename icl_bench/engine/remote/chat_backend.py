@@ -155,9 +155,7 @@ class ApiBackend:
             sent, start = limits.request(self.spec, max_tokens, top, choices), time.perf_counter()
             outcome = self._send(messages, sent, limits.token_parameter)
             if isinstance(outcome, Reply):
-                if limits != shared:
-                    self._learn(limits)
-                return outcome
+                break
             kind, tokens = classify(outcome) if outcome else "other", sent[limits.token_parameter]
             if outcome is None:
                 learnt = limits.with_other_parameter()
@@ -179,11 +177,15 @@ class ApiBackend:
                 raise Untrustworthy(f"{self.spec.name} gives no log-probabilities. Pass scoring=generate. {cause}")
             elif kind in ("filtered", "cut off"):
                 ending: Any = "refused" if kind == "filtered" else kind
-                return Reply("", time.perf_counter() - start, 0, "", ending, unfinished=kind == "cut off")
+                outcome = Reply("", time.perf_counter() - start, 0, "", ending, unfinished=kind == "cut off")
+                break
             else:
                 raise (
                     self._failure(kind, str(outcome)) if outcome else self._failure("fatal", "It keeps no token limit.")
                 )
+        if limits != shared:
+            self._learn(limits)
+        return outcome
 
     def _send(self, messages: list[Any], fields: dict[str, Any], parameter: str) -> Reply | openai.APIError | None:
         """Again after each passing failure. None if the reply is longer than its limit."""

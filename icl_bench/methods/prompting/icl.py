@@ -23,7 +23,7 @@ from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.query_shots import EXAMPLES, Asking, FittedChoice, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool
 from icl_bench.methods.prompting.whole_replies import PAPER_TOKENS
-from icl_bench.methods.task import Context, LabelledRows, Scoring, Setup, Task
+from icl_bench.methods.task import Context, LabelledRows, Setup, Task
 from icl_bench.methods.work import Work, prompting, tokens_of
 
 PAPER_SHOTS = 4
@@ -62,7 +62,7 @@ class SinglePrompt(Prompted):
     """One prompt for each test row, with no search. A subclass may change `shots`, which draws its examples."""
 
     max_tokens: int | None = None
-    usual_scoring: Scoring = derived("generate")
+    usual_scoring: str = derived("generate")
 
     id_keys: ClassVar[tuple[str, ...]] = ("max_tokens",)
     needs: ClassVar[tuple[Capability, ...]] = (Capability.GENERATE,)
