@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import labelled_texts, parser
+from benchmarks.common import f1_by_name, labelled_texts, parser
 from icl_bench.advice.contenders.sweep_design import ENGLISH
 from icl_bench.classifiers.folders import read_manifest
 from icl_bench.data.formats.base import ReadOptions
-from icl_bench.metrics import f1_macro
 from icl_bench.predict.command import predict_file
 from icl_bench.predict.streaming import Options
 
@@ -60,7 +59,7 @@ def compare(model: Path, known: pd.DataFrame, new: pd.DataFrame, target: float, 
     found = pd.read_csv(written, dtype={"label": str})
     vectors = [encoder.encode(rows.text.tolist(), normalize_embeddings=True) for rows in (known, new)]
     plain = LogisticRegression(C=10, class_weight="balanced", max_iter=1000).fit(vectors[0], known.label.to_numpy(str))
-    ours, theirs = f1_macro(truth, said := found.label.to_numpy(str)), f1_macro(truth, plain.predict(vectors[1]))
+    ours, theirs = f1_by_name(truth, said := found.label.to_numpy(str)), f1_by_name(truth, plain.predict(vectors[1]))
     right, left = said == truth, ~found.needs_review.to_numpy()
     print(
         f"  {read_manifest(model)['method']}: macro-F1 {ours:.1%}, against {theirs:.1%}. Confidence "

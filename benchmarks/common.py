@@ -110,6 +110,13 @@ def embedded(dataset: str, data_dir: str | None, rows: int) -> tuple[Any, Any]:
     return Embedder(LocalModel(ENGLISH).resolve())(found.text.tolist()), found.label.factorize(sort=True)[0]
 
 
+def f1_by_name(truth: Any, said: Any) -> float:
+    """Macro-F1 of classes that are given by their names."""
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(truth, said, labels=sorted(set(truth)), average="macro"))
+
+
 def isolated(function: Callable[..., T], *args: Any) -> T:
     """Call in a new process, so that neither side inherits the other's memory or warm caches."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:

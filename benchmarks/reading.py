@@ -1,38 +1,58 @@
-"""Reading, hashing and splitting a CSV of 1,000,000 rows, beside one of 100,000."""
+"""Reading, grouping and splitting a CSV of 1,000,000 rows, beside one of 100,000.
 
+Each text joins seven runs of three words from AG News. A tenth of the rows copy another, with a typo and a number.
+"""
+
+import csv
+import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import isolated, peak_megabytes, timed
+from benchmarks.common import isolated, parser, peak_megabytes, timed
 
 
-def read(path: Path) -> tuple[float, float]:
-    """Seconds, and megabytes beyond those of the imports."""
+def write(path: Path, rows: int, data_dir: str) -> None:
+    import pandas as pd
+
+    words, chance = " ".join(pd.read_parquet(Path(data_dir, "ag_news", "test.parquet")).text).split(), random.Random(0)
+    with path.open("w", newline="") as file:
+        writer, text = csv.writer(file), ""
+        writer.writerow(["text", "label"])
+        for row in range(rows):
+            if row % 10 == 9:
+                text = f"{text[: (at := chance.randrange(len(text)))]}x{text[at + 1 :]} (ref {row})"
+            else:
+                text = " ".join(" ".join(words[at : at + 3]) for at in chance.choices(range(len(words)), k=7))
+            writer.writerow([text, f"kind{row // 10 % 5}"])
+
+
+def read(path: Path) -> tuple[float, float, float, float]:
+    """The seconds in all and for grouping, the megabytes beyond those of the imports, and the families for each row."""
+    import rapidfuzz.process  # noqa: F401
+    import scipy.sparse.csgraph  # noqa: F401
+
     from icl_bench.data.dataset import DataFolders
     from icl_bench.data.file_dataset import FileDataset
     from icl_bench.data.sampling import split_rows
 
-    def work() -> object:
-        corpus = FileDataset(path=str(path), text="text", label="label").load(DataFolders(None, path.parent))
-        return corpus.digest, split_rows(corpus, "pooled", 0)
-
-    before = peak_megabytes()
-    return timed(work)[0], peak_megabytes() - before
+    before, dataset = peak_megabytes(), FileDataset(path=str(path), text="text", label="label")
+    reading, corpus = timed(lambda: dataset.load(DataFolders(None, path.parent)))
+    hashing = timed(lambda: corpus.digest)[0]
+    grouping, families = timed(lambda: corpus.near_families)
+    whole = reading + hashing + grouping + timed(lambda: split_rows(corpus, "pooled", 0))[0]
+    return whole, grouping, peak_megabytes() - before, (families.max() + 1) / len(families)
 
 
 def main() -> None:
-    results = []
+    args, results = parser(__doc__).parse_args(), []
     with TemporaryDirectory() as folder:
         for rows in (100_000, 1_000_000):
-            with (path := Path(folder, "rows.csv")).open("w") as file:
-                file.write("text,label\n")
-                file.writelines(
-                    f'"Ticket {row:07}, about a delivery that came late",kind{row % 5}\n' for row in range(rows)
-                )
-            results.append(isolated(read, path))
-            print(f"{rows:,} rows: {results[-1][0]:.1f} s, {results[-1][1]:.0f} MB")
-    time, memory = (large / small for small, large in zip(*results, strict=True))
-    print(f"ten times the rows: {time:.1f}x the time, {memory:.1f}x the memory")
+            isolated(write, path := Path(folder, "rows.csv"), rows, args.data_dir)
+            results.append(found := isolated(read, path))
+            print(f"{rows:,} rows: {found[0]:.1f} s, of which {found[1]:.1f} s group them. {found[2]:.0f} MB.", end=" ")
+            print(f"{found[3]:.3f} families for each row.", flush=True)
+    whole, grouping, memory, _ = (large / small for small, large in zip(*results, strict=True))
+    print(f"ten times the rows: {whole:.1f}x the time, {grouping:.1f}x that of grouping, {memory:.1f}x the memory")
 
 
 if __name__ == "__main__":

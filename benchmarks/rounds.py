@@ -7,8 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from benchmarks.common import command, labelled_texts, parser
-from icl_bench.metrics import f1_macro
+from benchmarks.common import command, f1_by_name, labelled_texts, parser
 
 POOL, UNTOUCHED, ROUNDS = 1200, 1000, 4
 
@@ -33,7 +32,7 @@ def play(rows: pd.DataFrame, folder: Path, ending: str, minutes: float) -> None:
         [(title, score, margin)] = re.findall(r"you have: (.*), with a score of ([\d.]+) ± ([\d.]+)", said)
         model = shlex.split(said.partition("icl-bench predict ")[2].splitlines()[0])[0]
         found = pd.read_csv(command("predict", folder, model, new)[1].strip(), dtype={"label": str})
-        truth = 100 * f1_macro(untouched.label.to_numpy(str), found.label.to_numpy(str))
+        truth = 100 * f1_by_name(untouched.label.to_numpy(str), found.label.to_numpy(str))
         verdict = "inside" if abs(truth - float(score)) <= float(margin) else "OUTSIDE"
         print(f"  Round {number}, {seconds:.0f} s: {score} ± {margin}; {truth:.1f} untouched, {verdict}; {title}")
         print(*(f"    {own}" for own in said.splitlines() if " round" in own), sep="\n", flush=True)

@@ -1,13 +1,16 @@
 """What a user should know about a file before anything runs on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from icl_bench.data.corpus import Corpus, some
+from icl_bench.data.near_duplicates import leaked_share
+from icl_bench.data.sampling import published_split
 from icl_bench.engine.cuts import EMBEDDED_TOKENS, count_too_long
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.sweep.planning.duplicates import near_duplicate_notes
 from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 
@@ -26,6 +29,7 @@ def data_check(corpus: Corpus) -> list[str]:
     classes = sorted(zip(corpus.classes, counts.tolist(), strict=True), key=lambda pair: -pair[1])
     rare = [name for name, rows in classes if rows < RARE]
     notes = [note.replace("dataset.clean=true", "--clean") for note in corpus.notes]
+    notes += _overlap(corpus) if corpus.has_test else near_duplicate_notes(corpus)
     return [
         f"{corpus.account()} The median text has {np.median(sizes):,.0f} characters.",
         f"Classes: {some([f'{name} ({rows:,})' for name, rows in classes], NAMED)}.",
@@ -34,6 +38,15 @@ def data_check(corpus: Corpus) -> list[str]:
         if rare
         else "No rare classes.",
     ]
+
+
+def _overlap(corpus: Corpus) -> Iterator[str]:
+    split = published_split(corpus, 0)
+    if share := leaked_share(*([corpus.texts[row] for row in rows] for rows in (split.train, split.test))):
+        yield (
+            f"Of the {len(split.test):,} test rows, {round(share * len(split.test)):,} have an equal or nearly equal "
+            "text among the training rows. The split is used as you gave it."
+        )
 
 
 def cut_lines(corpus: Corpus, encoder: LocalModel, records: Sequence[Record]) -> list[str]:

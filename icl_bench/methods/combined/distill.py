@@ -13,7 +13,7 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Inputs, Method, Traits
-from icl_bench.methods.combined.teacher_pool import pool_of, taught, with_unlabelled
+from icl_bench.methods.combined.teacher_pool import pool_of, resembles_labelled, taught, with_unlabelled
 from icl_bench.methods.combined.teaching import FAULTS, Teaching
 from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, totals
@@ -48,6 +48,7 @@ class Distill(Teaching):
     teacher_train_size: int | None = None
     scores: bool = derived(True)  # whether the teacher's model gives probabilities
     unlabelled: str | None = derived(None)  # a hash of the file's rows that have no label
+    resembles: bool = field(default=False, metadata={"derived": True, "neutral": True})  # but see `id_version`
 
     id_name = "distill"
     teacher_roles = ("general", "combined")
@@ -56,10 +57,16 @@ class Distill(Teaching):
         require_at_least(self, "method.", pool_size=1, teacher_train_size=1)
         super().__post_init__()
 
+    @property
+    def id_version(self) -> int:
+        """Version 1 let the student learn from near-duplicates of the test rows, where they had no label."""
+        return 2 if self.resembles else 1
+
     def bind(self, given: Inputs) -> Self:
         scores = not given.model or bool(given.model.capabilities & {Capability.SCORE, Capability.ENTAIL})
         unlabelled = None if (whole := with_unlabelled(given.corpus)) is given.corpus else whole.digest
-        return replace(super().bind(given), scores=scores, unlabelled=unlabelled)
+        bound = super().bind(given)
+        return replace(bound, scores=scores, unlabelled=unlabelled, resembles=resembles_labelled(given.corpus))
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         """By default the teacher is calibrated, on the texts that it labels."""

@@ -1,4 +1,4 @@
-"""The texts that a teacher labels. None is a test row's, or in a test row's group."""
+"""The texts that a teacher labels. None is a test row's or in its group, nor is an unlabelled one nearly so."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,8 +22,16 @@ def pool_of(task: Task, size: int, answered: bool = False) -> np.ndarray:
     free = np.arange(len(corpus.texts)) >= own
     free[task.split.train] = True
     free &= corpus.answered | (not answered)
+    if len(corpus.texts) > own and len(held_out):
+        free[own:] &= ~np.isin(corpus.near_families[own:], corpus.near_families[held_out])
     order = _pool_order(len(corpus.texts), own)
     return order[(free & ~np.isin(corpus.families, corpus.families[held_out]))[order]][:size]
+
+
+def resembles_labelled(corpus: Corpus) -> bool:
+    """Whether an unlabelled text is a near-duplicate of a labelled one."""
+    whole, own = with_unlabelled(corpus), len(corpus.texts)
+    return whole is not corpus and bool(np.isin(whole.near_families[own:], whole.near_families[:own]).any())
 
 
 def taught(task: Task, rows: Sequence[int] | np.ndarray, labels: Sequence[int] | np.ndarray) -> GivenRows:
