@@ -68,6 +68,7 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.rounds
 	$(BIN)/python -m benchmarks.descriptions
+	$(BIN)/python -m benchmarks.cascade
 
 bench-scale: .venv/.core
 	$(BIN)/python -m benchmarks.launching

@@ -73,6 +73,9 @@ def cost_of(curve: Curve, size: int, prices: Prices) -> Cost | None:
     if not all(curve.scores(size, name) for name in needed):
         return None
     prediction = rates[own] * curve.mean(size, needed[0])
+    if curve.scores(size, "sent_share"):  # a cascade goes on calling its teacher
+        calls = curve.mean(size, "sent_share") / curve.mean(size, "teacher_calls")
+        prediction += calls * rates[teacher] * curve.mean(size, f"teacher_{teacher}")
     training = rates["seconds"] * (curve.mean(size, "train_seconds") + curve.mean(size, "search_seconds"))
     training += rates[teacher] * curve.mean(size, f"teacher_{teacher}")
     asks = own == "tokens" or not curve.scores(size, "train_seconds")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 METHODS = {
     "answer_probe": "answer probe",
     "best_prompt": "best prompt",
+    "cascade": "cascade",
     "cond_acc": "CondAcc",
     "distill": "distillation",
     "finetune": "fine-tuning",

@@ -150,7 +150,7 @@ def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
     def apply(texts: Sequence[Text]) -> Predictions:
         found = fitted.predict(texts)
         probs = scoring().predict(texts).probs if scoring and found.probs is None else found.probs
-        return Predictions(found.labels, None if probs is None else tempered(probs, temperature))
+        return Predictions(found.labels, None if probs is None else tempered(probs, temperature), sent=found.sent)
 
     return apply
 

@@ -55,6 +55,9 @@ GRIDS = [
     " method.student_model=@bert method.teacher={name:pdo_u,orderings:2,top:2} shots=2 method.pool_size=20",
     "model.name=@gpt2 method=answer_probe method.student=tfidf,char_ngrams method.teacher=icl shots=2 scoring=direct",
     "dataset.answer=said dataset.answer_confidence=sure method=stored_answers,answer_probe method.student_model=@bert",
+    "dataset.answer=said method=cascade method.student_model=@bert method.tolerance=0.49 method.risk=0.49",
+    "model.name=@gpt2 method=cascade method.student=tfidf method.teacher=icl shots=2 scoring=direct"
+    " method.tolerance=0.49",
     "method=majority,tfidf,char_ngrams",
     "method=tfidf method.search={ngrams:[1,3],c:[1e-3,100]}",
     f"{OWN}.HoldsItsTask,own_methods.ReadsItsRows,own_methods.OwnStep",

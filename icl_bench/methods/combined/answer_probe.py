@@ -1,11 +1,10 @@
 """A probe that is joined with a general method's answer, stored or served. docs/answers.md has the equations."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.combined.answer_weights import Joining, link_log_odds
-from icl_bench.methods.combined.teaching import FAULTS, Teaching
-from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, totals
+from icl_bench.methods.combined.teaching import FAULTS, Teaching, card_entries, files_of, saved_part
+from icl_bench.methods.fitted import Fitted, Predictions, Saved, totals
 from icl_bench.methods.fitting import fit_method, load_fitted, work_of
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.search import validation_tasks
@@ -54,18 +53,10 @@ class Joined(Fitted):
         return Predictions.of(self.joining.probabilities(probs, said), **metrics)
 
     def files(self) -> dict[str, bytes]:
-        """Each part's under its name, but for the student's weights, which a run may keep."""
-        files = {f"teacher-{name}": content for name, content in self.teacher.files().items()}
-        own = self.student.files() if self.student else {}
-        return files | {name if name == WEIGHTS else f"student-{name}": content for name, content in own.items()}
+        return files_of(self.teacher, self.student)
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        """The card must tell of the training texts that the teacher's prompts hold."""
-        with TemporaryDirectory(prefix="icl-bench-") as scratch:
-            entries = {"examples": self.teacher.save(Path(scratch), temperature).get("examples")}
-        if self.model:
-            entries["base_model"] = {"name": self.model.name, "revision": self.model.revision}
-        return super().save(folder, temperature) | entries
+        return super().save(folder, temperature) | card_entries(self.teacher, self.model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,8 +93,8 @@ class AnswerProbe(Teaching):
 
     def load(self, saved: Saved) -> Fitted:
         state, context = saved.state, self._student_context(saved.context)
-        teacher = load_fitted(self.teacher, _part(saved, "teacher", saved.context, self._teacher_task))
-        learnt = None if state["student"] is None else _part(saved, "student", context, self._student_task)
+        teacher = load_fitted(self.teacher, saved_part(saved, "teacher", saved.context, self._teacher_task))
+        learnt = None if state["student"] is None else saved_part(saved, "student", context, self._student_task)
         student = learnt and load_fitted(self.student, learnt)
         return Joined(teacher, student, Joining.from_json(state["joining"]), self._student_model, state=state)
 
@@ -163,10 +154,3 @@ def _probed(student: Fitted, texts: Sequence[Text]) -> tuple[Array, float]:
     if found.probs is None:
         raise InputError("method=answer_probe needs a student that gives probabilities, such as linear_probe.")
     return found.probs, found.metrics.get("seconds_per_prediction", (time.perf_counter() - start) / len(texts))
-
-
-def _part(saved: Saved, name: str, context: Context, task_of: Callable[[Task], Task]) -> Saved:
-    """What `Joined.files` and the state hold of the teacher or the student."""
-    files = {key.partition("-")[2]: own for key, own in saved.files.items() if key.startswith(f"{name}-")}
-    files |= {WEIGHTS: saved.files[WEIGHTS]} if name == "student" and WEIGHTS in saved.files else {}
-    return Saved(saved.state[name], context, files, lambda: task_of(saved.task()))

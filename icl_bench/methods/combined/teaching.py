@@ -1,12 +1,16 @@
 """What the methods have in common that hold a general method, the teacher, and a specialised one, the student."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.base import Inputs, Method, Traits, require_needs, with_optional_labels
+from icl_bench.methods.fitted import WEIGHTS, Fitted, Saved
 from icl_bench.methods.prompting.base import Prompted
 from icl_bench.methods.prompting.prompter import Prompter
 from icl_bench.methods.task import Context, Setup, Task
@@ -110,3 +114,26 @@ class Teaching(Prompted):
     def _students(self, work: Work) -> Work:
         """For the bill."""
         return work if isinstance(work, Seconds) else replace(work, model=work.model or self._student_model)
+
+
+def files_of(teacher: Fitted | None, student: Fitted | None) -> dict[str, bytes]:
+    """Each part's under its name, but for the student's weights, which a run may keep."""
+    asked, learnt = (own.files() if own else {} for own in (teacher, student))
+    files = {f"teacher-{name}": content for name, content in asked.items()}
+    return files | {name if name == WEIGHTS else f"student-{name}": content for name, content in learnt.items()}
+
+
+def saved_part(saved: Saved, name: str, context: Context, task_of: Callable[[Task], Task]) -> Saved:
+    """What `files_of` and the state hold of the teacher or the student."""
+    files = {key.partition("-")[2]: own for key, own in saved.files.items() if key.startswith(f"{name}-")}
+    files |= {WEIGHTS: saved.files[WEIGHTS]} if name == "student" and WEIGHTS in saved.files else {}
+    return Saved(saved.state[name], context, files, lambda: task_of(saved.task()))
+
+
+def card_entries(teacher: Fitted | None, student_model: LocalModel | None) -> dict[str, Any]:
+    """The card must tell of the training texts that the teacher's prompts hold."""
+    with TemporaryDirectory(prefix="icl-bench-") as scratch:
+        entries = {"examples": teacher and teacher.save(Path(scratch), 1.0).get("examples")}
+    if student_model:
+        entries["base_model"] = {"name": student_model.name, "revision": student_model.revision}
+    return entries
