@@ -11,6 +11,7 @@ from icl_bench.advice.clock import Clock
 from icl_bench.advice.contenders.sweep_design import Choices, design_contenders
 from icl_bench.advice.contenders.trials import Trial, Trials, best_of
 from icl_bench.advice.data_check import cut_lines, data_check
+from icl_bench.advice.decision.large_model import answer_lines, judgement
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.review import review_blocks
 from icl_bench.advice.decision.verdict import Situation, cheaper_than, decision, evidence, next_round, round_gain
@@ -76,7 +77,8 @@ def give_advice(
         labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
         rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
         situation = Situation(labels, prices, rare, chosen, data.unused, drawn, choices.point_value)
-        lines = [(decided := decision(trials.all, situation)).sentence]
+        opening = [*judgement(trials.all, situation), (decided := decision(trials.all, situation)).sentence]
+        lines = list[str]()
         probe = best_of([trial for trial in trials.all if trial.contender.default])
         if labelling and probe and (fresh := labelling.last_round() & set(corpus.ids)):
             clock.begin("Measuring the last round")
@@ -88,8 +90,9 @@ def give_advice(
         if choices.ship == "cheaper" and shipped is best:
             lines.append("No cheaper contender is within the interval, so the best is saved.")
         cuts = cut_lines(corpus, _encoder(default), [trial.records[0] for trial in trials.all if trial.records])
-        checks = ["Data check", *(f"  {line}" for line in [*data_check(corpus), *cuts, *data.notes])]
-        show(lines[0], "", *lines[1:], "", *checks, "")
+        found = [*data_check(corpus), *answer_lines(trials.all, corpus)]
+        checks = ["Data check", *(f"  {line}" for line in [*found, *cuts, *data.notes])]
+        show(*opening, "", *lines, "", *checks, "")
 
         clock.begin("Saving the model")
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
@@ -107,10 +110,11 @@ def give_advice(
         try_sync(output_dir)
         runs = with_rows(finished_runs(command), Store(output_dir))
         review = review_blocks(shipped.result, corpus, winner.temperature)
-        show(f"Report: {(report := publish_report(runs, output_dir, verdict=lines, review=review, prices=prices))}")
+        report = publish_report(runs, output_dir, verdict=[*opening, *lines], review=review, prices=prices)
+        show(f"Report: {report}")
     needed = (trial for trial in trials.all if trial.contender.asked or trial.contender.stage == 0)
     table, complete = evidence_table(trials.all, best, shipped), all(trial.status != "failed" for trial in needed)
-    return Advice(lines[0], table, [*lines[1:], "", *checks], folder, report, to_label, complete)
+    return Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete)
 
 
 def _encoder(trial: Trial) -> LocalModel:

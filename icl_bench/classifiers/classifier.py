@@ -19,6 +19,7 @@ from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
 from icl_bench.methods.combined.cascade_threshold import Promise
 from icl_bench.methods.fitted import Predictions
+from icl_bench.terminal import say_once
 
 Apply = Callable[[Sequence[Text]], Predictions]
 
@@ -96,6 +97,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         text = composed_text(text) if self.about.get("composes") else text
         return self.cleaning(text) if self.cleaning else text
 
+    def without_answers(self, source: str, remedy: str = "") -> None:
+        """For rows from a `source` that has no answer column. A cascade expects them."""
+        if self.answer_columns and not self.promise:
+            cause = f"{source} has no column {self.answer_columns[0]!r}, with your large model's answers."
+            if self.about.get("only_answers"):
+                raise InputError(f"{cause} This model does nothing but read those.{remedy}")
+            say_once(f"{cause} So the small model answers alone, and the scores from its test don't hold.{remedy}")
+
     def _write(self, folder: Path) -> None:
         raise NotImplementedError
 
@@ -138,6 +147,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             found = ", ".join(map(str, frame.columns)) if isinstance(given, pd.DataFrame | Mapping) else len(names)
             raise InputError(f"The model reads the columns {', '.join(self.columns)}, and the input has {found}.")
         rows, width = frame.where(frame.notna(), None).itertuples(index=False), len(wanted)
+        if len(frame.columns) == width:
+            self.without_answers("The input")
         return [with_answer(map(as_text, row[:width]), Answer.read(*row[width:])) for row in rows]
 
 

@@ -59,7 +59,7 @@ def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path) -> None:
         manifest = plain({key: value for key, value in entries.items() if key != "usage"})
         (draft / MANIFEST).write_text(json.dumps(manifest, ensure_ascii=False), encoding="utf-8")
         card = jinja2.Template(Path(__file__).with_name("model_card.md").read_text(), trim_blocks=True, autoescape=True)
-        text = card.render(entries | manifest, pickled=(draft / PICKLE).exists())
+        text = card.render(entries | manifest, pickled=any(draft.glob(f"*{PICKLE}")))
         (draft / "README.md").write_text(text + "\n", encoding="utf-8")
         write_mlmodel(draft)
 
@@ -72,6 +72,7 @@ def run_entries(spec: RunSpec, classes: Sequence[str]) -> dict[str, Any]:
         "classes": list(classes),
         "columns": spec.dataset.columns,
         "answer_columns": spec.dataset.answer_columns if spec.traits.reads_answers else (),
+        "only_answers": spec.traits.reads_answers and spec.method.role == "general",
         "header": spec.dataset.header if isinstance(spec.dataset, ReadOptions) else None,
         "composes": isinstance(spec.dataset, RowReader) and not spec.dataset.verbatim,
         "pairs": False,

@@ -76,6 +76,8 @@ def advise(
     labels: Annotated[
         Literal["one"] | None, Option(help="Every cell names one class, even if it looks like a list or a score.")
     ] = None,
+    answer: Annotated[str | None, Option(help="A column of your large model's answers, to judge and build on.")] = None,
+    answer_confidence: Annotated[str | None, Option(help="A column of its confidence in each, from 0 to 1.")] = None,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
     from icl_bench.advice.advise import give_advice
@@ -98,6 +100,8 @@ def advise(
         header=header,
         quote=quote,
         clean=clean,
+        answer=answer,
+        answer_confidence=answer_confidence,
         missing=None if missing is None else tuple(filter(None, map(str.strip, missing.split(",")))),
         fill_down=fill_down,
         bins=None if bins is None else _numbers(bins),
@@ -109,7 +113,7 @@ def advise(
     folder = str(config_dir.expanduser().absolute()) if config_dir else None
     choices = replace(choices, methods=tuple(method or ()), config_dir=folder, ship=ship, server=server)
     choices = replace(choices, point_value=point_value)
-    prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model))
+    prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model or answer))
     with as_options():
         dataset = replace(dataset, descriptions=descriptions).anchored()
         if not give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True)).complete:

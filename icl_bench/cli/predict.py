@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -44,6 +45,10 @@ def predict(
     ] = "auto",
     clean: Annotated[bool, Option(help="Remove HTML markup, and an opening that most of FILE's texts share.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace --out even if someone made or edited it.")] = False,
+    answer: Annotated[
+        str | None, Option(help="The column of your large model's answers, if it has a new name.")
+    ] = None,
+    answer_confidence: Annotated[str | None, Option(help="Likewise for its confidences.")] = None,
 ) -> None:
     """Label a file's rows with a saved model or a run, and write a copy with label and confidence."""
     from icl_bench.data.formats.base import ReadOptions
@@ -53,6 +58,7 @@ def predict(
     with as_options():
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
         options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
+        options = replace(options, answer=answer, answer_confidence=answer_confidence)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 
 
@@ -82,5 +88,6 @@ def as_options() -> Iterator[None]:
         text = re.sub(
             r'"dataset\.missing=\[(.*?)\]"', lambda found: "--missing=" + repr(found[1].replace("'", "")), text
         )
-        keys = r"dataset\.(bins|text|labels?|group|encoding|delimiter|sheet|quote|where|descriptions)\b(=?)"
+        text = re.sub(r"dataset\.answer_confidence(=?)", lambda found: f"--answer-confidence{found[1] and ' '}", text)
+        keys = r"dataset\.(answer|bins|text|labels?|group|encoding|delimiter|sheet|quote|where|descriptions)\b(=?)"
         raise InputError(re.sub(keys, lambda found: f"--{found[1]}{found[2] and ' '}", text)) from None

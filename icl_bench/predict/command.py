@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.classifiers.loading import load
+from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import ReadOptions
-from icl_bench.data.tables import open_table
+from icl_bench.data.tables import Table, open_table
 from icl_bench.engine.cuts import cut_line
 from icl_bench.errors import InputError
 from icl_bench.files import as_private_as
@@ -21,6 +23,7 @@ from icl_bench.sweep.calls import chosen_launcher
 from icl_bench.terminal import count, progress, say
 
 NAMED_CLASSES = 20
+ANSWER_KEYS = ("dataset.answer", "dataset.answer_confidence")
 Answers = Iterator[tuple[np.ndarray, np.ndarray]]
 """Rows' labels and confidences, many at a time. Where there is none, they are -1 and minus infinity."""
 
@@ -43,7 +46,7 @@ def predict_file(
         raise InputError("--target-accuracy needs confidences on held-out labelled rows, and this model has none.")
     launcher = chosen_launcher(options.overrides, output_dir) if options.overrides else None
     reading = as_trained(predictor, path, columns, reading)
-    copy = TableCopy(open_table(path, {"dataset.text": columns}, reading, streamed=True), out, output_dir, options)
+    copy = TableCopy(_table(predictor, path, columns, reading, options), out, output_dir, options)
     with (
         as_private_as([path], output_dir, copy.out.resolve().parent),
         blocks_of(predictor, copy.table, reading, options, output_dir) as blocks,
@@ -68,6 +71,19 @@ def predict_file(
             kinds, added = kinds | sent_rows.COLUMNS, sent_rows.with_routes(added, blocks, answers)
         copy.write(kinds, added)
     return copy.out
+
+
+def _table(model: Classifier, path: Path, columns: Sequence[str], reading: ReadOptions, options: Options) -> Table:
+    """With the model's answer columns, as far as the file has them. One that the user names must be there."""
+    wanted = {"dataset.text": columns}
+    table = open_table(path, wanted, reading, streamed=True)
+    for key, own, named in zip(ANSWER_KEYS, model.answer_columns, options.answer_columns, strict=False):
+        if not named and normalise_text(own) not in map(normalise_text, [*table.header, *table.columns()]):
+            break
+        table = open_table(path, wanted := wanted | {key: [named or own]}, reading, streamed=True)
+    if len(wanted) == 1:
+        model.without_answers(path.name, " If they are in another column, name it with --answer.")
+    return table
 
 
 def _by_row(blocks: Blocks, answers: np.ndarray) -> Answers:

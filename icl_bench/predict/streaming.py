@@ -35,6 +35,7 @@ WITHOUT_MODEL, WITH_ENCODER, WITH_ANY_MODEL = 16_384, 4096, 512
 """Texts in a block. An encoder's batches have less padding in a large one, and a prompted model is slow."""
 ENCODER_RESOURCES = {"gpus_per_node": 1, "cpus_per_task": 1, "mem_gb": 8}
 LOOK_SECONDS, REPORT_SECONDS = 1, 30
+ANSWER_OPTIONS = ("--answer", "--answer-confidence")
 FEWEST_TEXTS = 10_000
 """With fewer, `auto` stays in float32: the preparation would take most of the time that it saves."""
 
@@ -48,6 +49,12 @@ class Options:
     target_accuracy: float | None = None
     apostrophes: bool = True
     overwrite: bool = False  # also an output that someone made or edited
+    answer: str | None = None  # the columns of stored answers, where they have other names than the model's
+    answer_confidence: str | None = None
+
+    @property
+    def answer_columns(self) -> tuple[str | None, str | None]:
+        return self.answer, self.answer_confidence
 
     def check(self, classifier: Classifier) -> None:
         if self.precision in ("int8", "bfloat16") and classifier.about["library"] != ENCODER:
@@ -55,6 +62,9 @@ class Options:
                 f"--precision {self.precision} needs an encoder that advise saved, and this is "
                 f"{classifier.about['method']}. Leave the option out."
             )
+        for option, name, known in zip(ANSWER_OPTIONS, self.answer_columns, (0, 1), strict=True):
+            if name and len(classifier.answer_columns) <= known:
+                raise InputError(f"This model was not trained with {option}, so it would not read {name!r}.")
         if self.shards and not self.overrides:
             raise InputError("--shards takes a number from 1, with hydra/launcher=local or hydra/launcher=slurm.")
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from icl_bench.advice.data_check import LONG, lengths
 from icl_bench.data.amended_file import AmendedFile
+from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.sampling import SplitName, split_rows
@@ -34,6 +35,8 @@ SAMPLE_CHARACTERS = {False: 40_000, True: 400_000}
 """Of text on which a prompt is first tested, without and with a GPU."""
 MANY_CLASSES = 30
 """With more, listing and scoring every class makes a prompt slow, and so does a weight for every word of each."""
+STORED, JOINED = "your large model", "your large model joined with your labels"
+TAUGHT, TAUGHT_ROWS = "a classifier taught by your large model and your labels", 5000
 TITLES = {
     "minilm": "MiniLM",
     "minilm_multilingual": "multilingual MiniLM",
@@ -105,6 +108,8 @@ def design_contenders(
     english = bool(choices.tuned_model) or reads_as_english([" ".join(text) for text in corpus.texts])
     prompted = [*_combined(dataset, corpus, choices, sizes, english, gpu)]
     prompted += _prompts(dataset, choices, sampled, dev_size, gpu)
+    if dataset.answer_columns and not choices.model:  # the user's own large model takes the place of our small ones
+        prompted = []
     if many := len(corpus.classes) > MANY_CLASSES:
         cause = why_no_prompt(len(corpus.classes), choices) or ""
         prompted = [replace(one, stage=max(one.stage, 4), asked=False, cause=cause) for one in prompted]
@@ -112,6 +117,7 @@ def design_contenders(
         _contender("the most frequent class", "baseline", "majority", FULL, stage=0),
         _contender("word counts (TF-IDF)", "trained", "tfidf", sizes, stage=3 if many else 0),
         *_trained(choices, sizes, english, gpu),
+        *(_answered(corpus, choices, sizes, english) if dataset.answer_columns else ()),
         *prompted,
         *_served(dataset, corpus, choices, sampled),
         *_own(choices, english, dev_size),
@@ -174,6 +180,16 @@ def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Ite
     yield _contender(f"LoRA on {name}", "trained", "lora", model | FULL)
 
 
+def _answered(corpus: Corpus, choices: Choices, sizes: Settings, english: bool) -> Iterator[Contender]:
+    small = {"student_model": choices.tuned_model or (ENGLISH if english else MULTILINGUAL)}
+    keys = {f"method.{key}": value for key, value in small.items()}
+    yield _contender(STORED, "prompt", "stored_answers", {}, stage=0)
+    yield _contender(JOINED, "combined", "answer_probe", keys | sizes, stage=0, default=True)
+    if sum(bool(answer_of(text).reply) for text, _ in corpus.unlabelled) >= FEWEST_TO_TEACH:
+        keys |= FULL | {"method.teacher": {"name": "answer_probe"} | small, "method.pool_size": TAUGHT_ROWS}
+        yield _contender(TAUGHT, "combined", "distill", keys, stage=1)
+
+
 def _combined(
     dataset: FileDataset, corpus: Corpus, choices: Choices, sizes: Settings, english: bool, gpu: bool
 ) -> Iterator[Contender]:
@@ -184,6 +200,7 @@ def _combined(
     yield _contender(title, "combined", "prompt_probe", keys, stage=1, default=True)
     if len(corpus.unlabelled) >= FEWEST_TO_TEACH:
         keys = model | FULL | {"method.student_model": own or ENGLISH, "method.pool_size": 5000 if gpu else 500}
+        keys |= {"method.teacher": "prompting"}
         yield _contender(f"a classifier taught by {name} on your unlabelled rows", "combined", "distill", keys)
 
 

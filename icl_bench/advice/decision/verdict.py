@@ -33,7 +33,9 @@ def prices_of(
     if label is None and predictions is None:
         return None
     if label is None or predictions is None or (api and tokens is None):
-        raise InputError("To compare costs, give both --label-price and --predictions, and with an API --token-price.")
+        raise InputError(
+            "To compare costs, give both --label-price and --predictions, and with an API or --answer also --token-price."
+        )
     return Prices(label, predictions, hour, tokens or 0.0)
 
 
@@ -77,12 +79,18 @@ def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int
 
 def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
     """The best of those that predict CHEAPER times as fast, and are not shown to be behind."""
-    limit = best.mean("seconds_per_prediction") / CHEAPER
     quick = (trial for trial in trials if trial.status == "tested" and trial.contender.side != "baseline")
-    leads = {
-        trial: trial.result.lead_over(best.result) for trial in quick if trial.mean("seconds_per_prediction") < limit
-    }
+    leads = {trial: trial.result.lead_over(best.result) for trial in quick if _pace(trial) < _pace(best) / CHEAPER}
     return max((trial for trial, lead in leads.items() if lead.high >= 0), key=leads.__getitem__, default=None)
+
+
+def _pace(trial: Trial) -> float:
+    """Seconds for a row. A stored answer is read at once, but the call that gave it was slower than any of ours."""
+    return math.inf if _reads_answers(trial) else trial.mean("seconds_per_prediction")
+
+
+def _reads_answers(trial: Trial) -> bool:
+    return any(spec.traits.reads_answers for spec in trial.specs[:1])
 
 
 def round_gain(trial: Trial, fresh: Container[str], command: Command) -> str:
@@ -117,6 +125,13 @@ def next_round(trials: Sequence[Trial], situation: Situation, rows: int, worth: 
     return f"{opening}: its forecast is {signed(Gain(*(doublings * own for own in gain)))}.{worth_of}"
 
 
+def beats_guessing(trial: Trial, trials: Sequence[Trial], situation: Situation) -> bool:
+    constant = next(own for own in trials if own.contender.side == "baseline")
+    top, guess = (own.result.without(situation.rare.set_aside) for own in (trial, constant))
+    chance = 1 / len(np.unique(guess.labels))  # the macro-F1 of guessing each class as often as it occurs
+    return top.score - top.margin > max(chance, guess.score)
+
+
 def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
     trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
     assert trained and best
@@ -124,7 +139,6 @@ def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
     labels, prices, aside = situation.labels, situation.prices, situation.rare.set_aside
     gain, lead = doubling_gain(trials, trained, aside), min(map(prompt.result.lead_over, rivals)) if prompt else None
     worthwhile = labels * prices.label / situation.point_value / 100 if prices and situation.point_value else WORTHWHILE
-    constant = next(trial for trial in trials if trial.contender.side == "baseline")
 
     def cost(rows: int) -> str:
         return f", at a cost of {rows * prices.label:,.2f}" if prices else ""
@@ -135,24 +149,22 @@ def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
             return Decision(f"{small} to tell. Test on {more} more.")
         more = math.ceil(more / situation.drawn_share)
         return Decision(f"{small} to tell methods apart. Label about {more} more{cost(more)}, and ask again.", True)
-    top, guess = best.result.without(aside), constant.result.without(aside)
-    chance = 1 / len(np.unique(guess.labels))  # the macro-F1 of guessing each class as often as it occurs
-    if top.score - top.margin <= max(chance, guess.score):
+    if not beats_guessing(best, trials, situation):
         return Decision(
             "Too close to tell: no method is clearly better than guessing. Check that the labels follow from the "
             "texts before you buy more."
         )
     if prompt and best is prompt and lead and lead.low > 0:
         return Decision(
-            f"Just prompt: {prompt.title} is {_points(lead.mean)} better than any model trained on your labels."
+            f"Just prompt: {prompt.title} is {in_points(lead.mean)} better than any model trained on your labels."
         )
     if gain and gain.low > 0 and (net := gain.points - max(0, lead.mean if lead else 0)) >= worthwhile:
         if situation.unused:
             return Decision(
                 f"Use the labels you have, with a larger --minutes: there was time for {labels:,} of them, and twice "
-                f"as many would add about {_points(net, 0)}. Until then, use {best.title}."
+                f"as many would add about {in_points(net, 0)}. Until then, use {best.title}."
             )
-        rows, points = _rounded(labels), _points(net, int(net < 0.01))
+        rows, points = _rounded(labels), in_points(net, int(net < 0.01))
         return Decision(
             f"Label about {rows:,} more rows, for about {points}{cost(rows)}. Until then, use {best.title}.", True
         )
@@ -171,7 +183,7 @@ def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
         return Decision(f"Just prompt: {prompt.title} is about as good as a model trained on your labels, or better.")
     outlook = "they are too few to forecast more"
     if gain:
-        outlook = f"twice as many would add about {_points(max(0, gain.points), 0)}"
+        outlook = f"twice as many would add about {in_points(max(0, gain.points), 0)}"
     score = f"{100 * trained.result.without(aside).score:.0f} of 100"
     score += f" without the rare {situation.rare.named(aside)}" if aside else ""
     return Decision(f"Use the labels you have: {trained.title} scores {score}, and {outlook}.")
@@ -196,10 +208,11 @@ def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:
     if any(lead.mean > 0 and trial.status == "tested" for trial, lead in leads.items()):
         yield "A lead within a standard error does not displace the default, which is seldom far behind."
     if cheaper := cheaper_than(best, trials):
-        times = best.mean("seconds_per_prediction") / cheaper.mean("seconds_per_prediction")
+        times = _pace(best) / _pace(cheaper)
+        gain_in_cost = f"predicts {times:,.0f} times as fast" if math.isfinite(times) else "needs no large model"
         yield (
-            f"Cheaper, and within the interval: {cheaper.title}, at {signed(leads[cheaper])}, predicts {times:,.0f} "
-            "times as fast. --ship cheaper saves that one."
+            f"Cheaper, and within the interval: {cheaper.title}, at {signed(leads[cheaper])}, {gain_in_cost}. "
+            "--ship cheaper saves that one."
         )
     if gain := doubling_gain(trials, trained, rare.set_aside):
         outlook = signed(gain) if max(map(abs, gain)) >= 0.0005 else "no gain"
@@ -240,7 +253,7 @@ def _running_costs(trials: Sequence[Trial], prices: Prices) -> Iterator[str]:
         yield f"  {title}: {f'{total:,.2f}' if math.isfinite(total) else 'not reported'}"
 
 
-def _points(score: float, digits: int = 1) -> str:
+def in_points(score: float, digits: int = 1) -> str:
     return f"{(shown := f'{100 * score:z.{digits}f}')} point{'' if shown == '1' else 's'}"
 
 

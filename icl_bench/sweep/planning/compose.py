@@ -58,7 +58,7 @@ def explained(error: HydraException | OmegaConfBaseException) -> InputError:
     return InputError("\n".join(filter(None, dict.fromkeys(texts))))
 
 
-def with_parts(config: Any, answered: bool = False) -> Any:
+def with_parts(config: Any, answered: bool) -> Any:
     """A method's config, in which each part that it names, as in `student: setfit`, is that part's own config.
 
     A part that is null is the one that its field names for data with stored answers, or for `plain` data.

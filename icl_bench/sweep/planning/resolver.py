@@ -51,7 +51,8 @@ class SpecResolver:
         if self._once(["output", config["output_dir"]], lambda: absolute(config["output_dir"])) != self.output_dir:
             raise InputError("output_dir must be the same for all runs of a command.")
         setup = typed(Setup, {key: value for key, value in config.items() if key not in OTHER_KEYS}, also=OTHER_KEYS)
-        method = self._once(["method", config["method"]], lambda: _method(config["method"]))
+        answered = isinstance(config["dataset"], dict) and bool(config["dataset"].get("answer"))
+        method = self._once(["method", config["method"], answered], lambda: _method(config["method"], answered))
         model, resources = (
             self._once(["model", config["model"]], lambda: self._model(config)) if method.needs else (None, {})
         )
@@ -132,8 +133,8 @@ class SpecResolver:
         return corpus.digest
 
 
-def _method(config: Any) -> Method:
-    method = component("method", with_parts(config), Method)
+def _method(config: Any, answered: bool) -> Method:
+    method = component("method", with_parts(config, answered), Method)
     if method.role not in ROLES:
         found = f"the role {method.role!r}" if method.role else "no `role`, which is its side in a report"
         raise InputError(f"{config['_target_']} has {found}. Choose one of: {', '.join(ROLES)}.")
