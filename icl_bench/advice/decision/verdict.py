@@ -34,7 +34,7 @@ def prices_of(
         return None
     if label is None or predictions is None or (api and tokens is None):
         raise InputError(
-            "To compare costs, give both --label-price and --predictions, and with an API or --answer also --token-price."
+            "To compare costs, give both --label-price and --predictions, and with an API or --answer, --token-price."
         )
     return Prices(label, predictions, hour, tokens or 0.0)
 
@@ -135,6 +135,8 @@ def beats_guessing(trial: Trial, trials: Sequence[Trial], situation: Situation) 
 def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
     trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
     assert trained and best
+    if prompt and prompt is not best and _reads_answers(prompt):  # joined with the labels, it needs no choice
+        prompt = None
     rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
     labels, prices, aside = situation.labels, situation.prices, situation.rare.set_aside
     gain, lead = doubling_gain(trials, trained, aside), min(map(prompt.result.lead_over, rivals)) if prompt else None
