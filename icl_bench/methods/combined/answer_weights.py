@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import rel_entr
 
 from icl_bench.methods.combined.probe_regression import class_weights
 from icl_bench.methods.fitted import Predictions
@@ -64,10 +65,11 @@ class Joining(NamedTuple):
             rest = kept & (folds != fold)
             terms[folds == fold] = whole._replace(table=_table(answers[rest], labels[rest], classes)).terms(probe, own)
         weights, joined = _likeliest(terms[kept], labels[kept], prior)
-        evidence = _likeliest(terms[kept, :, :1], labels[kept], prior[:1])[1] - joined
-        evidence -= np.log(
-            prior[0]
-        )  # a probe of few labels gives little in return for answers that are wrongly dropped
+        alone = _likeliest(terms[kept, :, :1], labels[kept], prior[:1])[1]
+        right = _share_right(answers[kept], labels[kept])
+        doubt = RIGHT_ROWS * rel_entr([RIGHT, 1 - RIGHT], [right, 1 - right]).sum()  # the prior's, of that share
+        stake = -np.log(prior[0])  # a probe of few labels gives little in return for answers that are wrongly dropped
+        evidence = alone - joined - doubt + stake
         informative = evidence + np.log(LINKED_ODDS * UNSEEN_LINK) > 0 or evidence + link() > 0  # its least value first
         return whole._replace(weights=weights if informative else np.array([1.0, 0, 0]))
 
@@ -113,8 +115,12 @@ def _log_odds(said: Predictions) -> Array:
     return np.log(sure / (1 - sure))
 
 
+def _share_right(answers: np.ndarray, labels: np.ndarray) -> float:
+    return ((answers == labels).sum() + RIGHT * RIGHT_ROWS) / (len(labels) + RIGHT_ROWS)
+
+
 def _table(answers: np.ndarray, labels: np.ndarray, classes: int) -> Array:
-    right = ((answers == labels).sum() + RIGHT * RIGHT_ROWS) / (len(labels) + RIGHT_ROWS)
+    right = _share_right(answers, labels)
     counts = TABLE_ROWS * np.where(np.eye(classes), right, (1 - right) / (classes - 1))
     np.add.at(counts, (answers, labels), 1)
     return np.log(counts / counts.sum(axis=0))
