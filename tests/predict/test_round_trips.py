@@ -212,6 +212,20 @@ def test_a_sheets_error_is_copied_and_is_no_text(predict, tmp_path):
     assert openpyxl.load_workbook(predict(path)).active["B2"].data_type == "e"
 
 
+def test_a_workbooks_number_formats_stay_and_a_formula_that_has_no_value_is_kept_as_text(predict, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Title"], [], ["text", "postcode"], ["cat", 123, '=IF(B4<1,"a","b")'], [None, None, None, "=B4"]):
+        book.active.append(row)
+    book.active["B4"].number_format = "00000"
+    book.save(path := tmp_path / "a.xlsx")
+    sheet = openpyxl.load_workbook(predict(path)).active
+    assert [(cell.value, cell.number_format) for cell in sheet[4][1:3]] == [
+        (123, "00000"),
+        ('=IF(B4<1,"a","b")', "General"),
+    ]
+    assert (sheet["D5"].value, sheet["D5"].data_type, sheet["E4"].value) == ("=B4", "s", "1")
+
+
 def test_json_objects_keep_their_own_keys_and_a_key_that_recurs_is_refused(predict, tmp_path):
     lines = ['{"b": null, "text": "cat"}', "", "{}", '{"Text": "saw", "c": {"d": 0.12345678901234567890123}}']
     (path := tmp_path / "a.jsonl").write_text("\n".join(lines))

@@ -62,7 +62,7 @@ class Sheets:
 
         names = [self._line_column, *(self.headings[at] for at in further), *(self._guess_columns if guesses else ())]
         delimiter = table.delimiter if table.delimiter in DELIMITERS else ","
-        part = replace(table, source=source, header_line=0, delimiter=delimiter)
+        part = replace(table, source=source, header_line=0, delimiter=delimiter, sheet=None)
         try:
             (writer := writer_for(part, stem.with_suffix(self._ending))).check()
         except CannotHold:

@@ -25,8 +25,8 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class SheetError:
-    """A workbook's cell such as #N/A. It is no text and no label, but a copy of the table keeps it."""
+class NoValue:
+    """A workbook's error, such as #N/A, or a formula that was never computed. It is no text, but a copy keeps it."""
 
     code: str
 
@@ -46,7 +46,7 @@ def as_text(cell: Any) -> str:
     """A cell as a spreadsheet shows it, with plain line breaks and no spaces around it."""
     if isinstance(cell, str):
         return cell.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if cell is None or cell != cell or isinstance(cell, SheetError):
+    if cell is None or cell != cell or isinstance(cell, NoValue):
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 

@@ -5,18 +5,22 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from html import unescape
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, SheetError
+from icl_bench.data.formats.base import Layouts, NoValue, ReadOptions, Rows
 from icl_bench.errors import InputError
 
 UNPACKED_MEGABYTES, MAX_CELLS = 500, 20_000_000
 FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
-ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*(?<!/)>(?:<f[^>]*/>|<f[^<]*</f>)?<v>([^<]+)</v>')
+NO_VALUE = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?:[^>]* t="e"[^>]*(?<!/)>(?:<f[^>]*/>|<f[^<]*</f>)?<v>([^<]+)</v>'
+    rb'|(?![^>]* t="str")[^>]*(?<!/)><f[^>]*>([^<]+)</f>(?:<v ?/>|<v></v>)?</c>)'
+)
 ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
@@ -28,23 +32,26 @@ def workbook_layouts(path: Path, reading: ReadOptions) -> Layouts:
                 raise InputError(
                     f"{path.name} has no sheet {reading.sheet!r}. Its sheets are: {', '.join(book.sheet_names)}."
                 )
-            names, errors = [reading.sheet] if reading.sheet else book.sheet_names, _error_cells(path)
+            names, errors = [reading.sheet] if reading.sheet else book.sheet_names, _without_values(path)
             return {name: partial(_rows, book.get_sheet_by_name(name), errors.get(name, {})) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} can't be read as a workbook: {error}. Is it protected by a password?") from error
 
 
-def _rows(sheet: Any, errors: dict[tuple[int, int], SheetError]) -> Rows:
+def _rows(sheet: Any, errors: dict[tuple[int, int], NoValue]) -> Rows:
     def plain(cell: Any) -> Any:
         return None if cell == "" else int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
     rows = sheet.to_python(skip_empty_area=False)
+    if errors:  # which may lie beyond the last value
+        width = max(len(rows[0]) if rows else 0, 1 + max(place for _, place in errors))
+        rows = [cells + [""] * (width - len(cells)) for cells in rows + [[]] * (1 + max(errors)[0] - len(rows))]
     for (row, place), error in errors.items():
         rows[row][place] = error
     yield from enumerate((list(map(plain, cells)) for cells in rows), start=1)
 
 
-def _error_cells(path: Path) -> dict[str, dict[tuple[int, int], SheetError]]:
+def _without_values(path: Path) -> dict[str, dict[tuple[int, int], NoValue]]:
     """By sheet, row and place, from 0. calamine gives them as empty."""
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         return {}
@@ -55,8 +62,8 @@ def _error_cells(path: Path) -> dict[str, dict[tuple[int, int], SheetError]]:
         for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*"):
             content = archive.read(parts[next(value for key, value in sheet.items() if key.endswith("}id"))])
             found[sheet.attrib["name"]] = {
-                (int(row) - 1, _column_number(letters) - 1): SheetError(code.decode())
-                for letters, row, code in (ERROR_CELL.findall(content) if b' t="e"' in content else ())
+                (int(row) - 1, _column_number(letters) - 1): NoValue(unescape((error or b"=" + formula).decode()))
+                for letters, row, error, formula in NO_VALUE.findall(content)
             }
     return found
 

@@ -2,15 +2,19 @@
 
 import math
 import re
+import warnings
+from collections.abc import Generator
+from contextlib import closing, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, BinaryIO
 
-from icl_bench.data.formats.base import SheetError
+from icl_bench.data.formats.base import NoValue
 from icl_bench.data.writers.base import Added, More, Writer, cell_text
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+GENERAL = "General"
 SPARE_COLUMNS = 16
 """Are kept free for those that are added."""
 LONGEST_NUMBER = 10**15
@@ -39,19 +43,39 @@ class WorkbookWriter(Writer):
         book = Workbook(write_only=True)
         sheet = book.create_sheet()
 
-        def cell(value: Any) -> Any:
-            if value is None or isinstance(value, bool) or _is_sheet_time(value):
+        def cell(value: Any, shown_as: str) -> Any:
+            if value is None or isinstance(value, bool):
                 return value
-            if self._is_sheet_number(value):
-                kind, content = "n", str(value)  # openpyxl would round it to 16 digits
+            if _is_sheet_time(value):
+                own = WriteOnlyCell(sheet, value)
+            elif self._is_sheet_number(value):
+                (own := WriteOnlyCell(sheet, str(value))).data_type = "n"  # openpyxl would round it to 16 digits
             else:
-                kind, content = "e" if isinstance(value, SheetError) else "s", _escaped(str(cell_text(value)))
-            (own := WriteOnlyCell(sheet, content)).data_type = kind  # or a text that begins with = is a formula
+                own = WriteOnlyCell(sheet, _escaped(str(cell_text(value))))
+                if own.data_type == "f" or not isinstance(value, NoValue):
+                    own.data_type = "s"  # openpyxl would store =A1 as a formula, and #N/A as an error
+            if shown_as != GENERAL:
+                own.number_format = shown_as
             return own
 
-        for cells in self.grid(added, more):
-            sheet.append(list(map(cell, cells)))
+        with closing(self._number_formats()) as formats:
+            for cells in self.grid(added, more):
+                sheet.append(list(map(cell, cells, chain(next(formats, ()), repeat(GENERAL)))))
         book.save(file)
+
+    def _number_formats(self) -> Generator[list[str], None, None]:
+        """Of a sheet's cells, line by line. They show 123 as the postcode 00123, or 0.5 as 50%."""
+        from openpyxl import load_workbook
+
+        if not self.table.sheet or self.table.path.suffix.lower() not in (".xlsx", ".xlsm"):
+            return
+        with suppress(Exception):  # openpyxl refuses some programs' styles, in any way. The values are still copied
+            with warnings.catch_warnings(action="ignore"):
+                book = load_workbook(self.table.path, read_only=True, data_only=True, keep_links=False)
+            with closing(book):
+                (sheet := book[self.table.sheet]).reset_dimensions()
+                for cells in sheet.iter_rows(min_row=1, min_col=1, max_col=len(self.names)):
+                    yield [own.number_format or GENERAL for own in cells]
 
     def _is_sheet_number(self, value: Any) -> bool:
         if isinstance(value, Decimal):
