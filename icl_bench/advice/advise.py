@@ -30,6 +30,7 @@ from icl_bench.devices import visible_gpus
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import BenchError, InputError
+from icl_bench.files import as_private_as
 from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.execution.progress import try_sync
@@ -56,7 +57,7 @@ def give_advice(
     if choices.point_value and not prices:
         raise InputError("--point-value is weighed against the price of labels: give --label-price and --predictions.")
     output_dir, declared = output_dir.expanduser().absolute(), declared_classes(dataset, choices.classes)
-    with Clock(choices.minutes).running() as clock:
+    with as_private_as(dataset.own_files(), output_dir), Clock(choices.minutes).running() as clock:
         labelling = Labelling.read(dataset, declared, output_dir) if dataset.path else None
         if labelling and labelling.rows.texts and labelling.too_few:
             advice = first_advice(labelling, declared, choices, clock)
@@ -99,7 +100,7 @@ def give_advice(
         winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
         folder, to_label = Path(f"{winner.folder}{'' if shipped is best else '-cheaper'}"), None
         with counting_cuts():
-            ship(winner, folder, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
+            folder = ship(winner, folder, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
             show(f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
             if labelling and batch and default.status == "tested":
                 clock.begin("Choosing the next rows to label")
@@ -110,7 +111,8 @@ def give_advice(
         try_sync(output_dir)
         runs = with_rows(finished_runs(command), Store(output_dir))
         review = review_blocks(shipped.result, corpus, winner.temperature)
-        report = publish_report(runs, output_dir, verdict=[*opening, *lines], review=review, prices=prices)
+        verdict, name = [*opening, *lines], f"report-{folder.name}"
+        report = publish_report(runs, output_dir, verdict=verdict, review=review, prices=prices, name=name)
         show(f"Report: {report}")
     needed = (trial for trial in trials.all if trial.contender.asked or trial.contender.stage == 0)
     table, complete = evidence_table(trials.all, best, shipped), all(trial.status != "failed" for trial in needed)

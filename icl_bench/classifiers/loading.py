@@ -18,7 +18,7 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
-from icl_bench.files import drafting
+from icl_bench.files import as_private_as, drafting
 from icl_bench.methods.estimators import PIPELINE, Estimator
 from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved
 from icl_bench.methods.fitting import load_fitted
@@ -98,7 +98,8 @@ class SavedRun(Classifier):
         return _applied(*self._fitted, 1.0)
 
     def _write(self, folder: Path) -> None:
-        folders.save_fitted(self._fitted[0], self.about, folder)
+        with as_private_as([Records(self._spec.output_dir).path(self._record["id"])], folder):
+            folders.save_fitted(self._fitted[0], self.about, folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with TemporaryDirectory(prefix="icl-bench-") as scratch:

@@ -76,7 +76,7 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
     )
     assert {record["names"]["method"] for record in records(out)} == set(methods.split())
     assert len(tracked(out)) == (before := len(records(out))) and len(list(out.glob("weights/*"))) == 1
-    page = (out / "report/index.html").read_text()
+    page = next(out.glob("report-*/index.html")).read_text()
     assert "too small to tell" in page and "confusion matrix" in page and "&lt;odd&gt;" in page and "<odd>" not in page
 
     proposed = pd.read_csv(out / "to-label.csv")
