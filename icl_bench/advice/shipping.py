@@ -8,6 +8,7 @@ import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.analysis.report.formats import file_stem
+from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers.folders import ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
 from icl_bench.errors import InputError
 from icl_bench.methods.fitting import fit_method
@@ -60,21 +61,25 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     about = run_entries(replace(spec, method=method), corpus.classes) | {"origin": origin, "method": winner.title}
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
-    save_fitted(fitted, about | ({} if result is None else {"held_out": _held_out(result, winner.temperature)}), folder)
+    about |= {} if result is None else {"held_out": _held_out(result, winner.temperature, len(corpus.classes))}
+    save_fitted(fitted, about, folder)
     written.add(folder)
     return folder
 
 
 def _holds(folder: Path, origin: list[Any]) -> bool:
     try:
-        return read_manifest(folder).get("origin") == origin and not (folder / ROWS).exists()
+        manifest = read_manifest(folder)
     except InputError:
         return False
+    current = not (folder / ROWS).exists() and ("held_out" not in manifest or "sample" in manifest["held_out"])
+    return manifest.get("origin") == origin and current
 
 
-def _held_out(result: HeldOut, temperature: float) -> dict[str, Any]:
+def _held_out(result: HeldOut, temperature: float, classes: int) -> dict[str, Any]:
     first, right = np.unique(result.rows, return_index=True)[1], result.labels == result.predicted
     found = {"rows": result.tested, "f1_macro": result.score, "margin": result.margin, "accuracy": right.mean()}
+    found["sample"] = Sample.of(result.labels[first], result.predicted[first], classes, result.units[first])._asdict()
     if result.probs is not None:
         found |= {"confidence": tempered(result.probs[first], temperature).max(axis=1).round(4), "right": right[first]}
     return found
