@@ -16,7 +16,7 @@ SURVEY_HEADING = re.compile(r'\{"ImportId":.*|(Open-Ended )?Response|[-:]{3,}')
 """Qualtrics' third row, SurveyMonkey's second, and a rule."""
 NUMERIC = re.compile(r"[-+]?\d[-+\d.,:/ TZ]*")
 """A number or a date."""
-WORDS = re.compile(r"(?i)(?!-?inf(inity)?$)(?=\D*[^\W\d]{3})(\D*|.*\w+ \w+ \w+.*)")
+WORDS = re.compile(r"(?i)(?!-?inf(inity)?$)(?=\D*[^\W\d]{3})(\D*|.*\w \w+ \w.*)")
 """A heading, and no number with a word beside it."""
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from icl_bench.data.cleaning import Cleaning, cleaning_notes
-from icl_bench.data.corpus import Corpus, label_key, normalise_text, spelling_key
+from icl_bench.data.corpus import Corpus, label_key, normalise_text, some, spelling_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
 from icl_bench.data.file_rows import FileRows, RowReader, composed
@@ -81,6 +81,8 @@ class FileDataset(RowReader):
         for spelling, given in sorted(spellings.items()):
             if (name := names.get(election.keys[spelling])) and name != self._shown(spelling):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(given, 'row')}.")
+        if numbers.keys() == {"-1", "0", "1"} and self.missing is None:
+            notes.append("The label -1 is read as a class. If it marks rows with no label, pass dataset.missing=-1.")
         notes += [cleaning.account()] if cleaning else cleaning_notes(texts)
         corpus = Corpus(
             texts,
@@ -95,6 +97,8 @@ class FileDataset(RowReader):
             cleaning,
         )
         notes += _overlaps(corpus)
+        if corpus.has_test and not self.verbatim and not self.described_classes:
+            _refuse_other_labels(corpus)
         return with_described_classes(corpus, self.descriptions)
 
     def _files(self, places: DataFolders) -> dict[str, Path]:
@@ -168,6 +172,16 @@ class ShortReviews(SampleDataset):
 
 def _dropped(causes: Counter[str]) -> list[str]:
     return [f"Dropped {count(rows, 'row')} {cause}." for cause, rows in causes.items()]
+
+
+def _refuse_other_labels(corpus: Corpus) -> None:
+    """Numbers in one file and names in the other would give every method a score of zero."""
+    train, test = (np.unique(corpus.labels[corpus.parts == part]) for part in ("train", "test"))
+    if not np.isin(test, train).any():
+        trained, tested = (some([corpus.classes[label] for label in own]) for own in (train, test))
+        raise InputError(
+            f"The test rows have the labels {tested}, and the training rows {trained}. Name the classes alike in both."
+        )
 
 
 def _overlaps(corpus: Corpus) -> Iterator[str]:

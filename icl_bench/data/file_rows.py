@@ -96,6 +96,8 @@ class RowReader(Dataset, ReadOptions):
         found.rows = list(self._rows(found, label_column, whole))
         if names := table.class_names.get(normalise_text(self.label)):
             numbered = {str(number): name for number, name in enumerate(names)}
+            if not self.verbatim and len(found.labels()) > 1:
+                numbered["-1"] = ""  # as the datasets library marks a row with no label
             if stray := next((row for row in found.rows if not numbered.keys() >= set(row.votes)), None):
                 raise InputError(
                     f"{path.name}, row {stray.line} is unlabelled (label {stray.votes[0]}). Use a split with labels."
@@ -225,7 +227,7 @@ class RowReader(Dataset, ReadOptions):
             refuse_several_labels(where, labels)
 
     def _may_be_missing(self, label: str) -> bool:
-        return bool(self.missing) or label in NO_VALUE or label_key(label) in NULLS
+        return bool(self.missing) or label == "-1" or label in NO_VALUE or label_key(label) in NULLS
 
     def _missing(self, where: str, table: Table, labels: Counter[str]) -> set[str]:
         if self.missing is not None:

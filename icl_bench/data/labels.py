@@ -47,10 +47,12 @@ def missing_labels(
     numbers = {as_number(key) for key in others}
     if -1 in numbers and not _is_scale(numbers):
         doubtful += [label for label, key in keys.items() if key == "-1"]
+    if "None" in labels and not any(label[0].isupper() for label in labels.keys() - {"None", "True", "False", *sure}):
+        doubtful.append("None")  # Python's, unless the other labels have capitals too
     words = [label for label, key in keys.items() if key in others and as_number(key) is None]
     if all(labels[word] == 1 for word in words) and len(words) * STRAY_WORDS < labels.total() and len(numbers) > 2:
         doubtful += words
-    doubtful = [label for label in doubtful if keys[label] not in described]
+    doubtful = [label for label in dict.fromkeys(doubtful) if keys[label] not in described]
     typed = None not in numbers or others <= {"true", "false"}
     sure |= {label for label in doubtful if keys[label] in NULLS and (typed or is_bare(label))}
     if doubtful := [label for label in doubtful if label not in sure]:

@@ -11,6 +11,9 @@ from icl_bench.data.corpus import text_key
 from icl_bench.data.file_rows import Row
 from icl_bench.terminal import count
 
+FEWEST_RATED = 30
+"""Texts with several votes. Fewer say little about the raters."""
+
 
 @dataclass
 class Election:
@@ -46,6 +49,7 @@ class Election:
                 f"Counted the votes on {count(len(self.tallies), 'text')}: they differ on {split:,}, and the most win."
                 + f" Drew lots for {count(self.drawn, 'tie')}." * bool(self.drawn)
                 + f" Two votes on a text agree {agreed:.0%} of the time (Krippendorff's alpha {alpha:.2f})."
+                * (len(self.tallies) >= FEWEST_RATED)
             )
 
     def _tally(self, rows: Sequence[Row]) -> Counter[str]:

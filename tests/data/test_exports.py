@@ -8,6 +8,8 @@ import zipfile
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import records, write_rows
 from test_files import as_csv, content, load, workbook
@@ -76,7 +78,7 @@ def test_a_programs_mark_for_no_value_is_no_label(tmp_path, name, cell, mark):
     assert [cells[0] for cells in to_label.cells] == NEW and to_label.labelled == len(ROWS)
 
 
-@pytest.mark.parametrize("mark", ["NA", "null", "?", "TBD", "-1"])
+@pytest.mark.parametrize("mark", ["NA", "null", "?", "TBD", "-1", "None"])
 def test_a_mark_that_may_be_a_class_gets_a_question_and_either_answer_works(tmp_path, mark):
     path = workbook(tmp_path / "a.xlsx", data=[HEADER, *ROWS, *([text, mark] for text in NEW)])
     with pytest.raises(InputError, match=re.escape(f"the label {mark!r} in 2 rows. Is that a class")):
@@ -101,7 +103,8 @@ def test_the_options_in_the_question_can_be_typed_as_they_stand(cli, tmp_path):
     [
         (["-1", "0", "1"], 3),
         (["-2", "-1", "1", "2"], 4),
-        (["+", "-", "None"], 3),
+        (["+", "-", "0"], 3),
+        (["Mild", "Severe", "None"], 3),
         (["1", "2", "5", "n/a"], 3),
         (["TRUE", "FALSE", "NA"], 2),
         (["0", "1", "2", "-1"], None),
@@ -297,6 +300,19 @@ def test_a_published_split_keeps_its_repeats_and_trains_on_all_its_rows(cli, out
     assert [record["settings"]["train_size"] for record in records(out)] == ["full"]
     cli(line, "shots=4")
     assert {record["settings"]["train_size"] for record in records(out)} == {"full", 4}
+
+
+def test_a_test_file_that_names_the_classes_otherwise_is_refused(tmp_path):
+    test = write_rows(tmp_path / "test.csv", [HEADER, [NEW[0], 0], [NEW[1], 1]])
+    with pytest.raises(InputError, match="The test rows have the labels 0, 1, and the training rows bug, idea"):
+        load(write_rows(tmp_path / "a.csv", [HEADER, *ROWS]), test_path=str(test))
+
+
+def test_the_datasets_library_marks_a_row_with_no_label_as_minus_one(tmp_path):
+    about = {"info": {"features": {"label": {"names": ["bug", "idea"]}}}}
+    table = pa.table({"text": [*(text for text, _ in ROWS), *NEW], "label": [0] * 8 + [1] * 8 + [-1] * 2})
+    pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(about)}), tmp_path / "a.parquet")
+    assert content(corpus := load(tmp_path / "a.parquet")) == ROWS and unlabelled(corpus) == NEW
 
 
 def test_a_run_from_before_these_rules_still_finds_its_rows(cli, out, tmp_path):

@@ -79,7 +79,7 @@ WRITERS = {
     "rows.xlsx": (lambda path, rows: workbook(path, data=[["text", "label"], *rows]), {}),
 }
 CELLS = st.lists(
-    st.tuples(st.text("ab ,;|\t\n\"'é好={", max_size=8), st.sampled_from(["x", "y", "None", ""])),
+    st.tuples(st.text("ab ,;|\t\n\"'é好={", max_size=8), st.sampled_from(["x", "y", "none", ""])),
     max_size=8,
     unique_by=lambda row: normalise_text(row[0]),
 )
