@@ -67,6 +67,15 @@ def arbitrary_labels(folder):
     return ["dataset=file", f"dataset.path={write_rows(folder / 'things.csv', [('text', 'label'), *rows])}"]
 
 
+def data_for(method, folder):
+    """The overrides without which a method can't be planned."""
+    if method != "stored_answers":
+        return ""
+    rows = [(f"Text {'ab'[row % 2] * row}", "xy"[row % 2], "xy"[row % 3 % 2]) for row in range(30)]
+    path = write_rows(folder / "answered.csv", [("text", "label", "said"), *rows])
+    return f"dataset=file dataset.path={path} dataset.answer=said"
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -37,7 +37,7 @@ from icl_bench.sweep.planning.spec import Corpora, RunSpec
 ROWS = 30
 """Of the test set and of new texts. No line may read as often as this."""
 TEXTS = [text for text, _ in csv.reader(SAMPLE.read_text().splitlines())][-ROWS:]
-METHODS = sorted(path.stem for path in (CONF / "method").glob("[!_]*.yaml"))
+METHODS = sorted(path.stem for path in (CONF / "method").glob("[!_]*.yaml") if path.stem != "stored_answers")
 SMALL = {"orderings": 3, "top": 2, "steps": 3, "max_steps": 3, "min_steps": 3, "epochs": 1, "pool_size": ROWS}
 SMALL |= {"lr": 0.003, "save": "true", "embedder": "{models}/bert", "student_model": "{models}/bert"}
 """For whichever methods have these keys."""

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TESTS, records
+from helpers import TESTS, data_for, records
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
@@ -83,6 +83,7 @@ OTHER = {
     "learns": ["head", "label_words"],
     "unspaced": [True],
     "scores": [False],
+    "words": [["a", "b"]],
     "templates": [[{"instruction": "", "pieces": [0], "label_words": ["a", "b"]}]],
     "hypotheses": [["a", "b"]],
 }
@@ -147,8 +148,8 @@ def ids(tmp_path, no_hub):
 
 
 @pytest.mark.parametrize("name", names("method"))
-def test_a_methods_keys(ids, name):
-    line = f"method={name} model={MODELS.get(name, 'flan_t5_base')} train_size=20"
+def test_a_methods_keys(ids, name, tmp_path):
+    line = f"method={name} model={MODELS.get(name, 'flan_t5_base')} train_size=20 {data_for(name, tmp_path)}"
     found = ids(line, "scoring=null", "scoring=generate", *["method.schedule=epochs"] * name.startswith("instruction"))
     method = found[0].base.method
     for key in found[0].keys("method") - NEUTRAL["method"].keys() - {*marked_keys(method, "derived")}:

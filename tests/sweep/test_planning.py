@@ -24,11 +24,13 @@ def names(group):
 
 
 def test_every_model_and_method_config_is_typed(plan, no_hub):
-    models = [name for name in names("model") if name not in ("openai", "llama_cpp", "vllm", "sglang", "ollama")]
+    served = ("openai", "systemone", "llama_cpp", "vllm", "sglang", "ollama")
+    models = [name for name in names("model") if name not in served]
     found = plan(f"model={','.join(models)} method={','.join(names('method'))}")
     assert not found.causes(skipped=False)
     assert {spec.names["model"] for spec in found.pending} == {*models, "none"}
-    assert {spec.names["method"] for spec in found.pending} == set(names("method"))
+    assert {spec.names["method"] for spec in found.pending} == set(names("method")) - {"stored_answers"}
+    assert any("dataset.answer=COLUMN" in cause for cause in found.causes(skipped=True))
 
 
 @pytest.mark.parametrize(

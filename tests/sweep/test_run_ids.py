@@ -9,7 +9,7 @@ import unicodedata
 import numpy as np
 import pytest
 import torch
-from helpers import TESTS, records, write_rows
+from helpers import TESTS, data_for, records, write_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,10 +58,10 @@ def plugin(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("method", sorted(path.stem for path in (CONF / "method").glob("[!_]*.yaml")))
-def test_each_methods_id_is_pinned(plan, no_hub, method):
+def test_each_methods_id_is_pinned(plan, no_hub, method, tmp_path):
     """If this fails, users would compute their finished runs again. docs/extending.md says how to add a key."""
     model, run_id = PINNED[method]
-    assert list(plan(f"method={method} model={model} train_size=20").runs) == [run_id]
+    assert list(plan(f"method={method} model={model} train_size=20 {data_for(method, tmp_path)}").runs) == [run_id]
 
 
 def test_a_moved_class_with_a_new_defaulted_key_keeps_its_id(plan, plugin):
