@@ -64,6 +64,7 @@ bench-statistics: .venv/.core
 
 bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.advise
+	$(BIN)/python -m benchmarks.near_duplicates
 	$(BIN)/python -m benchmarks.review
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.rounds
