@@ -6,16 +6,22 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import write_rows
+from helpers import TESTS, pretrained, records, write_rows
 
+import icl_bench
+from icl_bench.advice import advise
+from icl_bench.advice.contenders.sweep_design import ENGLISH
 from icl_bench.advice.labelling.class_list import declared_classes
 from icl_bench.advice.labelling.rounds import Labelling
+from icl_bench.advice.shipping import Winner, ship
 from icl_bench.analysis import report
+from icl_bench.classifiers.folders import read_manifest
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.frames import frame_as_file
 from icl_bench.engine.scoring.cache import Shards
 from icl_bench.errors import InputError
 from icl_bench.files import OWNER_ONLY, hiding
+from icl_bench.sweep.planning.spec import Corpora
 
 TEXTS = [f"@shop order {number} is {state}" for number in range(20) for state in ("late", "fine")]
 
@@ -149,3 +155,48 @@ def test_threads_may_stop_hiding_in_any_order(tmp_path):
     Path(tmp_path, "a").touch()
     second.__exit__(None, None, None)
     assert mode(tmp_path / "a") == 0o600
+
+
+def test_a_model_replaces_only_one_that_nobody_has_edited(plan, out):
+    [spec] = plan("method=majority train_size=full").runs.values()
+    winner = Winner("a guess", spec, spec.task(Corpora()), None)
+    folder = ship(winner, winner.folder)
+    assert ship(winner, folder, text_labels=True) == folder and read_manifest(folder)["text_labels"]
+    for name in ("README.md", "MLmodel"):
+        (folder / name).write_text("edited")
+    assert ship(winner, folder, text_labels=True) == folder
+    assert ship(winner, folder) == ship(winner, folder) == Path(f"{folder}-2")
+    assert (folder / "README.md").read_text() == (folder / "MLmodel").read_text() == "edited"
+
+
+def test_a_run_keeps_a_private_files_texts_from_other_users_and_out_of_reprs(cli, out, tmp_path, tiny):
+    path = write_rows(tmp_path / "a.csv", [["text", "label"], *([text, text.split()[-1]] for text in TEXTS)])
+    path.chmod(0o600)
+    cli(f"run dataset=file dataset.path={path} model.name={tiny('gpt2')} method=icl shots=2 test_size=2")
+    classifier = icl_bench.load(records(out)[0]["id"], out)
+    saved = icl_bench.load(classifier.save(out / "saved"))
+    merged = icl_bench.merge(out, out / "merged")
+    holding = [file for file in out.rglob("*") if file.is_file() and b"@shop order" in file.read_bytes()]
+    assert merged.added and {"records", "artifacts", "merged", "saved"} <= {
+        own.relative_to(out).parts[0] for own in holding
+    }
+    assert {mode(file) for file in [*holding, *out.glob("cache/**/*.shard")]} == {0o600}
+    assert "@shop" not in repr([classifier, saved, classifier._fitted, saved._repr_mimebundle_()])
+
+
+def test_advise_gives_each_file_its_own_report_and_writes_nothing_more_readable(cli, out, tmp_path, monkeypatch):
+    design = advise.design_contenders
+    monkeypatch.setattr(advise, "design_contenders", lambda *given: [one for one in design(*given) if not one.stage])
+    monkeypatch.setattr(report.Report, "files", lambda own, _: {"index.html": repr(own.review).encode()})
+    pretrained(ENGLISH)
+    rows = pd.read_csv(TESTS / "inputs/classes/plain.csv")[:40].set_axis(["text", "label"], axis=1)
+    for name, permissions in (("open.csv", 0o644), ("secret.csv", 0o600)):
+        before = {path: path.read_bytes() for path in out.glob("report*/*")}
+        rows.assign(text=rows.text + name, label=rows.label[:36]).to_csv(path := tmp_path / name, index=False)
+        path.chmod(permissions)
+        known = set(out.rglob("*"))
+        cli("advise --minutes=0 --seeds=2", path)
+        new = [own for own in out.rglob("*") if own.is_file() and own not in known]
+        assert {mode(own) for own in new if own.name == "index.html" or "to-label" in own.name} == {permissions}
+    assert not any(mode(own) & OWNER_ONLY for own in new) and len(new) > 20
+    assert before and all(path.read_bytes() == content for path, content in before.items())
