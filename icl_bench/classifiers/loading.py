@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers import folders
 from icl_bench.classifiers.classifier import Apply, Classifier
 from icl_bench.data.corpus import Text
@@ -20,8 +21,9 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.files import as_private_as, drafting
 from icl_bench.methods.estimators import PIPELINE, Estimator
-from icl_bench.methods.fitted import PICKLE, WEIGHTS, Fitted, Predictions, Saved
+from icl_bench.methods.fitted import PICKLE, Fitted, Predictions, Saved
 from icl_bench.methods.fitting import load_fitted
+from icl_bench.methods.kept_files import from_one_file
 from icl_bench.methods.prompting.calibration import tempered
 from icl_bench.sweep.planning.plugin_code import is_plugin
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
@@ -62,8 +64,6 @@ class SavedFolder(Classifier):
             return from_logits(open_encoder(folder, about).logits)
         spec = RunSpec.of(about["run"], self._models.output_dir)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-        if any(name.endswith(PICKLE) for name in files) and not is_plugin(spec.method):
-            raise InputError(f"{folder} holds a {PICKLE}, which could run code, and its method never saves one.")
         context = spec.context(self._models)
         rows = partial(folders.read_rows, folder, context) if folders.ROWS in files else None
         saved = Saved(about["run"]["details"]["state"], context, files, rows)
@@ -89,6 +89,8 @@ class SavedRun(Classifier):
         if probs := details.get("probs"):
             right = np.equal(details["predicted"][0], details["labels"])
             own["held_out"] = {"confidence": np.max(probs[0], axis=1).round(4), "right": right}
+        if sample := _random_sample(record):
+            own["held_out"] = own.get("held_out", {}) | {"sample": sample._asdict()}
         own["run"] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}
         own["run"]["details"] = {key: value for key, value in details.items() if key in ("classes", "state")}
         super().__init__(folders.run_entries(self._spec, details["classes"]) | own)
@@ -109,7 +111,7 @@ class SavedRun(Classifier):
     @cached_property
     def _fitted(self) -> tuple[Fitted, Saved]:
         spec, context, state = self._spec, self._spec.context(), self._record["details"]["state"]
-        files = {WEIGHTS: self._weights.read_bytes()} if self._weights.exists() else {}
+        files = from_one_file(self._weights.read_bytes()) if self._weights.exists() else {}
         saved = Saved(state, context, files, partial(spec.task, Corpora(), context.model_cache))
         fitted = _restored(spec, saved)
         if is_plugin(spec.method):
@@ -134,7 +136,20 @@ def from_logits(logits: Callable[[Sequence[Text]], np.ndarray]) -> Apply:
     return lambda texts: Predictions.of(special.softmax(logits(texts), axis=1))
 
 
+def _random_sample(record: Record) -> Sample | None:
+    """The test rows, unless a short stratified draw put each class first, or it is not known which share a group."""
+    settings, details = record["settings"], record["details"]
+    if settings["split"] == "stratified" and "test_size" in settings:
+        return None
+    if not (families := details.get("families")) and record["config"]["dataset"].get("group"):
+        return None
+    labels, predicted = np.array(details["labels"]), np.array(details["predicted"][0])
+    return Sample.of(labels, predicted, len(details["classes"]), np.array(families) if families else None)
+
+
 def _restored(spec: RunSpec, saved: Saved) -> Fitted:
+    if any(name.endswith(PICKLE) for name in saved.files) and not is_plugin(spec.method):
+        raise InputError(f"This model holds a {PICKLE}, which could run code, and its method never saves one.")
     model, memo = spec.model, saved.context.model_cache.cache / "folders"
     if isinstance(model, LocalModel) and model.resolve(memo).identity() != model.identity():
         raise InputError(f"The model {model.name} has changed since this run. Repeat the run's command.")

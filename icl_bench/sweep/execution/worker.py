@@ -17,8 +17,8 @@ from icl_bench.errors import Cancelled, InputError
 from icl_bench.files import as_private_as, write_atomically
 from icl_bench.interruption import checkpoint
 from icl_bench.methods.evaluation import evaluate
-from icl_bench.methods.fitted import WEIGHTS
 from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.kept_files import as_one_file
 from icl_bench.sweep.execution import recording
 from icl_bench.sweep.execution.group_training import GroupTrainer
 from icl_bench.sweep.execution.launches import marker
@@ -74,7 +74,7 @@ class Worker:
             with counting_cuts() as cuts:
                 result = evaluate(fitted := fit_method(spec.method, task), task, spec.settings.get("dataset.order", ()))
             if spec.traits.saves:
-                write_atomically(spec.weights, fitted.files()[WEIGHTS])
+                write_atomically(spec.weights, as_one_file(fitted.files()))
             result.metrics.update(self.models.traffic.take())
             if isinstance(spec.model, LocalModel):
                 texts = [" ".join(text)[:1000] for text in task.texts(task.test[:CHECKED_ROWS])]
