@@ -18,6 +18,7 @@ class Details(TypedDict, total=False):
     classes: list[str]
     test: list[str]  # row ids
     labels: list[int]
+    families: list[int]  # where test rows are near-duplicates or have groups: equal for those that belong together
     predicted: list[list[int]]  # [kept prompt, test row]
     probs: list[list[list[float]]] | None  # [kept prompt, test row, class]
     replies: list[str]  # [test row], where the model wrote its answers; a long one lacks its middle

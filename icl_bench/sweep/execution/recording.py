@@ -89,6 +89,8 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
     }
     if result.replies is not None:
         record["details"]["replies"] = list(map(shown, result.replies))
+    if (families := task.family_turns(task.test)).max() + 1 < len(families) or corpus.groups:
+        record["details"]["families"] = families.tolist()
     if corpus.cleaning:
         record["details"]["cleaning"] = asdict(corpus.cleaning)
     return record
