@@ -17,6 +17,7 @@ from icl_bench.errors import InputError
 from icl_bench.files import as_private_as
 from icl_bench.predict import sent_rows
 from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
+from icl_bench.predict.share_lines import share_lines
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
 from icl_bench.predict.table_copy import TableCopy, as_trained
 from icl_bench.sweep.calls import chosen_launcher
@@ -60,6 +61,7 @@ def predict_file(
         for note in blocks.notes if cuts else ():
             say(note)
         _say_counts(classes, _by_row(blocks, answers), sent_rows.counts(blocks, answers).waiting)
+        say("\n".join(share_lines(predictor, blocks, answers)))
         kinds: dict[str, type] = {"label": str, "confidence": float}
         threshold = None
         if target is not None and predictor.held_out:

@@ -1,0 +1,22 @@
+"""What `predict` says of the classes' shares in a file."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from icl_bench.analysis.statistics.class_shares import Answers
+from icl_bench.classifiers.classifier import Classifier
+from icl_bench.classifiers.shares import Shares
+from icl_bench.predict import sent_rows
+from icl_bench.predict.blocks import Blocks
+
+
+def share_lines(predictor: Classifier, blocks: Blocks, answers: np.ndarray) -> Iterable[str]:
+    """`answers` are those of `blocks`."""
+    if sent_rows.counts(blocks, answers).waiting:
+        return ["These are raw counts, of the easier rows alone. Class shares need the large model's answers too."]
+    classes, repeats = predictor.about["classes"], np.zeros(len(answers), dtype=np.int32)
+    for numbers in blocks.numbers():
+        np.add.at(repeats, numbers, 1)
+    counted = Answers.of(answers[:, 0], repeats, len(classes))
+    return Shares.of(classes, counted, predictor.about.get("held_out", {})).lines()
