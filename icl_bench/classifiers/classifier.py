@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from icl_bench.analysis.statistics.class_shares import Answers
+from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.corpus import Text, normalise_text
+from icl_bench.data.corpus import Text, normalise_text, numbered
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
@@ -73,6 +75,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
         run = self.about.get("run", {})
         cascade = run.get("details", {}).get("state", {}).get("cascade_promise")
         return cascade and Promise.from_json(cascade)
+
+    def shares(self, texts: Any) -> pd.DataFrame:
+        """How common each class is among the texts that get a label.
+
+        Returns:
+            A row for each class, with its `rows` and `raw_share`; its corrected `share` with the 95% interval `low`
+            to `high`, or NaN where no correction holds; and `any_mix_low` to `any_mix_high`, which hold for another
+            mix of classes than the labelled rows' too. `attrs["account"]` says which hold, and when.
+        """
+        rows = self._texts(texts)
+        _, firsts, repeats = np.unique(numbered(map(as_json, rows)), return_index=True, return_counts=True)
+        counted = Answers.of(self._predictions(rows).labels[firsts], repeats, len(self._labels))
+        found = Shares.of(self._labels.tolist(), counted, self.about.get("held_out", {}))
+        found.table.attrs["account"] = found.account
+        return found.table.sort_index()
 
     @property
     def held_out(self) -> tuple[np.ndarray, np.ndarray] | None:
