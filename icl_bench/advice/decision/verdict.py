@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icl_bench.advice.contenders.trials import Trial, best_of
+from icl_bench.advice.decision.other_scores import other_scores
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import Curve
@@ -200,6 +201,7 @@ def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:
         f"{100 * result.margin:.1f} and {(result.labels == result.predicted).mean():.0%} of {result.tested:,} held-out "
         "rows right. The score is macro-F1, from 0 to 100, in which every class counts the same."
     )
+    yield other_scores(result)
     yield from rare.explain(result)
     others = [trial for trial in trials if trial is not best and trial.status in ("tested", "dropped")]
     leads = {trial: trial.result.lead_over(result) for trial in others}
