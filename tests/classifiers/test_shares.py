@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from helpers import write_rows
 from hypothesis import given
 from hypothesis import strategies as st
 
+import icl_bench
 from icl_bench.analysis.statistics.class_shares import Answers, Sample, corrected_shares, shares_of_any_mix
 from icl_bench.classifiers.shares import Shares
 
@@ -76,3 +78,26 @@ def test_any_counts_give_ordered_shares_or_none(known, said):
     found = table[["low", "share", "high"]].dropna().to_numpy()
     assert len(found) in (0, 3) and (np.diff(found, prepend=0, append=1) >= 0).all()
     assert table.rows.sum() == sum(at >= 0 for at in said)
+
+
+def test_predict_and_python_correct_a_runs_count_and_say_when_they_do_not(cli, out, tmp_path):
+    random, words = np.random.RandomState(1), ["alpha", "beta", "gamma"]
+
+    def file(name, rows):
+        labels, said = drawn(random, rows)
+        texts = [" ".join([words[at], *("".join(random.choice(list("abcdefgh"), 6)) for _ in range(3))]) for at in said]
+        rows = [("text", "label"), *zip(texts, np.take(list("abc"), labels), strict=True)]
+        return write_rows(tmp_path / name, rows), texts, np.bincount(labels) / len(labels)
+
+    (known, *_), (new, texts, true) = file("known.csv", 2000), file("new.csv", 3000)
+    line = "dataset=file", f"dataset.path={known}", "method=tfidf", "method.c=0.1", "train_size=full"
+    [run] = icl_bench.run(*line, output_dir=out).run_id
+    table = (model := icl_bench.load(run, out)).shares([*texts, ""])
+    assert table.rows.sum() == 3000 and (table.low < true).all() and (true < table.high).all()
+    assert table.raw_share["b"] > table.high["b"] + 0.1 and "400 held-out rows" in table.attrs["account"]
+    assert icl_bench.load(model.save(tmp_path / "model")).shares(texts).equals(table)
+    assert (
+        "b: {:.1%} ({:.1%} to {:.1%})".format(*table.loc["b", ["share", "low", "high"]]) in cli("predict", run, new).err
+    )
+    [short] = icl_bench.run(*line, "split=stratified", "test_size=50", output_dir=out).run_id
+    assert "no record of its errors on a random sample" in icl_bench.load(short, out).shares(texts).attrs["account"]
