@@ -197,5 +197,7 @@ def _overlaps(corpus: Corpus) -> Iterator[str]:
         tested = set(groups[test]) - {""}
         if shared := sum(group in tested for group in groups[~test]):
             yield f"Left out {count(shared, 'training row')} whose group is among the test rows."
+    if corpus.answered.any() and (gaps := int((~corpus.answered).sum())):
+        yield f"No stored answer for {count(gaps, 'labelled row')}. Such a row may be trained on, and is never tested."
     if unseen := [corpus.classes[label] for label in np.setdiff1d(corpus.labels[test], corpus.labels[~test])]:
         yield f"Only the test rows have the labels: {', '.join(unseen)}."
