@@ -25,6 +25,7 @@ class Advice:
     report: Path | None = None
     to_label: Path | None = None  # the rows to label next, if some have no label
     complete: bool = True  # whether all that the user asked for worked
+    cascade: Path | None = None  # the folder of the one that takes over some of a large model's calls, if any can
 
     @cached_property
     def model(self) -> SavedFolder:

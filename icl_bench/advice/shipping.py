@@ -11,6 +11,7 @@ from icl_bench.analysis.report.formats import file_stem
 from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers.folders import ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
 from icl_bench.errors import InputError
+from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.task import Task
@@ -28,6 +29,7 @@ class Winner:
     spec: RunSpec  # of any of its folds
     task: Task
     result: HeldOut | None  # None where there are no labels
+    fitted: Fitted | None = None  # one that has tested itself, and must be saved as it is
 
     @property
     def temperature(self) -> float:
@@ -57,7 +59,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     if result is not None:
         rows = task.split.train if task.corpus.has_test else np.arange(len(task.corpus.texts))
         method, task = method.for_shipping(task, rows, result.rows[:CALIBRATION_TEXTS])
-    fitted, corpus = fit_method(method, task), task.corpus
+    fitted, corpus = winner.fitted or fit_method(method, task), task.corpus
     about = run_entries(replace(spec, method=method), corpus.classes) | {"origin": origin, "method": winner.title}
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}

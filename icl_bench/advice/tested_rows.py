@@ -50,7 +50,7 @@ def tested_rows(
     """What is derived is kept by its content, so that a run can be repeated whatever is typed later."""
     folder = command.output_dir
     assert folder
-    notes, files = list(labelling.notes) if labelling else [], {}
+    notes = list(labelling.notes) if labelling else []
     if choices.classes and labelling:
         met = set(map(label_key, labelling.classes))
         if not met <= {label_key(entry["label"]) for entry in declared}:
@@ -58,9 +58,7 @@ def tested_rows(
                 notes.append(f"The file has other labels, so these classes of --classes are not used: {some(strays)}.")
             declared = [entry for entry in declared if entry["label"] not in strays]
         dataset = replace(dataset, descriptions=list(declared) or None)
-    if dataset.descriptions:
-        content = yaml.safe_dump(list(dataset.descriptions), allow_unicode=True)
-        files["dataset.descriptions"] = _kept(content, folder, "classes.yaml")
+    files = _descriptions(dataset, folder)
     if labelling and (amendments := labelling.amendments()):
         dataset = _amended(dataset, amendments=_kept(json.dumps(amendments), folder, "labels.json"))
     corpus = whole = command.corpora.get(dataset, None, folder)
@@ -81,6 +79,14 @@ def tested_rows(
     return TestedRows(dataset, corpus, files, unused, notes)
 
 
+def answered_rows(dataset: FileDataset, declared: Sequence[Description], command: Command) -> TestedRows:
+    """Of a file with stored answers and too few labels, which are not read."""
+    folder = command.output_dir
+    assert folder
+    dataset = _amended(dataset, answers_as_labels=True, test_path=None, bins=None, descriptions=list(declared) or None)
+    return TestedRows(dataset, command.corpora.get(dataset, None, folder), _descriptions(dataset, folder), 0, [])
+
+
 def minutes_for_all(corpus: Corpus, gpu: bool) -> float:
     characters = float(np.minimum(lengths(corpus), EMBEDDED_CHARACTERS).sum())
     rest = len(corpus.texts) * (ROW_SECONDS + CLASS_SECONDS * len(corpus.classes))
@@ -97,6 +103,13 @@ def most_rows(corpus: Corpus, minutes: float, gpu: bool) -> int | None:
 
 def _amended(dataset: FileDataset, **keys: Any) -> AmendedFile:
     return AmendedFile(**{key.name: getattr(dataset, key.name) for key in fields(dataset)} | keys)
+
+
+def _descriptions(dataset: FileDataset, output_dir: Path) -> Settings:
+    if not dataset.descriptions:
+        return {}
+    content = yaml.safe_dump(list(dataset.descriptions), allow_unicode=True)
+    return {"dataset.descriptions": _kept(content, output_dir, "classes.yaml")}
 
 
 def _kept(content: str, output_dir: Path, name: str) -> str:

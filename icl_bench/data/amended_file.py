@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from icl_bench.data.answer_classes import classes_of
+from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus, label_key, normalise_text, text_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
@@ -28,6 +30,7 @@ class AmendedFile(FileDataset):
 
     amendments: str | None = None
     most_rows: int | None = None  # of `path`, and of `test_path`
+    answers_as_labels: bool = False  # for a file with no labels, and a method that reads none
 
     def load(self, places: DataFolders) -> Corpus:
         corpus = super().load(places)
@@ -38,6 +41,13 @@ class AmendedFile(FileDataset):
         return sample_of(corpus, self.most_rows) if self.most_rows else corpus
 
     def rows(self, path: Path, label_column: bool = True, whole: bool = False) -> FileRows:
+        if self.answers_as_labels:
+            found = super().rows(path, False, whole)
+            replies = [answer_of(row.text).reply for row in found.rows]
+            classes = classes_of(replies, [entry["label"] for entry in self.descriptions or ()], str(self.answer))
+            for row, reply in zip(found.rows, replies, strict=True):
+                row.votes = (classes[reply],) if reply in classes else ()
+            return found
         if not self.amendments or path != Path(str(self.path)):
             return super().rows(path, label_column, whole)
         amendments = self._amendments()

@@ -87,7 +87,9 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
     with counting_cuts() as cuts:
         to_label, size = labelling.propose(choices.batch, choose)
         lines, folder = ["With --classes or --descriptions, a model guesses the other rows' labels until then."], None
-        if declared:
+        if labelling.dataset.answer:  # which are better than our guesses
+            lines = []
+        elif declared:
             dataset = replace(labelling.dataset, descriptions=list(declared))
             guesser = _Guesser(dataset, classes, labelling.sheets, models, clock)
             lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))

@@ -49,12 +49,13 @@ class Labelling:
 
     @classmethod
     def read(cls, dataset: FileDataset, declared: Sequence[Description], output_dir: Path) -> "Labelling":
-        """With `declared` classes, the label column need not be there yet."""
+        """With `declared` classes, the label column need not be there yet. Nor need `label` be, with stored answers."""
         try:
             rows = Unlabelled.read(dataset)
         except InputError as error:
             rows = Unlabelled.read(dataset, label_column=False)  # which meets any other fault again
-            if not declared or f"no column {dataset.label!r}" not in str(error):
+            optional = declared or (dataset.answer and dataset.label == "label")
+            if not optional or f"no column {dataset.label!r}" not in str(error):
                 hint = " If it has no labels yet, name the classes with --classes."
                 raise InputError(f"{error}{hint * ('no column' in str(error))}") from error
         found = cls(dataset, output_dir, rows)
