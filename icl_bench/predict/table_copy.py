@@ -49,7 +49,7 @@ class TableCopy:
 
     def __init__(self, table: Table, out: Path | None, output_dir: Path, options: Options) -> None:
         self._source, self._written, self._overwrite = table.path, Written(output_dir), options.overwrite
-        ending = table.path.suffix if table.path.suffix.lower() in WRITERS else ".xlsx"
+        ending = table.path.suffix if table.path.suffix.lower() in WRITERS else ".xlsx" if table.sheet else ".csv"
         self.out = out or table.path.with_name(f"{table.path.stem}.predicted{ending}")
         self._file, self._state = self.out.resolve(), _state(table.path)  # a link stays one
         self._writer = writer = writer_for(table, self.out, options.apostrophes)

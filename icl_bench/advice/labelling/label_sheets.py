@@ -104,7 +104,7 @@ class Sheets:
     @cached_property
     def headings(self) -> list[str]:
         """Of the texts and the label. A column whose name can't find it is added once more, under another."""
-        table, found = self.rows.table, []
+        table, found = self.rows.table, list[str]()
         for at in range(self.width + self.rows.has_label_column):
             own = ".".join([table.header[table.places[at]], *table.keys.get(at, ())])
             other = new_columns([*table.header, *found], ["text" if at < self.width else "label"], "_")[0]
