@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from icl_bench.analysis.statistics.class_shares import Answers
 from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
-from icl_bench.data.cleaning import Cleaning
+from icl_bench.data.cleaning import Cleaning, without_heavy_markup
 from icl_bench.data.corpus import Text, normalise_text, numbered
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
@@ -112,7 +112,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def as_trained(self, text: Text) -> Text:
         """In the form that its training texts were given."""
         text = composed_text(text) if self.about.get("composes") else text
-        return self.cleaning(text) if self.cleaning else text
+        if self.cleaning:
+            return self.cleaning(text)
+        return without_heavy_markup(text) if self.cleans_unasked else text
+
+    @property
+    def cleans_unasked(self) -> bool:
+        """Whether markup and boilerplate that its training texts did not have may be removed from new ones."""
+        return bool(self.about.get("cleans")) and not (self.cleaning and self.cleaning.idle)
 
     def without_answers(self, source: str, remedy: str = "") -> None:
         """For rows from a `source` that has no answer column. A cascade expects them."""

@@ -75,6 +75,7 @@ def run_entries(spec: RunSpec, classes: Sequence[str]) -> dict[str, Any]:
         "only_answers": spec.traits.reads_answers and spec.method.role == "general",
         "header": spec.dataset.header if isinstance(spec.dataset, ReadOptions) else None,
         "composes": isinstance(spec.dataset, RowReader) and not spec.dataset.verbatim,
+        "cleans": spec.setup.whole_texts and getattr(spec.dataset, "clean", None) is not False,
         "pairs": False,
         "base_model": model and {"name": model.name, "revision": getattr(model, "revision", None)},
         "run": {"id": spec.id, "names": spec.names, "settings": spec.settings, "config": spec.config()},

@@ -43,7 +43,9 @@ def predict(
         Literal["auto", "float32", "int8", "bfloat16"],
         Option(help="Of an encoder. A lower one is first checked against float32."),
     ] = "auto",
-    clean: Annotated[bool, Option(help="Remove HTML markup, and an opening that most of FILE's texts share.")] = False,
+    clean: Annotated[
+        bool | None, Option(help="Remove boilerplate that most of FILE's texts share. By default: if long.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace --out even if someone made or edited it.")] = False,
     answer: Annotated[
         str | None, Option(help="The column of your large model's answers, if it has a new name.")

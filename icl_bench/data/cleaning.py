@@ -1,22 +1,27 @@
-"""Taking HTML markup, and an opening that most texts share, out of texts. Both use up what a model can read."""
+"""Taking HTML markup, and boilerplate that most texts share, out of texts. Both hide the content from a model."""
 
 import html
 import os
 import re
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence, Sized
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 from icl_bench.data.answers import answer_of, with_answer
+from icl_bench.engine.windows import sentences
 
 SAMPLED, SAMPLED_CHARACTERS = 2000, 20_000
 """How many texts are examined, and how far into each an opening may reach."""
 SHORTEST_OPENING, FEWEST_SHARING = 40, 5
 """In characters and in texts. Anything less is how people begin a sentence."""
-NOTABLE_MARKUP = 0.01
-"""Of all characters."""
+SHORTEST_SENTENCE, SHORTEST_NOTICE = 20, 100
+"""In characters: of a shared sentence, and of all of them together."""
+NOTABLE_MARKUP, HEAVY_MARKUP = 0.01, 0.2
+"""Shares of the characters: of all texts, and of one."""
 
 BLOCKS = (
     "address|article|aside|blockquote|body|br|caption|center|col|colgroup|dd|details|div|dl|dt|figcaption|figure|"
@@ -50,59 +55,102 @@ def without_markup(text: str) -> str:
 
 def shared_opening(texts: Iterable[str]) -> str:
     """The longest start of more than half of the different texts, up to its last full sentence if it has one."""
-    ordered = sorted({" ".join(text[:SAMPLED_CHARACTERS].split()) for text in texts} - {""})
-    most = max(len(ordered) // 2 + 1, FEWEST_SHARING)
-    common = max(map(os.path.commonprefix, zip(ordered, ordered[most - 1 :], strict=False)), key=len, default="")
-    sentences = SENTENCES.match(common)
-    opening = sentences[0] if sentences and len(sentences[0]) >= SHORTEST_OPENING else common.rpartition(" ")[0]
+    common = _shared_start(texts)
+    found = SENTENCES.match(common)
+    opening = found[0] if found and len(found[0]) >= SHORTEST_OPENING else common.rpartition(" ")[0]
     return opening if len(opening) >= SHORTEST_OPENING else ""
+
+
+def shared_closing(texts: Iterable[str]) -> str:
+    """The longest end of more than half of the different texts, from its first full word."""
+    closing = re.sub(r"\A\S{0,20} ", "", _shared_start(text[::-1] for text in texts)[::-1])
+    return closing if len(closing) >= SHORTEST_OPENING else ""
+
+
+def shared_sentences(texts: Iterable[str]) -> list[str]:
+    """Those that more than half of the different texts have anywhere, as a notice between a greeting and a name."""
+    distinct = {text[:SAMPLED_CHARACTERS] for text in texts} - {""}
+    holders = Counter(own for text in distinct for own in {" ".join(part.split()) for part in sentences(text)})
+    shared = [own for own, number in holders.items() if number >= _most(distinct) and len(own) >= SHORTEST_SENTENCE]
+    return sorted(shared, key=lambda own: (-len(own), own)) if sum(map(len, shared)) >= SHORTEST_NOTICE else []
+
+
+def _shared_start(texts: Iterable[str]) -> str:
+    ordered = sorted({" ".join(text[:SAMPLED_CHARACTERS].split()) for text in texts} - {""})
+    pairs = zip(ordered, ordered[_most(ordered) - 1 :], strict=False)
+    return max(map(os.path.commonprefix, pairs), key=len, default="")
+
+
+def _most(texts: Sized) -> int:
+    return max(len(texts) // 2 + 1, FEWEST_SHARING)
 
 
 @dataclass(frozen=True)
 class Cleaning:
-    """Called with a row's texts, it removes the markup, and then each column's opening."""
+    """Called with a row's texts, it removes the markup, then each column's opening, and then the passages."""
 
     openings: Sequence[str]  # by column; "" for none
+    passages: Sequence[str] = ()  # closings and shared sentences, which go wherever they stand
+    unasked: bool = False  # then a row of which nothing would be left stays as it is
+    idle: bool = False  # it removes nothing, as all this helps the model
 
     @classmethod
-    def of(cls, texts: Iterable[tuple[str, ...]], columns: int) -> Self:
-        """Learned from texts, whatever their order and labels."""
+    def of(cls, texts: Iterable[tuple[str, ...]], columns: int, asked: bool | None = True) -> Self | None:
+        """Learned from texts, whatever their order and labels. With `asked=None`, only if there is much to remove."""
+        if asked is False:
+            return None
         sample = sampled(texts)
-        return cls([shared_opening(without_markup(text[at]) for text in sample) for at in range(columns)])
+        plain = [tuple(map(without_markup, text)) for text in sample]
+        found = cls([shared_opening(text[at] for text in plain) for at in range(columns)])
+        for find in (lambda column: filter(None, [shared_closing(column)]), shared_sentences):
+            rest = zip(*map(found._without_boilerplate, plain), strict=True)
+            found = replace(found, passages=[*found.passages, *chain.from_iterable(map(find, rest))])
+        if asked:
+            return found
+        marked = 1 - _size(plain) / max(_size(sample), 1) >= NOTABLE_MARKUP and sample
+        return replace(found, unasked=True) if marked or found.boilerplate else None
+
+    @property
+    def boilerplate(self) -> list[str]:
+        return [*filter(None, self.openings), *self.passages]
 
     def __call__(self, text: tuple[str, ...]) -> tuple[str, ...]:
-        cleaned = (pattern.sub("", without_markup(own), 1) for pattern, own in zip(self._patterns, text, strict=True))
-        return with_answer(cleaned, answer_of(text))
+        if self.idle:
+            return text
+        cleaned = self._without_boilerplate(tuple(map(without_markup, text)))
+        return text if self.unasked and not any(cleaned) else with_answer(cleaned, answer_of(text))
 
     def account(self) -> str:
-        openings = (f"the opening of {describe_opening(opening)}" for opening in self.openings if opening)
-        return f"Removed from the texts: {', and '.join(['any HTML markup', *openings])}."
+        parts = ["any HTML markup", *(f"the opening of {_described(own)}" for own in self.openings if own)]
+        parts += [f"the shared passages of {_described(' '.join(self.passages))}"] * bool(self.passages)
+        return f"Removed from the texts: {', and '.join(parts)}."
+
+    def _without_boilerplate(self, text: tuple[str, ...]) -> tuple[str, ...]:
+        *openings, passages = self._patterns
+        rest = (pattern.sub("", own, 1) for pattern, own in zip(openings, text, strict=True))
+        return tuple(passages.sub("", own).strip() for own in rest) if self.passages else tuple(rest)
 
     @cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
-        """Spaces and line breaks may differ, and an opening must not end inside a word."""
-        words = (r"\s+".join(map(re.escape, opening.split())) for opening in self.openings)
-        return [re.compile(rf"\A{own}(?!(?<=\w)\w)\s*") for own in words]
+        """Each column's opening, and then any passage. Spaces and line breaks may differ, and no word is split."""
+
+        def words(passage: str) -> str:
+            return r"\s+".join(map(re.escape, passage.split()))
+
+        starts = [*(rf"\A{words(own)}" for own in self.openings), f"(?:{'|'.join(map(words, self.passages))})"]
+        return [re.compile(rf"{start}(?!(?<=\w)\w)\s*") for start in starts]
 
 
-def cleaning_notes(texts: Iterable[tuple[str, ...]], option: str = "dataset.clean=true") -> list[str]:
-    """What `Cleaning` would remove from these texts. `option` is how the user asks for that."""
-    sample, notes = sampled(texts), []
-    plain = [tuple(map(without_markup, text)) for text in sample]
-    if (markup := 1 - _size(plain) / max(_size(sample), 1)) >= NOTABLE_MARKUP and _size(sample):
-        share = sum(map(tuple.__ne__, sample, plain)) / len(sample)
-        notes.append(f"HTML markup is in {share:.0%} of the texts, and takes {markup:.0%} of all characters.")
-    for column in zip(*plain, strict=True):
-        if opening := shared_opening(column):
-            share = sum(" ".join(text.split()).startswith(opening) for text in column) / len(column)
-            notes.append(f"{share:.0%} of the texts open with the same {describe_opening(opening)}.")
-    if notes:
-        notes.append(f"That leaves a model less room for their content. Pass {option} to remove it.")
-    return [" ".join(notes)] if notes else []
+def without_heavy_markup(text: tuple[str, ...]) -> tuple[str, ...]:
+    """For a model whose training texts had next to no markup. A stray tag stays, as it did in those."""
+    if not any("<" in column for column in text):
+        return text
+    plain = tuple(map(without_markup, text))
+    return with_answer(plain, answer_of(text)) if 0 < _size([plain]) < (1 - HEAVY_MARKUP) * _size([text]) else text
 
 
-def describe_opening(opening: str) -> str:
-    return f'{len(opening):,} characters, "{opening[:SHORTEST_OPENING].rstrip()}..."'
+def _described(passage: str) -> str:
+    return f'{len(passage):,} characters, "{passage[:SHORTEST_OPENING].rstrip()}..."'
 
 
 def sampled(texts: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -78,6 +78,7 @@ class Corpus:
     dropped: int = 0  # rows that were read, and are not here
     unlabelled: Sequence[tuple[Text, str]] = ()  # the texts and groups of rows with no label; no part of `digest`
     cleaning: Cleaning | None = None  # what was removed from the texts, and must be removed from new ones
+    originals: Sequence[Text] = ()  # after a cleaning that nobody asked for: `texts` before it, and then `unlabelled`
 
     def account(self) -> str:
         used = len(self.texts)
@@ -111,6 +112,15 @@ class Corpus:
         return self.near_duplicates.numbers
 
     @cached_property
+    def uncleaned(self) -> "Corpus":
+        """With its `originals`, and with the same families, so that it is split in the same way."""
+        rows, idle = len(self.texts), Cleaning((), idle=True)
+        unlabelled = [(text, group) for text, (_, group) in zip(self.originals[rows:], self.unlabelled, strict=True)]
+        corpus = replace(self, texts=self.originals[:rows], unlabelled=unlabelled, cleaning=idle, originals=())
+        vars(corpus).update({key: getattr(self, key) for key in ("keys", "families", "near_duplicates", "digest")})
+        return corpus
+
+    @cached_property
     def has_test(self) -> bool:
         return bool((self.parts == "test").any())
 
@@ -138,4 +148,7 @@ class Corpus:
             content.update(column.astype("<i8").tobytes())
         if self.answered.any():
             content.update(digest(list(map(answer_of, self.texts))).encode())
-        return digest([content.hexdigest(), self.classes, *([self.cleaning.openings] if self.cleaning else [])])
+        for text in self.originals[: len(self.texts)]:
+            content.update(stable_repr(text, unicode_version).encode())
+        removed = [self.cleaning.openings, *self.cleaning.passages] if self.cleaning else []
+        return digest([content.hexdigest(), self.classes, *removed])

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from icl_bench.data.cleaning import Cleaning, cleaning_notes
-from icl_bench.data.corpus import Corpus, label_key, normalise_text, some, spelling_key
+from icl_bench.data.answers import answer_of, with_answer
+from icl_bench.data.cleaning import Cleaning
+from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some, spelling_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
 from icl_bench.data.file_rows import FileRows, RowReader, composed
@@ -36,7 +37,7 @@ class FileDataset(RowReader):
     revision: str | None = None
     train: str = "train"
     test: str | None = None
-    clean: bool = False  # remove HTML markup, and an opening that most texts share
+    clean: bool | None = None  # whether to remove HTML markup and shared boilerplate; None: unless they help
 
     @property
     def trains_on_all(self) -> bool:
@@ -58,11 +59,11 @@ class FileDataset(RowReader):
 
     def load(self, places: DataFolders) -> Corpus:
         files = {part: self.rows(path) for part, path in self._files(places).items()}
-        cleaning = self._clean(files)
+        cleaning, originals = self._clean(files)
         spellings = sum((file.labels() for file in files.values()), Counter[str]())
         key = spelling_key if self.verbatim else label_key
         election = Election({label: key(label) for label in spellings}, majority=not self.verbatim)
-        unlabelled = [(row.text, row.group) for row in files["train"].rows if not row.votes]
+        others = [("train", row) for row in files["train"].rows if not row.votes]
         for file in files.values():
             file.keep([row for row in file.rows if row.votes], "with no label")
             if not file.rows:
@@ -83,7 +84,7 @@ class FileDataset(RowReader):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(given, 'row')}.")
         if numbers.keys() == {"-1", "0", "1"} and self.missing is None:
             notes.append("The label -1 is read as a class. If it marks rows with no label, pass dataset.missing=-1.")
-        notes += [cleaning.account()] if cleaning else cleaning_notes(texts)
+        notes += [cleaning.account()] if cleaning else []
         corpus = Corpus(
             texts,
             np.array(list(map(numbers.__getitem__, labels))),
@@ -93,8 +94,9 @@ class FileDataset(RowReader):
             [row.group for _, row in rows] if self.group is not None else None,
             notes,
             dropped.total(),
-            unlabelled,
+            [(row.text, row.group) for _, row in others],
             cleaning,
+            [with_answer(originals[part, row.line], answer_of(row.text)) for part, row in rows + others if originals],
         )
         notes += _overlaps(corpus)
         if corpus.has_test and not self.verbatim and not self.described_classes:
@@ -110,17 +112,21 @@ class FileDataset(RowReader):
                 files[part] = fetch_split(self.hub, self.config, self.revision, split, places.downloads)
         return dict(sorted(files.items(), reverse=True))
 
-    def _clean(self, files: Mapping[str, FileRows]) -> Cleaning | None:
-        """It is learned from labelled rows and others alike, so that labelling more rows leaves it as it was."""
-        if not self.clean:
-            return None
+    def _clean(self, files: Mapping[str, FileRows]) -> tuple[Cleaning | None, dict[tuple[str, int], Text]]:
+        """It is learned from labelled rows and others alike, so that labelling more rows leaves it as it was.
+
+        If it was not asked for, the texts as they were come too, by part and line.
+        """
         every = (row.text for part, file in files.items() for row in file.rows if row.votes or part == "train")
-        cleaning = Cleaning.of(every, len(self.columns))
+        if not (cleaning := Cleaning.of(every, len(self.columns), self.clean)):
+            return None, {}
+        cleaning = replace(cleaning, passages=()) if self.verbatim else cleaning
+        originals = {(part, row.line): row.text for part, file in files.items() for row in file.rows}
         for file in files.values():
             for row in file.rows:
                 row.text = cleaning(row.text)
             file.keep([row for row in file.rows if any(row.text)], "with no text")
-        return cleaning
+        return cleaning, originals if cleaning.unasked else {}
 
     def _shown(self, spelling: str) -> str:
         return " ".join((spelling if self.verbatim else composed(spelling)).split())

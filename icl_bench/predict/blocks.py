@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl_bench.data.answers import as_json, from_json
-from icl_bench.data.cleaning import cleaning_notes, sampled
+from icl_bench.data.cleaning import sampled
 from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import Reader
 from icl_bench.files import write_atomically
@@ -39,7 +39,6 @@ class Blocks:
     folder: Path
     rows: int = 0
     sizes: list[int] = field(default_factory=list)  # the number of texts in each block
-    notes: list[str] = field(default_factory=list)  # about markup and a shared opening
 
     @classmethod
     def kept(cls, folder: Path) -> "Blocks | None":
@@ -60,9 +59,8 @@ class Blocks:
                 self.sizes.append(len(block))
                 yield from block
 
-        self._write("texts/sample", sample := sampled(kept_texts()))
-        self.notes = cleaning_notes(sample, "--clean")
-        self._write("contents", {"rows": self.rows, "sizes": self.sizes, "notes": self.notes})
+        self._write("texts/sample", sampled(kept_texts()))
+        self._write("contents", {"rows": self.rows, "sizes": self.sizes})
         return self
 
     @property

@@ -58,8 +58,6 @@ def predict_file(
         (answers, cuts), classes = blocks.answers(), predictor.about["classes"]
         for reader, cut in cuts.items():
             say(cut_line(reader, cut, blocks.total))
-        for note in blocks.notes if cuts else ():
-            say(note)
         _say_counts(classes, _by_row(blocks, answers), sent_rows.counts(blocks, answers).waiting)
         say("\n".join(share_lines(predictor, blocks, answers)))
         kinds: dict[str, type] = {"label": str, "confidence": float}

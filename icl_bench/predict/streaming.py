@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import load
 from icl_bench.data.answers import answered
-from icl_bench.data.cleaning import Cleaning
+from icl_bench.data.cleaning import SAMPLED, Cleaning
 from icl_bench.data.corpus import Text
 from icl_bench.data.formats.base import ReadOptions, as_text
 from icl_bench.data.tables import Table
@@ -34,6 +35,8 @@ from icl_bench.tracking.records import plain
 WITHOUT_MODEL, WITH_ENCODER, WITH_ANY_MODEL = 16_384, 4096, 512
 """Texts in a block. An encoder's batches have less padding in a large one, and a prompted model is slow."""
 ENCODER_RESOURCES = {"gpus_per_node": 1, "cpus_per_task": 1, "mem_gb": 8}
+LONG_BOILERPLATE = 200
+"""Characters. No label can show whether a shorter passage that most new texts share is their content, so it stays."""
 LOOK_SECONDS, REPORT_SECONDS = 1, 30
 ANSWER_OPTIONS = ("--answer", "--answer-confidence")
 FEWEST_TEXTS = 10_000
@@ -43,7 +46,7 @@ FEWEST_TEXTS = 10_000
 @dataclass(frozen=True)
 class Options:
     precision: str = "auto"
-    clean: bool = False  # remove the file's own markup and shared opening, besides what the model removes
+    clean: bool | None = None  # whether to remove the file's own boilerplate, besides what the model removes
     shards: int | None = None
     overrides: Sequence[str] = ()  # which choose and set up a launcher
     target_accuracy: float | None = None
@@ -191,9 +194,13 @@ def _texts(classifier: Classifier, table: Table, options: Options) -> Iterator[T
         texts = (answered(map(as_text, row[:width]), row[width:], table.path, line) for line, row in table.picked())
         return map(classifier.as_trained, texts)
 
-    if not options.clean:
+    cleaning = Cleaning.of(read(), width) if options.clean else None
+    if options.clean is None and classifier.cleans_unasked:
+        found = Cleaning.of(islice(read(), SAMPLED), width, None)
+        cleaning = found if found and sum(map(len, found.boilerplate)) >= LONG_BOILERPLATE else None
+    if not cleaning:
         return read()
-    say((cleaning := Cleaning.of(read(), width)).account())
+    say(cleaning.account())
     return map(cleaning, read())
 
 

@@ -28,7 +28,7 @@ class Details(TypedDict, total=False):
     prompt: str | None
     state: dict[str, Any]  # what the method's `predict` needs
     curves: dict[str, list[tuple[int, float]]]
-    cleaning: dict[str, list[str]]  # under `dataset.clean`: the `openings` that were removed, by column
+    cleaning: dict[str, Any]  # the fields of the `Cleaning` that its texts went through
 
 
 class Failure(TypedDict):

@@ -13,7 +13,8 @@ from sklearn.linear_model import Ridge
 import icl_bench
 from icl_bench.classifiers.onnx_model import export_folder
 from icl_bench.engine.windows import Splitter, Windows, sentences
-from icl_bench.methods.tuning.gate import RIDGE, best_gate, held_out_errors
+from icl_bench.methods.leave_one_out import RIDGE, held_out_errors
+from icl_bench.methods.tuning.gate import best_gate
 
 THINGS = ["lamp", "kettle", "desk", "jacket", "router", "tent", "camera", "sofa", "drill", "mirror"]
 ASKS = {
@@ -130,11 +131,10 @@ def test_a_sure_window_outweighs_many_unsure_ones_at_any_temperature():
 
 def test_held_out_errors_are_those_of_fitting_without_each_row():
     vectors, labels = np.random.RandomState(0).randn(12, 20), np.arange(12) % 3
-    inputs = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    inputs, wanted = inputs / np.sqrt(inputs.var(axis=0).sum()), np.eye(3)[labels]
+    inputs, wanted = vectors / np.sqrt(vectors.var(axis=0).sum()), np.eye(3)[labels]
     fits = (Ridge(RIDGE).fit(np.delete(inputs, row, 0), np.delete(wanted, row, 0)) for row in range(12))
     plain = [((fit.predict(inputs[[row]]) - wanted[row]) ** 2).sum() for row, fit in enumerate(fits)]
-    np.testing.assert_allclose(held_out_errors(vectors, labels), plain, rtol=1e-6)
+    np.testing.assert_allclose(held_out_errors(vectors @ vectors.T, labels), plain, rtol=1e-6)
 
 
 def test_where_every_sentence_tells_a_little_the_gate_stays_the_mean():

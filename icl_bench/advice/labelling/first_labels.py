@@ -28,7 +28,6 @@ from icl_bench.advice.labelling.rounds import SUGGESTED, Labelling
 from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.loading import SavedFolder
-from icl_bench.data.cleaning import cleaning_notes
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
 from icl_bench.data.descriptions import Description, by_class
 from icl_bench.data.file_dataset import FileDataset
@@ -94,7 +93,7 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
             guesser = _Guesser(dataset, classes, labelling.sheets, models, clock)
             lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))
     lines += [*labelling.notes, *cuts.lines()]
-    lines += [rows.cleaning.account()] if rows.cleaning else cleaning_notes(texts, "--clean")
+    lines += [rows.cleaning.account()] if rows.cleaning else []
     decision = f"Label the {count(size, 'row')} in {to_label}, and repeat this command."
     return Advice(decision, pd.DataFrame(), lines, folder, to_label=to_label)
 

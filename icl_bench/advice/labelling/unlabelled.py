@@ -42,7 +42,7 @@ class Unlabelled:
         known = {key: _most_given(votes) for key, votes in given.items()}
         left = [row for row in file.rows if not row.votes and text_key(row.text).hex() not in known]
         lines, cells, texts = [row.line for row in left], [row.cells or [] for row in left], [row.text for row in left]
-        cleaning = Cleaning.of((row.text for row in file.rows), len(dataset.columns)) if dataset.clean else None
+        cleaning = Cleaning.of((row.text for row in file.rows), len(dataset.columns), dataset.clean)
         return cls(file.table, lines, cells, texts, len(known), label_column, known, cleaning)
 
     @cached_property

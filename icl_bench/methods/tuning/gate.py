@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from icl_bench.engine.windows import CUES, Windows
+from icl_bench.methods.leave_one_out import MOST_ROWS, clearly_lower, held_out_errors
 from icl_bench.methods.prompting.calibration import Array
 
 if TYPE_CHECKING:
@@ -19,19 +20,17 @@ if TYPE_CHECKING:
 
 LONG_SHARE = 0.1
 """Where so many of the labelled texts are long, all texts are read by sentence, so that their vectors are alike."""
-MOST_TEXTS, MOST_SENTENCES, CLUSTERED = 1000, 40_000, 4000
+MOST_SENTENCES, CLUSTERED = 40_000, 4000
 CLUSTERS, STEPS, SHRINKAGE = 16, 10, 0.03
 SHARPNESS = (1.0, 10.0)
 """Standard deviations of a gate's scores: one that leans towards some sentences, and one that picks a single one."""
-RIDGE, LEAD = 2.0, 2.0
-"""The penalty of the regression that judges a gate, and the standard errors by which a gate must beat the mean."""
 
 
 def learn_gate(reader: "SentenceReader", texts: Sequence[str], labels: np.ndarray) -> Array | None:
     """[dimension + cue], with zeros for the plain mean. None where few texts are long."""
     if not len(texts) or not reader.whole or np.mean(reader.too_long(texts)) < LONG_SHARE:
         return None
-    rows = np.random.RandomState(0).permutation(len(texts))[:MOST_TEXTS]
+    rows = np.random.RandomState(0).permutation(len(texts))[:MOST_ROWS]
     counts = reader.windows([texts[row] for row in rows], "all").counts
     rows = rows[: 1 + np.searchsorted(counts.cumsum(), MOST_SENTENCES)]
     windows = reader.windows([texts[row] for row in rows], "all")
@@ -46,25 +45,12 @@ def best_gate(windows: Windows, vectors: Array, labels: np.ndarray) -> Array:
         return none
 
     def errors(gate: Array) -> Array:
-        return held_out_errors(_sums(windows, windows.shares(features @ gate), vectors), labels)
+        pooled = _sums(windows, windows.shares(features @ gate), vectors)
+        pooled /= np.linalg.norm(pooled, axis=1, keepdims=True).clip(1e-12)
+        return held_out_errors(pooled @ pooled.T, labels)
 
     best = min(_candidates(windows, features), key=lambda gate: errors(gate).mean())
-    gains = errors(none) - errors(best)
-    return best if gains.mean() > LEAD * gains.std(ddof=1) / np.sqrt(len(gains)) else none
-
-
-def held_out_errors(vectors: Array, labels: np.ndarray) -> Array:
-    """[row]: the squared error of a ridge regression that is fitted to all other rows, in closed form."""
-    inputs = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-    inputs = inputs - inputs.mean(axis=0)
-    inputs /= np.sqrt((inputs**2).sum(axis=1).mean()).clip(1e-6)
-    if len(inputs) < inputs.shape[1]:  # the same products, in fewer columns
-        inputs = np.linalg.qr(inputs.T, mode="r").T
-    wanted = np.eye(labels.max() + 1)[labels]
-    wanted -= wanted.mean(axis=0)
-    solved = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T)
-    leverage = (inputs.T * solved).sum(axis=0) + 1 / len(labels)
-    return (((wanted - inputs @ (solved @ wanted)) / (1 - leverage)[:, None]) ** 2).sum(axis=1)
+    return best if clearly_lower(errors(best), errors(none)) else none
 
 
 def _candidates(windows: Windows, features: Array) -> Iterator[Array]:
