@@ -95,8 +95,9 @@ class BestAgainstBest:
 
 def best_against_best(panel: Panel) -> BestAgainstBest | None:
     """None unless two sides ran, their rows are known, and they are more than one tuned method and one prompt."""
-    roles = [curve.role for curve in panel.curves if curve.role in SIDES]
-    if len({*roles}) < 2 or sorted(roles) == sorted(PAIRS[0]) or not (study := study_of(panel.curves)):
+    usable = [curve for curve in panel.curves if not curve.unusable]
+    roles = [curve.role for curve in usable if curve.role in SIDES]
+    if len({*roles}) < 2 or sorted(roles) == sorted(PAIRS[0]) or not (study := study_of(usable)):
         return None
     sides, curves, winners = study.sides, {}, {}
     for side in SIDES:

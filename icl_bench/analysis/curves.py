@@ -89,6 +89,12 @@ class Curve:
         return self.role == "general" and len(self.runs) == 1
 
     @cached_property
+    def unusable(self) -> str | None:
+        """Why a prompt is no rival, if that holds for most of its runs."""
+        causes = [run.unusable for runs in self.runs.values() for run in runs.values()]
+        return next(filter(None, causes)) if 2 * causes.count(None) < len(causes) else None
+
+    @cached_property
     def labels_read(self) -> dict[int, int]:
         """The size for each number of labels that its runs read, increasing. Of sizes that read as many, the largest.
 
@@ -158,6 +164,11 @@ class Panel:
     def title(self) -> str:
         return display(self.name, DATASETS)
 
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each prompt that is no rival."""
+        return [f"{own.title} does not count as prompting: {own.unusable}." for own in self.curves if own.unusable]
+
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """Each tuned method against each that prompts. Instruction-tuning is both, as in the paper's Table 2."""
@@ -187,7 +198,7 @@ def _is_rival(ours: Curve, theirs: Curve) -> bool:
     tuned_prompt = (
         theirs.example.params["method"].startswith("instruction_tune") and "prompt" not in ours.example.params
     )
-    return ours.role == "specialised" and (theirs.role == "general" or tuned_prompt)
+    return ours.role == "specialised" and (theirs.role == "general" or tuned_prompt) and not theirs.unusable
 
 
 def _curves(runs: Sequence[Run], full: int, metric: str) -> list[Curve]:

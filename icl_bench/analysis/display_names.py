@@ -89,6 +89,7 @@ DATASETS = {
     "yahoo_topics": "Yahoo Topics",
 }
 RULES = {
+    "auto": "Auto",
     "batch": "Batch",
     "channel": "Channel",
     "contextual": "Contextual",

@@ -54,6 +54,7 @@ def headline_of(runs: Sequence[Run], metric: str) -> BreakEven:
     if len(found) != 1 or found[0].result is None:
         raise InputError(
             "These runs give no one crossing: that takes a tuned method and a prompt, with a seed and a size in common."
+            + "".join(f" {line}" for line in panel.left_out)
         )
     return found[0].result
 

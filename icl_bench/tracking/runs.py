@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl_bench.files import digest
-from icl_bench.metrics import NOMINAL, Scale
+from icl_bench.metrics import NOMINAL, Scale, one_class_share
 from icl_bench.terminal import count
 from icl_bench.tracking.record_types import Record
 
@@ -128,6 +128,16 @@ class Run:
         explained = SUSPECT["unparsed_share"][1]  # by any cause before it
         return found[:1] + [text for text in found[1:] if text != explained]
 
+    @property
+    def unusable(self) -> str | None:
+        """Why a prompt's score says nothing about prompting. A paper's preset counts every prompt."""
+        preset = any(argument.startswith("experiment=") for argument in self.arguments)
+        papers = preset and self.params["scoring"] == "generate" and "method.whole_replies" not in self.params
+        if self.about.get("role") != "general" or self.params["model"] == NONE or papers:
+            return None
+        leaning = self.rows and one_class_share(self.rows.labels, self.rows.predicted[0])
+        return why_unusable(self.metrics.get("unparsed_share", 0), leaning or self.metrics.get("one_class_share", 0))
+
     def tags(self) -> dict[str, str]:
         """What is too long for a tag stays in the record and the artifacts."""
         about = self.about
@@ -136,6 +146,12 @@ class Run:
         tags = {"run_id": self.id, "format": str(TAGS_FORMAT), "error": self.cause, "warning": " ".join(self.warnings)}
         tags |= {"about": json.dumps(about), "arguments": json.dumps(self.arguments)}
         return {TAG + key: value for key, value in tags.items() if 0 < len(value) <= LONGEST_TAG}
+
+
+def why_unusable(unparsed: float, one_class: float) -> str | None:
+    if unparsed > SUSPECT["unparsed_share"][0]:
+        return f"{unparsed:.0%} of its answers are no label"
+    return f"{one_class:.0%} of its answers are one class" if one_class else None
 
 
 def warning_lines(runs: Iterable[Run]) -> list[str]:

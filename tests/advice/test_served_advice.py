@@ -5,6 +5,7 @@ import pytest
 from helpers import records, write_rows
 from servers import stand_in
 
+from benchmarks.replies import replaying
 from icl_bench.advice import advise as advising
 from icl_bench.classifiers.folders import read_manifest
 
@@ -52,3 +53,16 @@ def test_an_endpoint_without_probabilities_is_tested_on_its_answers(advise, out)
         result = advise(f"--base-url={endpoint.url}/v1", "--seeds=1")
     assert "by its answers" in result.out and "Could not test prompting smol through its API: " in result.out
     assert read_manifest(next(out.glob("models/*")))["library"] == "generation"
+
+
+def test_a_model_that_reasons_and_refuses_a_temperature_is_tested_as_it_is_used(advise, out):
+    with replaying(dict(ROWS), "hidden reasoning") as endpoint:
+        result = advise(f"--base-url={endpoint.url}")
+    assert "Score 100.0 for prompting smol through its API, by its answers" in result.err
+    assert "reasoning_effort" not in endpoint.paid[-1] and "temperature" not in endpoint.paid[-1]
+
+
+def test_a_prompt_that_gives_one_class_is_not_what_prompting_means(advise):
+    with replaying(dict.fromkeys(dict(ROWS), "positive"), "plain") as endpoint:
+        result = advise(f"--base-url={endpoint.url}")
+    assert "100% of its answers are one class" in result.out and "No prompt has been tested" in result.out

@@ -12,6 +12,7 @@ from icl_bench.advice.contenders.sweep_design import Contender
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import FOLDS
 from icl_bench.errors import InputError
+from icl_bench.metrics import one_class_share
 from icl_bench.sweep.command import Command, RunFailed, preview
 from icl_bench.sweep.planning.bill import costs, measured_rate
 from icl_bench.sweep.planning.overrides import literal
@@ -19,6 +20,7 @@ from icl_bench.sweep.planning.plan import Plan
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
+from icl_bench.tracking.runs import why_unusable
 
 FEWEST_TO_DROP = 100
 """Rows on which a contender must have been tested before it is dropped."""
@@ -60,6 +62,11 @@ class Trial:
     @property
     def trains(self) -> bool:
         return self.contender.side in ("trained", "combined")
+
+    @property
+    def without_reasoning(self) -> bool:
+        """Whether its model reasons as a rule, and was told not to, as it gives probabilities only then."""
+        return any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records)
 
     def mean(self, metric: str) -> float:
         """Over its folds."""
@@ -117,7 +124,7 @@ class Trials:
             if (
                 (before and before.status != "tested")
                 or (source and not source.curve)
-                or (replaced and replaced.status != "failed")
+                or (replaced and replaced.status != "failed" and not replaced.without_reasoning)
             ):
                 trial.status = "superseded"
                 continue
@@ -201,6 +208,8 @@ class Trials:
                     self._launch(trial, left)
             if not self._collect(trial, [spec for spec in trial.specs if spec.setup.seed <= seed]):
                 return
+            if self._unusable(trial, seed == seeds[-1]):
+                return
             if seed != seeds[-1] and self._behind(trial):
                 trial.status = "dropped"
                 self._clock.tell(f"Dropped {trial.title}: it is clearly behind on {trial.result.tested:,} rows.")
@@ -239,6 +248,18 @@ class Trials:
         trial.curve = {size: HeldOut.of(sized[size], self._row_of, families) for size in sorted(sized)}
         trial.records = sized[max(sized)]
         return True
+
+    def _unusable(self, trial: Trial, whole: bool) -> bool:
+        """Give up a prompt whose answers say nothing about prompting."""
+        if trial.contender.side != "prompt" or not trial.specs[0].model:
+            return False
+        if not whole and trial.result.tested < FEWEST_TO_DROP:
+            return False
+        labels, predicted = trial.result.labels, trial.result.predicted
+        if cause := why_unusable(float((predicted < 0).mean()), one_class_share(labels, predicted)):
+            trial.status, trial.cause = "failed", f"{cause}."
+            self._clock.tell(f"Gave up {trial.title}: {trial.cause}")
+        return bool(cause)
 
     def _behind(self, trial: Trial) -> bool:
         if trial.contender.stage == 0 or trial.result.tested < FEWEST_TO_DROP or not (best := best_of(self.all)):

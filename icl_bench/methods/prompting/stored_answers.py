@@ -52,13 +52,14 @@ class FittedAnswers(Fitted):
         metrics = {"tokens_per_prediction": self.state["prompt_tokens"] + mean_tokens(None, calls)}
         metrics["tokens"] = len(texts) * metrics["tokens_per_prediction"]
         metrics["unparsed_share"] = float((labels == UNPARSED).mean())
+        replies = [answer.reply for answer in stored]
         if (usual := self.state["usual"]) is None:
-            return Predictions(labels, None, metrics)
+            return Predictions(labels, None, metrics, replies=replies)
         classes = len(self.state["classes"])
         sure = np.array([usual if answer.confidence is None else answer.confidence for answer in stored])
         sure = np.where(labels == UNPARSED, 1 / classes, sure.clip(1 / classes + 1e-6))[:, None]
         probs = np.where(np.arange(classes) == labels[:, None], sure, (1 - sure) / (classes - 1))
-        return Predictions(labels, probs, metrics)
+        return Predictions(labels, probs, metrics, replies=replies)
 
     def files(self) -> dict[str, bytes]:
         return {}

@@ -24,6 +24,7 @@ from icl_bench.sweep.planning.duplicates import changes_rows
 from icl_bench.sweep.planning.overrides import GROUPS, key_of, literal
 from icl_bench.sweep.planning.plugin_code import plugin_digest, source_in_ids
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
+from icl_bench.sweep.planning.stored_replies import StoredReplies
 from icl_bench.sweep.planning.whole_texts import reads_more
 from icl_bench.terminal import say
 from icl_bench.tracking.records import Records
@@ -45,8 +46,18 @@ class SpecResolver:
         self._memo = output_dir / "cache" / "folders"
         self._sweep = uuid.uuid4().hex
         self._known: dict[str, Any] = {}
+        self._stored = StoredReplies(output_dir)
 
     def spec(self, cell: Cell) -> RunSpec:
+        spec, given = self._spec(cell), cell.config
+        if spec.setup.whole_replies and spec.setup.scoring in ("auto", "generate") and self._stored.curves:
+            papers = (*cell.overrides, "whole_replies=false")
+            former = self._spec(replace(cell, overrides=papers, config=given | {"whole_replies": False}))
+            if self._stored.were_right(former.settings, spec.setup.scoring == "auto"):
+                return former
+        return spec
+
+    def _spec(self, cell: Cell) -> RunSpec:
         config = cell.config
         if self._once(["output", config["output_dir"]], lambda: absolute(config["output_dir"])) != self.output_dir:
             raise InputError("output_dir must be the same for all runs of a command.")

@@ -20,7 +20,7 @@ from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
 
 WORDING = ("prompt", "prompt.instruction", "prompt.template", "prompt.words", "prompt.system", "model.chat")
-SCORING = ("scoring", "method.max_tokens")
+SCORING = ("scoring", "method.max_tokens", "method.whole_replies")
 HEADINGS = {"specialised": "Best tuned method", "general": "Best prompt", "combined": "Best combined method"}
 
 
@@ -48,12 +48,14 @@ def best_blocks(found: Sequence[BestAgainstBest], metric: str, styles: Mapping[C
 def wording_variants(panel: Panel) -> list[list[Curve]]:
     """The groups of prompting curves that differ only in their wording and scoring rule."""
     prompted = (curve for curve in panel.curves if curve.role == "general" and "prompt" in curve.example.params)
+    prompted = (curve for curve in prompted if not curve.unusable)
     groups = grouped(prompted, lambda curve: settings(curve.example, ("seed", "train_size", *WORDING, *SCORING)))
     return [group for group in groups.values() if len(group) > 1]
 
 
 def is_papers_protocol(curve: Curve) -> bool:
-    return (curve.example.params.get("prompt"), curve.example.params["scoring"]) == ("instruction", "generate")
+    params = curve.example.params
+    return (params.get("prompt"), params["scoring"]) == ("instruction", "generate") and SCORING[-1] not in params
 
 
 def wording_table(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> Table:

@@ -74,7 +74,7 @@ def _blocks(panel: Panel, curves: list[Curve], pairs: list[Comparison], metric: 
     lines = list(map(sentence, pairs))
     if not pairs:
         lines = [
-            "There is no break-even point to find: that takes a tuned method and a prompting method with the same "
+            "There is no break-even point to find: that takes a tuned method and a prompt that works, with the same "
             "dataset, split and test_size."
         ]
     zones = [
@@ -83,7 +83,7 @@ def _blocks(panel: Panel, curves: list[Curve], pairs: list[Comparison], metric: 
         if len(ours.sizes) > 1
     ]
     return [
-        Text(lines if len(lines) <= MOST_SENTENCES else []),
+        Text([*panel.left_out, *(lines if len(lines) <= MOST_SENTENCES else [])]),
         _overview(panel, curves, style, metric),
         _shots(panel, style, metric),
         _variance(panel, compared),
