@@ -17,9 +17,11 @@ ROWS = [
 @pytest.fixture
 def advise(cli, tiny, tmp_path, monkeypatch):
     """Ships the API's contender, whoever wins, and leaves out all that need not run."""
-    monkeypatch.setattr(
-        advising, "cheaper_than", lambda _, trials: [one for one in trials if "API" in one.title and one.curve][-1]
-    )
+
+    def last_served(_, trials):
+        return next((one for one in trials[::-1] if "API" in one.title and one.status == "tested"), None)
+
+    monkeypatch.setattr(advising, "cheaper_than", last_served)
     monkeypatch.setattr(advising, "publish_report", lambda _, folder, **__: folder)  # which takes seconds
     design = advising.design_contenders
     monkeypatch.setattr(

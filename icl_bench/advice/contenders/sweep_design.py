@@ -239,6 +239,7 @@ def _served(dataset: FileDataset, corpus: Corpus, choices: Choices, sampled: Set
     title = f"prompting {choices.api_model} through its API"
     yield _contender(title, "prompt", "prompting", scored | {"scoring": "direct"}, stage=1, asked=True)
     yield _contender(f"{title}, calibrated", "prompt", "prompting", scored | {"scoring": "batch"}, stage=2, needs=title)
+    keys["scoring"] = "generate"
     yield _contender(f"{title}, by its answers", "prompt", "prompting", keys, stage=2, asked=True, instead_of=title)
 
 

@@ -64,9 +64,13 @@ class Trial:
         return self.contender.side in ("trained", "combined")
 
     @property
-    def without_reasoning(self) -> bool:
-        """Whether its model reasons as a rule, and was told not to, as it gives probabilities only then."""
-        return any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records)
+    def needs_stand_in(self) -> bool:
+        """Whether its probabilities could not be had, or only with the model's reasoning turned off."""
+        if any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records):
+            return True
+        return self.status == "failed" and not (
+            self.curve and one_class_share(self.result.labels, self.result.predicted)
+        )
 
     def mean(self, metric: str) -> float:
         """Over its folds."""
@@ -124,7 +128,7 @@ class Trials:
             if (
                 (before and before.status != "tested")
                 or (source and not source.curve)
-                or (replaced and replaced.status != "failed" and not replaced.without_reasoning)
+                or (replaced and not replaced.needs_stand_in)
             ):
                 trial.status = "superseded"
                 continue
