@@ -42,7 +42,7 @@ class Trial:
     plan: Plan | None = None
     records: list[Record] = field(default_factory=list)  # with all the labels that it takes, by fold
     curve: dict[int, HeldOut] = field(default_factory=dict)  # by increasing number of labels
-    status: str = "untried"  # or tested, dropped, failed, superseded
+    status: str = "untried"  # or tested, dropped, unusable, failed, superseded
     cause: str = ""  # why it failed or can't run
     seconds: float = 0.0  # that the rest of it would take
     here: bool = False  # whether it runs in this process, and not through another launcher
@@ -66,11 +66,8 @@ class Trial:
     @property
     def needs_stand_in(self) -> bool:
         """Whether its probabilities could not be had, or only with the model's reasoning turned off."""
-        if any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records):
-            return True
-        return self.status == "failed" and not (
-            self.curve and one_class_share(self.result.labels, self.result.predicted)
-        )
+        muted = any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records)
+        return muted or self.status == "failed" or (self.status == "unusable" and (self.result.predicted < 0).any())
 
     def mean(self, metric: str) -> float:
         """Over its folds."""
@@ -136,7 +133,9 @@ class Trials:
                 continue
             with suppress(OutOfTime):
                 self._try(trial, reserve if trial.contender.stage else -math.inf, in_part)
-            for earlier in filter(None, (before, replaced) if trial.status in ("tested", "dropped") else ()):
+            for earlier in filter(
+                None, (before, replaced) if trial.status in ("tested", "dropped", "unusable") else ()
+            ):
                 earlier.status = "superseded"
             if trial.status == "untried":
                 trial.seconds = self._estimate(trial)
@@ -261,7 +260,7 @@ class Trials:
             return False
         labels, predicted = trial.result.labels, trial.result.predicted
         if cause := why_unusable(float((predicted < 0).mean()), one_class_share(labels, predicted)):
-            trial.status, trial.cause = "failed", f"{cause}."
+            trial.status, trial.cause = "unusable", f"{cause}."
             self._clock.tell(f"Gave up {trial.title}: {trial.cause}")
         return bool(cause)
 
