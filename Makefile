@@ -69,6 +69,7 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.rounds
 	$(BIN)/python -m benchmarks.descriptions
+	$(BIN)/python -m benchmarks.whole_texts --data-dir $(ICL_BENCH_DATA_DIR)
 	$(BIN)/python -m benchmarks.answers --student
 	$(BIN)/python -m benchmarks.answers --time --datasets banking77
 	$(BIN)/python -m benchmarks.cascade
