@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from icl_bench.errors import InputError
+
 RATING = re.compile(r"([+-]?\d+(?:\.\d+)?)(?: ?(?:stars?|/ ?\d+))?")
 CUT = r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
 BIN = re.compile(f"under {CUT}|{CUT} to under {CUT}|{CUT} or more")
@@ -18,9 +20,11 @@ WORD_SCALES = (
 
 def class_values(classes: Sequence[str], order: Sequence[str] = ()) -> tuple[float, ...]:
     """[class]: its number, or its place in `order` or on a common scale of words. Empty for classes with no order."""
-    if order:
-        return tuple(float(order.index(name)) for name in classes)
-    names = [re.sub(r"[\s_]+", " ", name).casefold() for name in classes]
+    names, places = ([re.sub(r"[\s_]+", " ", name).casefold() for name in own] for own in (classes, order))
+    if places:
+        if len(set(places)) < len(places) or not set(names) <= set(places):
+            raise InputError(f"dataset.order must name each class once, from lowest to highest: {', '.join(classes)}.")
+        return tuple(float(places.index(name)) for name in names)
     if not 3 <= len(set(names)) == len(names):
         return ()
     if len(bins := list(filter(None, map(BIN.fullmatch, names)))) == len(names):

@@ -14,6 +14,7 @@ instruction: null
 template: null
 words: null # by class name; null: the names themselves
 descriptions: null # a YAML or CSV file with a name and a sentence for each class
+order: null # the classes from lowest to highest, where their names do not tell
 balanced: null
 epochs: null # of finetune, where method.epochs is null
 system: null

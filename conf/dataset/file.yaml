@@ -25,6 +25,7 @@ clean: false # true: remove HTML markup, and an opening that most texts share
 where: null # only rows with these values, as {answer: accept}
 missing: null # the labels that mark rows with no label, as [NA]; []: every label is a class
 fill_down: null # true: an empty label cell has the label above it
+order: null # the classes from lowest to highest, as [poor, fair, good], where they are no numbers
 bins: null # where to cut scores into classes, as [2.5, 3.5]
 labels: null # one: every cell names one class, even if it looks like a list or a score
 # In place of path: a hub dataset and its splits.

@@ -40,6 +40,7 @@ class Dataset:
     descriptions: Any = None  # anything that `read_descriptions` takes, which is replaced by what it gives
     system: str | None = None
     label_name: str | None = None  # what the label tells of a text, as "sentiment"
+    order: tuple[str, ...] | None = None  # the classes from lowest to highest, where their names do not tell
     hypotheses: Words | None = None  # for `nli`, by class
     styles: dict[Style, Wording] = field(default_factory=dict)
     balanced: bool | None = None  # for the report's averages; by default, judged from the class counts

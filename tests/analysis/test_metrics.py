@@ -15,6 +15,7 @@ import icl_bench
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.decision.other_scores import other_scores
 from icl_bench.analysis.statistics.row_variance import contributions
+from icl_bench.data.labels import bin_names
 from icl_bench.errors import InputError
 from icl_bench.metrics import Scale, f1_macro, label_scores
 from icl_bench.ordered_classes import class_values
@@ -155,3 +156,15 @@ def test_advise_pools_the_folds_and_gives_the_errors_of_ratings(out, tmp_path):
     assert f"off by {errors / 152:.2f} on average" in other_scores(whole)
     part = HeldOut.of([own for own in folds if own["metrics"]["classes_missing"]], rows)
     assert part.score == pytest.approx(part.without([]).score * 3 / 4)
+
+
+def test_classes_of_any_name_take_a_given_order_and_bins_their_own(out, tmp_path):
+    line = [*ratings(tmp_path, ("poor", "fair", "good", "Very_good")), "method=majority", "split=folds"]
+    with pytest.raises(InputError, match="must name each class once"):
+        icl_bench.run(*line, "dataset.order=[poor,good]", output_dir=out)
+    named = icl_bench.run(*line, "dataset.order=[poor,fair,good,very good]", output_dir=out)
+    [details] = (record["details"] for record in records(out, details=True))
+    places = np.array([["poor", "fair", "good", "Very_good"].index(name) for name in details["classes"]])
+    assert named.mae.item() == pytest.approx(np.abs(places[details["labels"]] - places[details["predicted"]]).mean())
+    assert class_values([bin_names([-1, 2.5, 10])[at] for at in (3, 0, 2)]) == (3, 0, 2)
+    assert class_values(bin_names([-1, 2.5, 10])) == (0, 1, 2, 3)

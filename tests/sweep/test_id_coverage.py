@@ -203,6 +203,7 @@ def test_a_datasets_keys(ids, name, tmp_path):
     renamed = [f"{word}s" for word in classes]
     values = {
         "words": [renamed],
+        "order": [classes],
         "descriptions": [{classes[0]: "The first class."}],
         "hypotheses": [renamed],
         "template": [" ".join(f"{{{column}}}" for column in columns) + "?"],

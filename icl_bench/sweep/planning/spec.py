@@ -19,6 +19,7 @@ from icl_bench.methods.asked_wordings import scores_nested_labels
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.identity import declared_name
 from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.ordered_classes import class_values
 from icl_bench.sweep.planning.components import component, config_of, typed
 from icl_bench.terminal import say
 from icl_bench.tracking.record_types import Record
@@ -76,6 +77,7 @@ class Corpora:
             self._read[key] = dataset.load(DataFolders(data_dir, output_dir / "data"))
             for note in [self._read[key].account(), *self._read[key].notes] if aloud else ():
                 say(f"{dataset.title()}: {note}")
+        class_values(self._read[key].classes, dataset.order or ())  # which refuses a wrong order
         return self._read[key]
 
 
@@ -131,6 +133,7 @@ class RunSpec:
         if values.pop("whole_texts") and self.reads_more:
             versions["texts.id_version"] = 2  # version 1 read a text's start, and nothing that its tokenizer lacks
         values |= {key: version for key, version in versions.items() if version > 1}
+        values["dataset.order"] = self.dataset.order or None
         if self.model:
             own = self.model.identity() | self.model.prompt_identity(self.traits.chat)
             if self.setup.scoring == "generate":  # where the model writes that prefix itself
