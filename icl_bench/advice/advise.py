@@ -1,7 +1,8 @@
 """`icl-bench advise`: check the data, test the contenders, give the decision, and ship the winner."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,12 +20,15 @@ from icl_bench.advice.labelling.class_list import declared_classes
 from icl_bench.advice.labelling.first_labels import first_advice
 from icl_bench.advice.labelling.next_rows import embedded, uncertain
 from icl_bench.advice.labelling.rounds import Labelling
+from icl_bench.advice.replacing import Replacing, Saving
 from icl_bench.advice.result import Advice, evidence_table
 from icl_bench.advice.shipping import Winner, ship
-from icl_bench.advice.tested_rows import tested_rows
+from icl_bench.advice.tested_rows import answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels
+from icl_bench.data.corpus import some
+from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.devices import visible_gpus
 from icl_bench.engine.cuts import counting_cuts
@@ -60,7 +64,10 @@ def give_advice(
     with as_private_as(dataset.own_files(), output_dir), Clock(choices.minutes).running() as clock:
         labelling = Labelling.read(dataset, declared, output_dir) if dataset.path else None
         if labelling and labelling.rows.texts and labelling.too_few:
-            advice = first_advice(labelling, declared, choices, clock)
+            if dataset.answer:
+                advice = _without_labels(labelling, declared, choices, prices, clock)
+            else:
+                advice = first_advice(labelling, declared, choices, clock)
             show(advice.decision, *advice.explanation)
             return advice
         command, gpu = Command(output_dir=output_dir, quiet=True), bool(visible_gpus())
@@ -71,6 +78,10 @@ def give_advice(
         clock.begin("Planning")
         trials = Trials(contenders, corpus, command, clock)
         default = next(trial for trial in trials.all if trial.contender.default)
+        text_labels &= typed_labels(corpus.classes).dtype.kind != "U"
+        saving = Saving()
+        if dataset.answer:
+            saving = Replacing(data, choices, command, gpu).saving(prices, clock, text_labels)
         trials.run(min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget))
         if not (best := best_of(trials.all)) or not best_of(trials.all, "trained") or trials.all[0].status != "tested":
             raise BenchError("Too few runs have finished for a verdict. Repeat the command when they can.")
@@ -78,8 +89,8 @@ def give_advice(
         labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
         rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
         situation = Situation(labels, prices, rare, chosen, data.unused, drawn, choices.point_value)
-        opening = [*judgement(trials.all, situation), (decided := decision(trials.all, situation)).sentence]
-        lines = list[str]()
+        decided, lines = decision(trials.all, situation), list(saving.details)
+        opening = [*judgement(trials.all, situation), *saving.opening, decided.sentence]
         probe = best_of([trial for trial in trials.all if trial.contender.default])
         if labelling and probe and (fresh := labelling.last_round() & set(corpus.ids)):
             clock.begin("Measuring the last round")
@@ -100,8 +111,11 @@ def give_advice(
         winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
         folder, to_label = Path(f"{winner.folder}{'' if shipped is best else '-cheaper'}"), None
         with counting_cuts():
-            folder = ship(winner, folder, text_labels and typed_labels(corpus.classes).dtype.kind != "U")
-            show(f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
+            folder = ship(winner, folder, text_labels)
+            show(
+                f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE",
+                *saving.usage,
+            )
             if labelling and batch and default.status == "tested":
                 clock.begin("Choosing the next rows to label")
                 to_label, size = labelling.propose(batch, partial(_most_useful, labelling, default, command, clock))
@@ -116,7 +130,22 @@ def give_advice(
         show(f"Report: {report}")
     needed = (trial for trial in trials.all if trial.contender.asked or trial.contender.stage == 0)
     table, complete = evidence_table(trials.all, best, shipped), all(trial.status != "failed" for trial in needed)
-    return Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete)
+    return Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete, saving.folder)
+
+
+def _without_labels(
+    labelling: Labelling, declared: Sequence[Description], choices: Choices, prices: Prices | None, clock: Clock
+) -> Advice:
+    """Stored answers alone show what a small model can copy."""
+    command = Command(output_dir=labelling.output_dir, quiet=True)
+    data = answered_rows(labelling.dataset, declared, command)
+    saving = Replacing(data, choices, command, bool(visible_gpus())).saving(prices, clock, text_labels=False)
+    first = first_advice(labelling, declared, choices, clock)
+    unknown = "Only true labels can show whether your large model is good enough, and what labels add to it"
+    opening = [f"{unknown}: you have {labelling.rows.labelled or 'none'}.", *saving.opening, first.decision]
+    classes = f"The answers give {len(data.corpus.classes):,} classes: {some(data.corpus.classes, 20)}."
+    lines = ["", *saving.details, classes, *first.explanation, *saving.usage]
+    return replace(first, decision="\n".join(opening), explanation=lines, folder=saving.folder, cascade=saving.folder)
 
 
 def _encoder(trial: Trial) -> LocalModel:

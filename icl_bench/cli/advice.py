@@ -78,6 +78,9 @@ def advise(
     ] = None,
     answer: Annotated[str | None, Option(help="A column of your large model's answers, to judge and build on.")] = None,
     answer_confidence: Annotated[str | None, Option(help="A column of its confidence in each, from 0 to 1.")] = None,
+    tolerance: Annotated[
+        float, Option(help="With --answer: the points of accuracy that a cheaper model may lose to your large one.")
+    ] = 1.0,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
     from icl_bench.advice.advise import give_advice
@@ -112,7 +115,7 @@ def advise(
     choices = Choices(seeds, model, tuned_model, api_model, base_url, tuple(overrides or ()), minutes, names, batch)
     folder = str(config_dir.expanduser().absolute()) if config_dir else None
     choices = replace(choices, methods=tuple(method or ()), config_dir=folder, ship=ship, server=server)
-    choices = replace(choices, point_value=point_value)
+    choices = replace(choices, point_value=point_value, tolerance=tolerance)
     prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model or answer))
     with as_options():
         dataset = replace(dataset, descriptions=descriptions).anchored()

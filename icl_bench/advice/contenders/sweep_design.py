@@ -65,9 +65,14 @@ class Choices:
     ship: Literal["best", "cheaper"] = "best"
     server: str = "openai"  # the config of `api_model`
     point_value: float | None = None  # what a point of macro-F1 is worth, in the unit of the prices
+    tolerance: float = 1.0  # the points of accuracy that a cascade may lose
 
     def __post_init__(self) -> None:
         require_at_least(self, "", seeds=1, minutes=0, batch=1, point_value=1e-9)
+        if not 0 < self.tolerance < 50:
+            raise InputError(f"--tolerance is in points of accuracy, above 0 and below 50, and not {self.tolerance:g}.")
+        if (self.base_url or self.server != "openai") and not self.api_model:
+            raise InputError("--base-url and --server need --api-model.")
 
 
 @dataclass(frozen=True)
@@ -95,8 +100,6 @@ def design_contenders(
             f"{len(corpus.texts)} labelled rows are too few to compare methods: label {FEWEST_ROWS} or more. "
             "From rows that have no label, advise proposes those to begin with."
         )
-    if (choices.base_url or choices.server != "openai") and not choices.api_model:
-        raise InputError("--base-url and --server need --api-model.")
     split: SplitName = "official" if corpus.has_test else "folds"
     parts = [split_rows(corpus, split, seed) for seed in range(choices.seeds)]
     rows, tested = min(len(part.train) for part in parts), max(len(part.test) for part in parts)
@@ -117,19 +120,34 @@ def design_contenders(
         _contender("the most frequent class", "baseline", "majority", FULL, stage=0),
         _contender("word counts (TF-IDF)", "trained", "tfidf", sizes, stage=3 if many else 0),
         *_trained(choices, sizes, english, gpu),
-        *(_answered(corpus, choices, sizes, english) if dataset.answer_columns else ()),
+        *(_answered(corpus, choices, sizes) if dataset.answer_columns else ()),
         *prompted,
         *_served(dataset, corpus, choices, sampled),
         *_own(choices, english, dev_size),
     ]
-    common = {"dataset": "file", "data_dir": "", **_dataset(dataset), **files, "split": split, "overflow": "truncate"}
-    folder = [f"--config-dir={choices.config_dir}"] if choices.config_dir else []
-    opening = ("-m", *folder, *as_overrides(common | {"seed": Each(range(choices.seeds))}))
+    opening = common_arguments(dataset, choices, files | {"split": split, "seed": Each(range(choices.seeds))})
 
     def whole(own: tuple[str, ...]) -> tuple[str, ...]:
         return own and (*opening, *own, *choices.overrides)
 
     return [replace(one, arguments=whole(one.arguments), otherwise=whole(one.otherwise)) for one in found]
+
+
+def common_arguments(dataset: FileDataset, choices: Choices, keys: Settings) -> tuple[str, ...]:
+    """Those that open each of `advise`'s sweeps."""
+    folder = [f"--config-dir={choices.config_dir}"] if choices.config_dir else []
+    common = {"dataset": "file", "data_dir": "", **_dataset(dataset), "overflow": "truncate"}
+    return ("-m", *folder, *as_overrides(common | keys))
+
+
+def endpoint_keys(choices: Choices) -> Settings:
+    address = {"model.base_url": choices.base_url} if choices.base_url else {}
+    return {"model": choices.server, "model.name": choices.api_model} | address
+
+
+def small_model(corpus: Corpus, choices: Choices) -> str:
+    """The encoder that learns from a large model's answers."""
+    return choices.tuned_model or (ENGLISH if reads_as_english(list(map(" ".join, corpus.texts))) else MULTILINGUAL)
 
 
 def why_no_prompt(classes: int, choices: Choices) -> str | None:
@@ -180,8 +198,8 @@ def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Ite
     yield _contender(f"LoRA on {name}", "trained", "lora", model | FULL)
 
 
-def _answered(corpus: Corpus, choices: Choices, sizes: Settings, english: bool) -> Iterator[Contender]:
-    small = {"student_model": choices.tuned_model or (ENGLISH if english else MULTILINGUAL)}
+def _answered(corpus: Corpus, choices: Choices, sizes: Settings) -> Iterator[Contender]:
+    small = {"student_model": small_model(corpus, choices)}
     keys = {f"method.{key}": value for key, value in small.items()}
     yield _contender(STORED, "prompt", "stored_answers", {}, stage=0)
     yield _contender(JOINED, "combined", "answer_probe", keys | sizes, stage=0, default=True)
@@ -232,8 +250,7 @@ def _served(dataset: FileDataset, corpus: Corpus, choices: Choices, sampled: Set
     """On the sample alone, as each row may cost money. The two scoring rules share their requests."""
     if not choices.api_model:
         return
-    keys = {"model": choices.server, "model.name": choices.api_model} | sampled
-    keys |= {"model.base_url": choices.base_url} if choices.base_url else {}
+    keys = endpoint_keys(choices) | sampled
     scored = keys | {"prompt": first_wording(dataset)}
     scored |= {"model.logprobs": True} if choices.server == "openai" else {}
     title = f"prompting {choices.api_model} through its API"
