@@ -21,7 +21,7 @@ delimiter: null
 sheet: null
 header: null # false: there is none, and columns are named by number, from 1
 quote: null # a character, or none
-clean: false # true: remove HTML markup, and an opening that most texts share
+clean: null # whether to remove HTML markup and the boilerplate that most texts share; null: unless they help
 where: null # only rows with these values, as {answer: accept}
 missing: null # the labels that mark rows with no label, as [NA]; []: every label is a class
 fill_down: null # true: an empty label cell has the label above it

@@ -64,7 +64,9 @@ def advise(
     descriptions: Annotated[
         Path | None, Option(help="A YAML or CSV file with a name and a sentence for each class.")
     ] = None,
-    clean: Annotated[bool, Option("--clean", help="Remove HTML markup, and an opening that most texts share.")] = False,
+    clean: Annotated[
+        bool | None, Option(help="Remove markup and shared boilerplate. By default: unless they help.")
+    ] = None,
     point_value: Annotated[
         float | None, Option(help="What a point of score is worth, to weigh against --label-price.")
     ] = None,

@@ -135,20 +135,19 @@ def test_a_class_of_one_row_is_named_as_the_cap_on_the_score(ask):
     assert not re.search(r"inflate|-0\.0 |split=", said)
 
 
-def test_texts_that_are_cut_are_counted_and_a_model_cleans_as_its_training_did(ask, cli, tmp_path):
+def test_long_texts_are_counted_and_a_model_cleans_as_its_training_did(ask, cli, tmp_path):
     style = " ".join(f"td.cell{number} {{ padding: {number}px; }}" for number in range(60))
     rows = PLAIN[:36]
     mails = rows.assign(body=f"<html><head><style>{style}</style></head><body><p>" + rows.body + "</p></body></html>")
-    said = ask(path := save(mails, tmp_path / "mails.csv")).out
-    assert "36 of 36 texts were cut to fit the 256 tokens" in said and "HTML" in said and "--clean" in said
-    cleaned = ask(path, "--clean")
-    assert "No text was cut" in cleaned.out
+    said = ask(path := save(mails, tmp_path / "mails.csv"), "--no-clean").out
+    assert "and read by sentence: 36 of 36 texts." in said
+    cleaned = ask(path)
+    assert "No text was cut" in cleaned.out and "Removed from the texts: any HTML markup." in cleaned.out
     labelled = cli("predict", model_of(cleaned), path)
     assert (read(Path(labelled.out.strip())).label == rows.category).all() and "cut" not in labelled.err
 
     notice = save(rows[:12].assign(body="This message is confidential. " * 60 + rows.body), tmp_path / "notice.csv")
-    assert "12 of 12 texts were cut" in cli("predict", model_of(cleaned), notice).err
-    labelled = cli("predict", model_of(cleaned), notice, "--clean")
+    labelled = cli("predict", model_of(cleaned), notice)
     assert (read(Path(labelled.out.strip())).label == rows.category[:12]).all()
 
 

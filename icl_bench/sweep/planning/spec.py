@@ -19,6 +19,7 @@ from icl_bench.methods.asked_wordings import scores_nested_labels
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.identity import declared_name
 from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.uncleaned import as_helps
 from icl_bench.ordered_classes import class_values
 from icl_bench.sweep.planning.components import component, config_of, typed
 from icl_bench.terminal import say
@@ -185,9 +186,11 @@ class RunSpec:
         )
 
     def task(self, corpora: Corpora, models: ModelCache | None = None) -> Task:
+        """Without `models` it is only for planning, and its texts are the cleaned ones in any case."""
         corpus = corpora.get(self.dataset, self.data_dir, self.output_dir)
         require_same_data(corpus, self.data, self.names["dataset"])
-        return Task(corpus, self.context(models))
+        task = Task(corpus, self.context(models))
+        return as_helps(self.method, task) if models else task
 
     def context(self, models: ModelCache | None = None) -> Context:
         models = models or ModelCache(self.output_dir)
