@@ -1,6 +1,7 @@
 """`answer_probe` and its student beside a large model's stored answers and the probe alone, on real answers."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,24 +9,32 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import command, parser, planned
+from icl_bench.data.frames import frame_as_file
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 
 CHOSEN_ON, HARD = ["ag_news", "emotion", "banking77"], ["politeness", "imdb"]
-MOST_ROWS = 3080
+MOST_ROWS, EACH = 3080, 10
+"""The rows of a dataset that are used, and the draws for each shuffle of its answers."""
+JOINED = "method=answer_probe"
 
 
-def scores(path: Path, line: str, draws: int, models: ModelCache) -> np.ndarray:
+def scores(rows: pd.DataFrame, line: str, seeds: range, models: ModelCache) -> np.ndarray:
     """[draw, 2]: accuracy and macro-F1 in percent. Each draw has a split and labels of its own."""
+    path = frame_as_file(rows, [], models.output_dir / "data")
     data = ["dataset=file", f"dataset.path={path}", "dataset.answer=answer", f"output_dir={models.output_dir}"]
     found = []
-    for spec, task in planned([*data, f"seed=range({draws})", *line.split()]):
+    for spec, task in planned([*data, f"seed={','.join(map(str, seeds))}", *line.split()]):
         with counting_cuts():
-            task = type(task)(task.corpus, spec.context(models))
+            task = replace(task, context=spec.context(models))
             found.append(evaluate(fit_method(spec.method, task), task).metrics)
     return 100 * pd.DataFrame(found)[["accuracy", "f1_macro"]].to_numpy()
+
+
+def shuffled(rows: pd.DataFrame, columns: list[str], seed: int) -> pd.DataFrame:
+    return rows.assign(**rows[columns].sample(frac=1, random_state=seed).set_index(rows.index))
 
 
 def lead(ours: np.ndarray, *others: np.ndarray) -> str:
@@ -34,24 +43,33 @@ def lead(ours: np.ndarray, *others: np.ndarray) -> str:
     return " / ".join(f"{gap.mean():+.1f} ({gap.std(ddof=1) / np.sqrt(len(gap)):.1f})" for gap in gaps)
 
 
-def compare(rows: pd.DataFrame, name: str, sizes: list[int], draws: int, student: bool, models: ModelCache) -> None:
-    real, shuffled = (models.output_dir / f"{name}{ending}.parquet" for ending in ("", "-shuffled"))
-    rows.to_parquet(real)
-    rows.assign(answer=rows.answer.sample(frac=1, random_state=0).to_numpy()).to_parquet(shuffled)
-    for size in (size for size in sizes if size < 0.79 * len(rows)):
-        times, labels = draws if size <= 64 else max(2, draws // 4), f"train_size={size}"
-        answers = scores(real, "method=stored_answers", times, models)
-        probe = scores(real, f"method=linear_probe model=minilm {labels}", times, models)
-        joined, misled = (scores(path, f"method=answer_probe {labels}", times, models) for path in (real, shuffled))
-        more = {"with confidences": "method=answer_probe dataset.answer_confidence=answer_confidence"}
-        more = (more if "answer_confidence" in rows else {}) | (
-            {"student": "method=distill method.pool_size=3000"} if student else {}
-        )
-        found = {"answers": answers, "probe": probe, "joined": joined}
-        found |= {key: scores(real, f"{line} {labels}", times, models) for key, line in more.items()}
-        means = ", ".join(f"{key} {own[:, 0].mean():.1f}" for key, own in found.items())
-        leads = f"Lead {lead(joined, answers, probe)}; shuffled, over the probe {lead(misled, probe)}"
-        print(f"{name}, {size} labels, {times} draws: {means}. {leads}", flush=True)
+def compare(rows: pd.DataFrame, size: int, draws: int, student: bool, models: ModelCache) -> str:
+    lines = {"answers": "method=stored_answers", "probe": "method=linear_probe model=minilm", "joined": JOINED}
+    if "answer_confidence" in rows:
+        lines["with confidences"] = f"{JOINED} dataset.answer_confidence=answer_confidence"
+    if student:
+        lines["student"] = f"method=distill method.pool_size={MOST_ROWS}"
+    found = {key: scores(rows, f"{line} train_size={size}", range(draws), models) for key, line in lines.items()}
+    misled = np.vstack(
+        [
+            scores(
+                shuffled(rows, ["answer"], first), f"{JOINED} train_size={size}", range(draws)[first:][:EACH], models
+            )
+            for first in range(0, draws, EACH)
+        ]
+    )
+    means = ", ".join(f"{key} {own[:, 0].mean():.1f}" for key, own in found.items())
+    leads = lead(found["joined"], found["answers"], found["probe"]), lead(misled, found["probe"])
+    return f"{means}. Lead {leads[0]}; with shuffled answers, over the probe {leads[1]}"
+
+
+def blind(rows: pd.DataFrame, size: int, draws: int, _: bool, models: ModelCache) -> str:
+    """With the texts shuffled, as on a task of which the probe can learn nothing."""
+    rows = shuffled(rows, ["text"], 0)
+    answers, joined = (
+        scores(rows, f"{line} train_size={size}", range(draws), models) for line in ("method=stored_answers", JOINED)
+    )
+    return f"lead over the answers {lead(joined, answers)}"
 
 
 def time_advise(rows: pd.DataFrame, folder: Path) -> None:
@@ -66,8 +84,9 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--datasets", nargs="+", default=[*CHOSEN_ON, *HARD])
     arguments.add_argument("--sizes", nargs="+", type=int, default=[16, 64, 256, 1024])
-    arguments.add_argument("--draws", type=int, default=40, help="up to 64 labels; a quarter as many above")
+    arguments.add_argument("--draws", type=int, default=96, help="at 16 labels; a fourth at 64, and a sixteenth above")
     arguments.add_argument("--student", action="store_true", help="test distill too")
+    arguments.add_argument("--blind", action="store_true", help="make the probe useless instead")
     arguments.add_argument("--time", action="store_true", help="time advise on the first dataset instead")
     arguments.add_argument("--folder", type=Path, help="keep the embeddings here")
     args = arguments.parse_args()
@@ -75,11 +94,15 @@ def main() -> None:
         sys.exit("This benchmark needs --data-dir, with answers/NAME.parquet in it.")
     with TemporaryDirectory() as scratch:
         (folder := Path(args.folder or scratch).absolute()).mkdir(parents=True, exist_ok=True)
+        models = ModelCache(folder)
         for name in args.datasets:
             rows = pd.read_parquet(Path(args.data_dir, "answers", f"{name}.parquet")).sample(frac=1, random_state=0)
             if args.time:
                 return time_advise(rows, Path(scratch))
-            compare(rows[:MOST_ROWS], name, args.sizes, args.draws, args.student, ModelCache(folder))
+            for size in (size for size in args.sizes if size < 0.79 * len(rows)):
+                draws = args.draws // (1 if size <= 16 else 4 if size <= 64 else 16)
+                found = (blind if args.blind else compare)(rows[:MOST_ROWS], size, draws, args.student, models)
+                print(f"{name}, {size} labels, {draws} draws: {found}", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,11 @@ FADE = 32
 CONFIDENCE_WEIGHT, DEVIATIONS = 0.3, np.array([0.3, 0.25, 0.3])
 """That of the confidence before any label, and the prior deviations of the three weights."""
 SUREST = 1 - 1e-6
+STAKE = 6
+"""Over the number of labels, the log-odds that favour the answers: a probe of a few labels can't replace them."""
 LINKED_ODDS, UNSEEN_LINK = 10, 0.01
 """That stored answers belong to their rows, and the share of tasks of which a probe can learn nothing."""
-LINKS = np.geomspace(0.15, 1, 50)
+LINKS = np.geomspace(0.25, 1, 50)
 """On the other tasks, the correlations that there may be between the answers and a probe that has learnt them."""
 
 
@@ -68,8 +70,7 @@ class Joining(NamedTuple):
         alone = _likeliest(terms[kept, :, :1], labels[kept], prior[:1])[1]
         right = _share_right(answers[kept], labels[kept])
         doubt = RIGHT_ROWS * rel_entr([RIGHT, 1 - RIGHT], [right, 1 - right]).sum()  # the prior's, of that share
-        stake = -np.log(prior[0])  # a probe of few labels gives little in return for answers that are wrongly dropped
-        evidence = alone - joined - doubt + stake
+        evidence = alone - joined - doubt + STAKE / len(labels)
         informative = evidence + np.log(LINKED_ODDS * UNSEEN_LINK) > 0 or evidence + link() > 0  # its least value first
         return whole._replace(weights=weights if informative else np.array([1.0, 0, 0]))
 
