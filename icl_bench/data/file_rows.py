@@ -132,7 +132,9 @@ class RowReader(Dataset, ReadOptions):
         place = table.places[width] if label_column else None
         annotations = Annotations(table, width) if label_column and not self.verbatim else None
         joined: dict[int, list[str]] = {}
-        unsure, above, labels = self.quote is None and table.is_delimited, (), set()
+        labels: set[str] = set()
+        above: tuple[str, ...] = ()
+        unsure = self.quote is None and table.is_delimited
         is_heading = _IsHeading(table.header if annotations else [*self.columns, self.label])
         for line, cells in table.rows() if self.verbatim else _unmerged(table):
             if unsure and any(cell and ("\n" in cell or "\r" in cell) and table.delimiter in cell for cell in cells):
@@ -179,6 +181,8 @@ class RowReader(Dataset, ReadOptions):
     def _repeats_header(self, table: Table, line: int, cells: Sequence[Any], read: Sequence[str]) -> bool:
         if self.verbatim:
             return list(map(normalise_text, read)) == [normalise_text(name) for name in (*self.columns, self.label)]
+        if table.headless:
+            return False
         refuse_reordered_header(table, line, cells)
         return all(heading_key(cells[at]) == heading_key(table.header[at]) for at in table.places)
 
@@ -192,7 +196,7 @@ class RowReader(Dataset, ReadOptions):
 
     def _drop_headers(self, found: FileRows) -> None:
         """A row that looks like a header is one if no other row has its label."""
-        if lines := further_headers(found.table, found.table.places[len(self.columns)]):
+        if not found.table.headless and (lines := further_headers(found.table, found.table.places[len(self.columns)])):
             below = {label_key(label) for label in {one for row in found.rows[len(lines) :] for one in row.votes}}
             classes = below | NULLS | set(map(label_key, [*NO_VALUE, *self.described_classes]))
             first = (row for row in found.rows[: len(lines)] if row.line in lines and row.votes)

@@ -262,6 +262,11 @@ def test_exports_that_were_joined_with_their_byte_order_marks(tmp_path, name, ex
     assert content(load(saved(tmp_path, name, f"\ufeff{export(ROWS[:5])}\ufeff{export(ROWS[5:])}"))) == ROWS
 
 
+def test_a_label_that_is_a_columns_number_is_no_header(tmp_path):
+    rows = [["It broke", "2"], ["2", "1"], ["Add this", "0"], ["It froze", "1"]]
+    assert content(load(write_rows(tmp_path / "a.csv", rows), header=False, text="1", label="2")) == rows
+
+
 def test_joined_exports_whose_columns_differ_are_refused(tmp_path):
     with pytest.raises(InputError, match="line 7 repeats the header with its columns in another order"):
         load(write_rows(tmp_path / "a.csv", [HEADER, *ROWS[:5], *(row[::-1] for row in (HEADER, *ROWS[5:]))]))
