@@ -103,6 +103,15 @@ def test_labels_typed_among_the_guesses_are_used_and_the_guesses_are_not(tmp_pat
     assert edited.read_bytes() == before
 
 
+def test_a_corrected_guess_neither_ends_a_round_nor_is_tested(tmp_path):
+    flat(path := tmp_path / "a.csv", ["text"])
+    sheet, _ = (first := labelling(path)).propose(10, lambda among, number: among[:number])
+    drawn = first.rows.firsts[first.rounds[sheet.stem].random[0]]
+    first.sheets.write(tmp_path / "out/suggested", [drawn], [("late", 0.6, "prompt", "fine")])
+    second = labelling(path)
+    assert (len(second.added), second.tested, second.propose(10, None)[0]) == (1, 0, sheet)
+
+
 def test_a_repeat_writes_no_second_workbook_of_the_same_guesses(tmp_path):
     pd.DataFrame({"text": TEXTS}).to_excel(path := tmp_path / "a.xlsx", index=False)
     paths = [labelling(path).sheets.write(tmp_path / "out/suggested", rows) for rows in ([0], [0], [1])]

@@ -6,7 +6,7 @@ next texts in one fixed random order, that of their keys, and only those are tes
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -46,6 +46,7 @@ class Labelling:
     rounds: dict[str, Round] = field(default_factory=dict)  # of this file, by the stem of their sheets, oldest first
     added: dict[str, str] = field(default_factory=dict)  # the labels that the file itself lacks, by key
     notes: list[str] = field(default_factory=list)
+    volunteered: set[str] = field(default_factory=set)  # those keys of `added` that were typed only among the guesses
 
     @classmethod
     def read(cls, dataset: FileDataset, declared: Sequence[Description], output_dir: Path) -> "Labelling":
@@ -76,7 +77,7 @@ class Labelling:
         if self.dataset.test_path or not self.rows.texts:
             return set()
         known, rounds = self.rows.known.keys(), self.rounds.values()
-        drawn = [answered for one in rounds if (answered := known & one.random)]
+        drawn = [answered for one in rounds if (answered := self._answered(one.random))]
         proposed = known & {*self.added, *(key for one in rounds for key in one.keys.values())}
         reached = max(drawn[-1]) if drawn else ""
         return {key for key in proposed.difference(*drawn) if key > reached}
@@ -111,7 +112,7 @@ class Labelling:
 
     def pool(self, batch: int) -> np.ndarray:
         """The rows to choose from. Those that were left blank beside others with a label are not proposed again."""
-        begun = (one.keys.values() for one in self.rounds.values() if self.rows.known.keys() & one.keys.values())
+        begun = (one.keys.values() for one in self.rounds.values() if self._answered(one.keys.values()))
         return self.rows.pool(batch, {key for keys in begun for key in keys})
 
     def propose(self, batch: int, choose: Callable[[np.ndarray, int], np.ndarray]) -> tuple[Path, int]:
@@ -122,7 +123,7 @@ class Labelling:
         size = min(batch, len(pool := self.pool(batch)))
         for path in self._sheets():
             blank = self.rounds.get(path.stem)
-            if blank and len(blank.keys) == size and self.rows.firsts.keys() >= set(blank.keys.values()):
+            if blank and len(blank.keys) == size and self._is_blank(blank):
                 return path, size
         wanted = max(math.ceil(self.drawn_share * size), FEWEST_TESTED - self.tested)
         drawn = size if size == len(pool) else int(min(size, wanted))
@@ -160,6 +161,13 @@ class Labelling:
                 f"{path} is damaged. Delete it: the labels in the {SHEET} files are then trained on, but not tested."
             ) from error
 
+    def _answered(self, keys: Iterable[str]) -> set[str]:
+        """Those of a sheet's texts. People correct the guesses that are wrong, which is no answer to a random draw."""
+        return (self.rows.known.keys() & keys) - self.volunteered
+
+    def _is_blank(self, one: Round) -> bool:
+        return bool(left := set(one.keys.values()) - self.volunteered) and left <= self.rows.firsts.keys()
+
     def _has(self, key: str) -> bool:
         return key in self.rows.known or key in self.rows.firsts
 
@@ -168,11 +176,14 @@ class Labelling:
         for stem, one in ledger.items():
             if one.columns == self._columns and 2 * sum(map(self._has, one.keys.values())) > len(one.keys):
                 self.rounds[stem] = one
-        for path in [*self._sheets(), *self._sheets(SUGGESTED)]:
+        for path in self._sheets():
             if path.stem in ledger and path.stem not in self.rounds:
                 self.notes.append(f"{path.name} is not read: it was made for other rows or other columns.")
             else:
                 typed += self._read_sheet(path)
+        among_guesses = [one for path in self._sheets(SUGGESTED) for one in self._read_sheet(path)]
+        self.volunteered = {one.key for one in among_guesses} - {one.key for one in typed} - self.rows.known.keys()
+        typed += among_guesses
         classes = {label_key(entry["name"]): entry["label"] for entry in declared if entry["name"]}
         classes |= {label_key(label): label for label in [*(entry["label"] for entry in declared), *self.classes]}
         known, closed = self.rows.known, len(declared) > 1 or (self.rows.labelled >= FEWEST_ROWS and len(classes) > 1)

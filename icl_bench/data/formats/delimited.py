@@ -79,7 +79,7 @@ def _rows(path: Path, encoding: str, delimiter: str, quote: str) -> Rows:
     try:
         for cells in reader:
             own = list(islice(again, reader.line_num + 1 - line))
-            if f"{delimiter} " in delimiter + "".join(own):
+            if "".join(own).count(" ") != "".join(cells).count(" "):
                 spaced = next(csv.reader(own, reader.dialect, skipinitialspace=False, strict=False))
                 cells = spaced if [cell.lstrip(" ") for cell in spaced] == [c.lstrip(" ") for c in cells] else cells
             yield line, cells

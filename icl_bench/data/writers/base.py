@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -124,13 +124,18 @@ def cell_text(cell: Any) -> str | None:
 
 def as_json(value: Any, allow_nan: bool = True) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=allow_nan, default=_no_decimal)
+        return _encoder(allow_nan).encode(value)
     except TypeError:  # the library can write a Decimal only as a text, or through a float
         if isinstance(value, dict):
             return "{" + ", ".join(f"{as_json(key)}: {as_json(own, allow_nan)}" for key, own in value.items()) + "}"
         if isinstance(value, list | tuple):
             return "[" + ", ".join(as_json(own, allow_nan) for own in value) + "]"
         return str(value)
+
+
+@cache
+def _encoder(allow_nan: bool) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=False, allow_nan=allow_nan, default=_no_decimal)
 
 
 def _no_decimal(value: Any) -> str:
