@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -160,20 +160,24 @@ class SampleDataset(FileDataset):
 
     text: str | tuple[str, ...] = "text"
     label: str = "label"
+    edition: int | None = None  # the first shares its topics so evenly between the classes that word counts mislead
+
+    file: ClassVar[Path] = SAMPLE
 
     def preferences(self, corpus: Corpus) -> tuple[SplitName | None, Sampling | None]:
         return None, None
 
     def _files(self, places: DataFolders) -> dict[str, Path]:
-        return {"train": SAMPLE}
+        if self.edition not in (None, 1, 2):
+            raise InputError(f"dataset.edition is 1 or 2, and not {self.edition}.")
+        return {"train": self.file.with_stem(f"{self.file.stem}_1") if self.edition == 1 else self.file}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShortReviews(SampleDataset):
     """Bundled reviews that are plain enough for GPT-2. A language model wrote and labelled them."""
 
-    def _files(self, places: DataFolders) -> dict[str, Path]:
-        return {"train": SAMPLE.with_name("short_reviews.csv")}
+    file = SAMPLE.with_name("short_reviews.csv")
 
 
 def _dropped(causes: Counter[str]) -> list[str]:

@@ -20,13 +20,16 @@ FORMAT_1_TARGETS = {
     for name in names.split()
 }
 """Where each class of 0.1.0 is today. Run ids hold the old paths of its methods, so those never change."""
+BUNDLED = ("icl_bench.data.file_dataset.SampleDataset", "icl_bench.data.file_dataset.ShortReviews")
+"""Up to 0.2.0, these had one edition."""
 
 
 def with_moved_targets(config: Any) -> Any:
-    """A stored config, with today's path in each `_target_`."""
+    """A stored config, with today's path in each `_target_`, and the edition of a bundled dataset."""
     if not isinstance(config, dict):
         return config
-    return {
+    moved = {
         key: FORMAT_1_TARGETS.get(value, value) if key == "_target_" else with_moved_targets(value)
         for key, value in config.items()
     }
+    return {"edition": 1} | moved if moved.get("_target_") in BUNDLED else moved

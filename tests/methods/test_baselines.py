@@ -6,7 +6,10 @@ from helpers import records, write_rows
 
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.planning.spec import Corpora
+from icl_bench.tracking.records import Records
 
 
 def test_majority_learns_the_labelled_rows_shares_and_nothing_of_the_test_rows(cli, out, tmp_path):
@@ -49,3 +52,25 @@ def test_majority_sees_the_classes_real_shares_where_they_differ(plan, data_dir)
         return spec.setup.sampling
 
     assert list(map(sampling, ["dataset=cr", "dataset=cr sampling=balanced", ""])) == ["natural", *["balanced"] * 2]
+
+
+@pytest.mark.parametrize("dataset", ["sample", "short_reviews"])
+def test_tfidf_beats_chance_on_the_bundled_reviews_and_gains_from_labels(plan, dataset):
+    found, scores = plan(f"dataset={dataset} method=tfidf train_size=8,32,full seed=range(10)"), {}
+    for spec in found.runs.values():
+        result = evaluate(fit_method(spec.method, task := spec.task(found.corpora)), task)
+        scores.setdefault(spec.setup.train_size, []).append(result.metrics["accuracy"])
+    assert 0.5 < np.mean(scores[8]) < np.mean(scores[32]) < 0.8 < np.mean(scores["full"])
+
+
+def test_a_folder_keeps_the_edition_of_the_sample_that_its_runs_are_on(cli, out, plan):
+    def editions(*more):
+        return [spec.dataset.edition for spec in plan("method=tfidf", *more).runs.values()]
+
+    cli("run method=tfidf dataset.edition=1")
+    assert editions() == [2]
+    [record] = records(out, details=True)
+    del record["config"]["dataset"]["edition"]
+    Records(out).write(record | {"arguments": ["method=tfidf"]})  # as 0.2.0 wrote it
+    assert (editions(), editions("dataset.edition=2"), editions("dataset=short_reviews")) == ([1], [2], [2])
+    assert not plan("method=tfidf").pending

@@ -79,7 +79,7 @@ def test_each_of_its_runs_predicts_as_it_did(cli, root):
 def test_computing_its_sweeps_again_gives_its_ids_and_results(cli, root, release, out):
     """In a new folder, a plugin's source is part of its ids."""
     for line in (line for line in filter(was_right, sweeps(root, release)) if "openai" not in line):
-        cli(f"run -m {line}")
+        cli(f"run -m {line}", *["dataset.edition=1"] * ("dataset=file" not in line))
     then = {record["id"]: record["metrics"] for record in records(root / "outputs")}
     assert len(records(out)) == RUNS[release] - (release != 2)
     for record in records(out):

@@ -10,6 +10,7 @@ from typing import Any
 
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import Dataset
+from icl_bench.data.file_dataset import SampleDataset
 from icl_bench.data.templates import Template
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
@@ -133,7 +134,17 @@ class SpecResolver:
         folder = os.environ.get("ICL_BENCH_DATA_DIR") if config["data_dir"] is None else config["data_dir"]
         data_dir = absolute(folder) if folder else None
         dataset = component("dataset", config["dataset"], Dataset).anchored()
+        if isinstance(dataset, SampleDataset) and dataset.edition is None:
+            dataset = replace(dataset, edition=self._edition(config["dataset"]["_target_"]))
         return dataset, data_dir, self.corpora.get(dataset, data_dir, self.output_dir, aloud=True)
+
+    def _edition(self, target: str) -> int:
+        """A folder keeps the edition that its commands have run on, so that their runs stay finished."""
+        for record in Records(self.output_dir).finished():
+            dataset, named = record["config"]["dataset"], "dataset.edition" in map(key_of, record["arguments"])
+            if dataset.get("_target_") == target and not named:
+                return dataset["edition"]
+        return 2
 
     def _digest(self, corpus: Corpus) -> str:
         """A folder whose runs know this data by a former digest keeps it, so that they stay finished."""
@@ -157,7 +168,7 @@ def _template(dataset: Dataset, style: str, corpus: Corpus) -> Template:
     if re.search(r"\\[nt]", "".join(map(str, (template.system, template.instruction, *template.pieces)))):
         say(
             f"Warning: the wording {style} holds \\n or \\t, which the model gets as a backslash and a letter. For a "
-            "line break, write dataset.template=$'...\\n...' in bash, or use double quotes in a YAML file."
+            "line break or a tab, use double quotes in a YAML file."
         )
     return template
 
@@ -175,7 +186,8 @@ def _with_objective(setup: Setup, method: Method, names: dict[str, str]) -> Setu
         return replace(setup, objective=None)
     if method.study == "ordering" or setup.train_size is None:
         raise Incompatible(
-            f"objective=validation takes its rows out of train_size, and method={names['method']} can't give any."
+            f"objective=validation takes its rows out of train_size, and method={names['method']} can't give any. "
+            "To hand a sweeper the test score, pass objective=test."
         )
     return setup
 
