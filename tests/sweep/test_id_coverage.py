@@ -204,6 +204,7 @@ def test_a_datasets_keys(ids, name, tmp_path):
     values = {
         "words": [renamed],
         "order": [classes],
+        "edition": [1],
         "descriptions": [{classes[0]: "The first class."}],
         "hypotheses": [renamed],
         "template": [" ".join(f"{{{column}}}" for column in columns) + "?"],

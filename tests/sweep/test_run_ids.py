@@ -61,9 +61,8 @@ def plugin(tmp_path, monkeypatch):
 def test_each_methods_id_is_pinned(plan, no_hub, method, tmp_path):
     """If this fails, users would compute their finished runs again. docs/extending.md says how to add a key."""
     model, run_id = PINNED[method]
-    assert list(
-        plan(f"method={method} model={model} train_size=20 dataset.edition=1 {data_for(method, tmp_path)}").runs
-    ) == [run_id]
+    data = data_for(method, tmp_path) or "dataset.edition=1"
+    assert list(plan(f"method={method} model={model} train_size=20 {data}").runs) == [run_id]
 
 
 def test_a_moved_class_with_a_new_defaulted_key_keeps_its_id(plan, plugin):
