@@ -8,7 +8,8 @@ from typing import Any
 
 from icl_bench.advice.clock import Clock, OutOfTime
 from icl_bench.advice.contenders.held_out import HeldOut
-from icl_bench.advice.contenders.sweep_design import Contender
+from icl_bench.advice.contenders.sweep_design import STORED, Contender
+from icl_bench.analysis.statistics.differences import Difference
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import FOLDS
 from icl_bench.errors import InputError
@@ -84,8 +85,13 @@ def best_of(trials: Sequence[Trial], side: str | None = None) -> Trial | None:
     finished = [trial for trial in trials if trial.status == "tested" and trial.contender.side in sides]
     if default := _highest([trial for trial in finished if trial.contender.default]):
         leads = {trial: trial.result.lead_over(default.result) for trial in finished}
-        finished = [trial for trial, lead in leads.items() if lead.mean > (lead.high - lead.mean) / 2] or [default]
+        finished = [trial for trial, lead in leads.items() if _displaces(trial, lead)] or [default]
     return _highest(finished)
+
+
+def _displaces(trial: Trial, lead: Difference) -> bool:
+    """Stored answers are a part of the default, which also fills their gaps, so alone they must be clearly ahead."""
+    return lead.low > 0 if trial.title == STORED else lead.mean > (lead.high - lead.mean) / 2
 
 
 def _highest(trials: Sequence[Trial]) -> Trial | None:

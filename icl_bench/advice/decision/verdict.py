@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icl_bench.advice.contenders.sweep_design import JOINED, TAUGHT
 from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.decision.other_scores import other_scores
 from icl_bench.advice.decision.rare_classes import RareClasses
@@ -67,15 +68,21 @@ class Gain(NamedTuple):
 
 
 def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int] = ()) -> Gain | None:
-    """A method that ran at one size is taken to lose the same share of its errors as the best that has a curve."""
-    source = trained if len(trained.curve) > 1 else best_of([trial for trial in trials if len(trial.curve) > 1])
+    """A method that ran at one size is taken to lose the same share of its errors as the best that has a curve.
+
+    One that builds on stored answers is flat until labels alone come near it, so its own curve foretells nothing. It
+    gains less than that share, the further they are behind.
+    """
+    curves = [trial for trial in trials if len(trial.curve) > 1 and trial.title != JOINED]
+    source = trained if trained in curves else best_of(curves)
     if source is None:
         return None
     scores = [result.without(without).score for result in source.curve.values()]
     if (ahead := extrapolate(list(source.curve), scores, 0, 2)) is None:
         return None
     share = (1 - trained.result.without(without).score) / max(1 - scores[-1], 1e-4)
-    return Gain(*(share * (score - scores[-1]) for score in ahead[1:]))
+    powers = (2, 3, 1) if trained.title in (JOINED, TAUGHT) and share < 1 else (1, 1, 1)
+    return Gain(*(share**power * (score - scores[-1]) for power, score in zip(powers, ahead[1:], strict=True)))
 
 
 def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
