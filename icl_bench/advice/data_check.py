@@ -28,7 +28,9 @@ def data_check(corpus: Corpus) -> list[str]:
     sizes, counts = lengths(corpus), np.bincount(corpus.labels, minlength=len(corpus.classes))
     classes = sorted(zip(corpus.classes, counts.tolist(), strict=True), key=lambda pair: -pair[1])
     rare = [name for name, rows in classes if rows < RARE]
-    notes = [note.replace("dataset.clean=true", "--clean") for note in corpus.notes]
+    notes = [
+        note.replace("dataset.clean=true", "--clean").replace("dataset.missing", "--missing") for note in corpus.notes
+    ]
     notes += _overlap(corpus) if corpus.has_test else near_duplicate_notes(corpus)
     return [
         f"{corpus.account()} The median text has {np.median(sizes):,.0f} characters.",
