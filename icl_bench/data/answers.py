@@ -1,11 +1,14 @@
 """A large model's stored answer, which travels with its row's text and is no part of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from icl_bench.data.formats.base import as_text
 from icl_bench.errors import InputError
+
+EMPTY_CELLS = {"NA", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N"}
+"""What R, pandas, spreadsheets and databases write for one."""
 
 
 class Answer(NamedTuple):
@@ -16,7 +19,7 @@ class Answer(NamedTuple):
     def read(cls, reply: Any = None, confidence: Any = None) -> "Answer":
         """From a row's cells. A confidence may be written as 0.85, 0,85 or 85%."""
         reply, written = as_text(reply), as_text(confidence)
-        if not reply or not written:
+        if not reply or not written or written in EMPTY_CELLS:
             return cls(reply)
         try:
             share = float(written.removesuffix("%").replace(",", ".")) / (100 if written.endswith("%") else 1)
@@ -52,6 +55,11 @@ def answered(text: Iterable[str], cells: Sequence[Any], path: Path, line: int) -
         return with_answer(text, Answer.read(*cells))
     except InputError as error:
         raise InputError(f"{path.name}, row {line}: {error}") from None
+
+
+def without_empty_answer(text: tuple[str, ...], labels: Container[str]) -> tuple[str, ...]:
+    """A reply such as NA is a gap, unless it is one of the file's labels."""
+    return tuple(text) if (reply := answer_of(text).reply) in EMPTY_CELLS and reply not in labels else text
 
 
 def as_json(text: tuple[str, ...]) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from icl_bench.data.answers import answer_of, with_answer
+from icl_bench.data.answers import answer_of, with_answer, without_empty_answer
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some, spelling_key
 from icl_bench.data.dataset import DataFolders
@@ -61,6 +61,8 @@ class FileDataset(RowReader):
         files = {part: self.rows(path) for part, path in self._files(places).items()}
         cleaning, originals = self._clean(files)
         spellings = sum((file.labels() for file in files.values()), Counter[str]())
+        for row in (row for file in files.values() for row in file.rows if self.answer):
+            row.text = without_empty_answer(row.text, spellings)
         key = spelling_key if self.verbatim else label_key
         election = Election({label: key(label) for label in spellings}, majority=not self.verbatim)
         others = [("train", row) for row in files["train"].rows if not row.votes]

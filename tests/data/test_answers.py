@@ -37,6 +37,12 @@ def test_labelled_and_unlabelled_rows_carry_their_answers_outside_their_texts(tm
     assert [(text, answer_of(text)) for text, _ in corpus.unlabelled] == [(("Unlabelled",), Answer("good"))]
 
 
+def test_an_exports_mark_for_an_empty_cell_is_a_gap_unless_it_is_a_class(tmp_path):
+    rows = [("Paris", "EU", "NULL", "NULL", "a"), ("Rome", "EU", "EU", "NA", "a"), ("Ohio", "NA", "NA", "1", "a")]
+    corpus = read(tmp_path, rows, missing=(), **STORED)
+    assert list(map(answer_of, corpus.texts)) == [Answer(), Answer("EU"), Answer("NA", 1.0)]
+
+
 def test_the_digest_covers_answers_only_where_there_are_some(tmp_path):
     other = [("<b>Fine</b>", "good", "Bad.", "0,9", "a"), *ROWS[1:]]
     found = [read(tmp_path), read(tmp_path, answer="said"), read(tmp_path, **STORED), read(tmp_path, other, **STORED)]
