@@ -92,9 +92,9 @@ def plain(folder, *texts):
 def test_each_precision_gives_the_answers_of_encode(cli, encoder, tmp_path, monkeypatch, asked, agreeing, moved):
     monkeypatch.setattr(precision, "FITTED_TEXTS", 40)
     monkeypatch.setattr(precision, "CHECKED_TEXTS", 80)  # so that the other texts are new to the check
-    texts = [*TEXTS, "Long " * 400, TEXTS[0]]
+    texts = [*TEXTS, f"{TEXTS[1]}\n" * 99, TEXTS[0]]  # each window of the long one is the same sentence
     result = cli("predict", encoder, write_rows(tmp_path / "a.csv", zip(["text", *texts])), f"--precision={asked}")
-    found, (labels, confidences) = pd.read_csv(result.out.strip()), plain(encoder, *texts)
+    found, (labels, confidences) = pd.read_csv(result.out.strip()), plain(encoder, *TEXTS, TEXTS[1], TEXTS[0])
     assert (found.label == labels).mean() >= agreeing and (found.confidence - confidences).abs().mean() < moved
     assert ("Using int8" in result.err) == (asked == "int8") and "cut to fit" not in result.err
 
