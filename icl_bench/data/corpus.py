@@ -80,6 +80,10 @@ class Corpus:
     cleaning: Cleaning | None = None  # what was removed from the texts, and must be removed from new ones
     originals: Sequence[Text] = ()  # after a cleaning that nobody asked for: `texts` before it, and then `unlabelled`
 
+    def __repr__(self) -> str:
+        """With no text, as tracebacks and logs print it."""
+        return f"<Corpus of {len(self.texts):,} rows in {len(self.classes):,} classes>"
+
     def account(self) -> str:
         used = len(self.texts)
         return f"Rows: {used + self.dropped:,} read, {self.dropped:,} dropped, {used:,} used."

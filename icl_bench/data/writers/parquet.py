@@ -54,7 +54,7 @@ class ParquetWriter(KeyedWriter):
         import pyarrow as pa
 
         kinds: dict[int, set[str]] = {place: set() for place in self.places}
-        for _, cells in self.rows():
+        for _, cells in () if self.table.is_delimited else self.rows():  # whose cells are all text
             for place, own in kinds.items():
                 own.add(_kind(cells[place]))
         samples = {place: SAMPLES.get(frozenset(own - {"NoneType"}), "") for place, own in kinds.items()}
