@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from icl_bench.data.corpus import Text
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.remote.server import Untrustworthy
 from icl_bench.errors import InputError
 from icl_bench.files import as_private_as, drafting
 from icl_bench.methods.estimators import PIPELINE, Estimator
@@ -165,7 +167,9 @@ def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
 
     def apply(texts: Sequence[Text]) -> Predictions:
         found = fitted.predict(texts)
-        probs = scoring().predict(texts).probs if scoring and found.probs is None else found.probs
+        probs = found.probs
+        with suppress(Untrustworthy):  # as from a model that thinks before every answer
+            probs = scoring().predict(texts).probs if scoring and probs is None else probs
         return Predictions(found.labels, None if probs is None else tempered(probs, temperature), sent=found.sent)
 
     return apply

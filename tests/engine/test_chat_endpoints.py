@@ -101,11 +101,20 @@ def test_a_lasting_time_out_is_a_failure_and_not_a_wrong_answer(cli, out, mock):
 
 def test_answers_that_are_no_label_stop_a_run_early_and_in_the_papers_way_are_wrong(cli, out, mock):
     mock.script = lambda number: (200, [None, "", "Not sure"][number % 3])
-    assert "name no label" in cli(mock.line, "-m", "seed=0,1", status=1).err and len(mock.bodies) == 8
+    assert "name no label" in cli(mock.line, "-m", "seed=0,1", status=1).err and len(mock.bodies) == 1 + 8
     shutil.rmtree(out / "failures")
     cli(mock.line, "whole_replies=false")
     assert mock.bodies[-1]["max_tokens"] == 4 and "response_format" not in mock.bodies[-1]
     assert [records(out)[0]["metrics"][name] for name in ("accuracy", "unparsed_share")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "outcome", [(200, ""), (422, "unexpected_field"), (500, {"error": {"message": "Bad 'response_format' type"}})]
+)
+def test_a_server_that_cannot_follow_a_schema_is_asked_without_one(cli, out, mock, outcome):
+    mock.script = lambda number: outcome if "response_format" in mock.bodies[-1] else (200, "Yes")
+    cli(mock.line)
+    assert len(mock.bodies) == 1 + 12 and records(out)[0]["environment"]["limits"] == {"structured": False}
 
 
 def test_the_request_cap_holds(cli, mock):

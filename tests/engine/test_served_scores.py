@@ -282,6 +282,17 @@ def test_a_prompt_that_ollama_cuts_in_silence_or_refuses_is_an_overflow(backend,
         backend(f"{overrides('ollama', server.url)} model.context=12").generate([" a" * 20], 1, "text")
 
 
+def test_a_model_that_ollama_cannot_stop_from_thinking_gets_room_and_no_score(cli, out):
+    with stand_in() as server:
+        line = f"run {overrides('ollama', server.url)} {SMALL} method=prompting prompt=question"
+        cli(line)
+        assert "thinks before every answer" in cli(line, "scoring=direct", status=1).err
+        [record] = (record for record in records(out, details=True) if record["status"] == "finished")
+        assert icl_bench.load(record["id"], out).predict(["Fine."]).tolist() == ["positive"]
+    assert record["details"]["replies"] == ["positive"] * 4
+    assert not any("format" in body for path, body in server.requests if path == "/api/chat")
+
+
 def test_a_thought_that_a_served_template_opens_is_closed_and_only_such_runs_get_new_ids(backend, small, tmp_path):
     (template := tmp_path / "thinking.jinja").write_text(
         "{% for turn in messages %}{{ turn.content }}{% endfor %}{% if add_generation_prompt %}<think>{% endif %}"

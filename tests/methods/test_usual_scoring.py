@@ -69,5 +69,6 @@ def test_a_prompt_that_does_not_work_gives_no_headline_outside_the_papers_preset
 
 def test_bare_numbers_are_not_prompted_without_a_word_or_an_example(plan, cli, no_hub):
     line = f"dataset=file dataset.path={TESTS / 'inputs/classes/numbered-labels.csv'} method=prompting"
-    assert "The labels are bare numbers" in cli(f"run {line}", status=1).err
+    for more in ("", "method=nli model=bart_large_mnli"):
+        assert "The labels are bare numbers" in cli(f"run {line} {more}", status=1).err
     assert plan(f"{line} dataset.label_name=stars").pending and plan(f"{line} method=icl").pending

@@ -149,43 +149,34 @@ class ApiBackend:
         return replace(Answers.of_replies(replies, [reply.unfinished for reply in replies]), faults=faults)
 
     def _ask(self, messages: list[Any], max_tokens: int, top: bool, choices: Sequence[str] = ()) -> Reply:
-        """Again after each refusal that shows what the endpoint takes."""
+        """Again after each outcome that shows what the endpoint takes."""
         limits = shared = self._limits
         while True:
-            sent, start = limits.request(self.spec, max_tokens, top, choices), time.perf_counter()
-            outcome = self._send(messages, sent, limits.token_parameter)
-            if isinstance(outcome, Reply):
-                break
-            kind, tokens = classify(outcome) if outcome else "other", sent[limits.token_parameter]
-            if outcome is None:
-                learnt = limits.with_other_parameter()
-            else:
-                learnt = limits.after(words_of(outcome), sent) if isinstance(outcome, openai.APIStatusError) else None
-                if not learnt and kind == "other" and limits.structured and choices:  # some don't say what they refuse
-                    learnt = replace(limits, structured=False)
-            if learnt:
+            sent = limits.request(self.spec, max_tokens, top, choices)
+            outcome, tokens = self._send(messages, sent, limits.token_parameter), sent[limits.token_parameter]
+            if learnt := _shown_by(outcome, limits, sent):
                 limits = learnt
-            elif kind == "too long" and tokens > ROOMY:
+            elif isinstance(outcome, openai.APIError) and classify(outcome) == "too long" and tokens > ROOMY:
                 max_tokens = tokens // 2
-            elif (
-                top
-                and outcome
-                and (limits.scoring_effort or "logprobs" in words_of(outcome))
-                and kind in ("fatal", "other")
-            ):
-                cause = redact(str(outcome), self._key)
-                raise Untrustworthy(f"{self.spec.name} gives no log-probabilities. Pass scoring=generate. {cause}")
-            elif kind in ("filtered", "cut off"):
-                ending: Any = "refused" if kind == "filtered" else kind
-                outcome = Reply("", time.perf_counter() - start, 0, "", ending, unfinished=kind == "cut off")
-                break
             else:
-                raise (
-                    self._failure(kind, str(outcome)) if outcome else self._failure("fatal", "It keeps no token limit.")
-                )
+                break
+        reply = (
+            outcome if isinstance(outcome, Reply) else self._in_place_of(outcome, top and bool(limits.scoring_effort))
+        )
         if limits != shared:
             self._learn(limits)
-        return outcome
+        return reply
+
+    def _in_place_of(self, error: openai.APIError | None, muted: bool) -> Reply:
+        """A reply for an error about one prompt. `muted` says that reasoning was turned off, to get probabilities."""
+        if error is None:
+            raise self._failure("fatal", "It keeps no token limit.")
+        if (kind := classify(error)) in ("filtered", "cut off"):
+            return Reply("", 0, 0, "", "refused" if kind == "filtered" else "cut off", unfinished=kind == "cut off")
+        if kind in ("fatal", "other") and (muted or "logprobs" in words_of(error)):
+            cause = redact(str(error), self._key)
+            raise Untrustworthy(f"{self.spec.name} gives no log-probabilities. Pass scoring=generate. {cause}")
+        raise self._failure(kind, str(error))
 
     def _send(self, messages: list[Any], fields: dict[str, Any], parameter: str) -> Reply | openai.APIError | None:
         """Again after each passing failure. None if the reply is longer than its limit."""
@@ -266,3 +257,16 @@ class ApiBackend:
         self._traffic.request(usage.prompt_tokens or 0, cached, usage.completion_tokens or 0, self.spec.prices)
         thought = getattr(getattr(usage, "completion_tokens_details", None), "reasoning_tokens", None)
         return (usage.completion_tokens or 0) - (thought or 0)
+
+
+def _shown_by(outcome: Reply | openai.APIError | None, limits: Limits, sent: dict[str, Any]) -> Limits | None:
+    """The limits to try next, if any. Under a schema, some servers give no text, or an error that names no cause."""
+    if outcome is None:
+        return limits.with_other_parameter()
+    if isinstance(outcome, openai.APIStatusError) and (learnt := limits.after(words_of(outcome), sent)):
+        return learnt
+    if isinstance(outcome, Reply):
+        failed = outcome.ending == "answered" and not outcome.text.strip()
+    else:
+        failed = classify(outcome) == "other"
+    return replace(limits, structured=False) if failed and limits.structured and "response_format" in sent else None

@@ -13,6 +13,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh")
 FEWEST_TOKENS, ROOMY = 16, 256
 """A limit that every endpoint takes, and one above which it may be the limit that overflows a context."""
 UNKNOWN = r"unsupported|not support|unrecogni|unknown|not permitted|not allowed|deprecated"
+NO_ROOM = "output limit was reached"
 OTHER = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 
@@ -56,7 +57,7 @@ class Limits:
         most = re.search(r"(?:less than or equal to|at most|<=|between \d+ and|\[\d+, ?|> ) ?(\d+)", refusal)
         if "top_logprobs" in refusal and most and 1 < int(most[1]) < sent.get("top_logprobs", 0):
             return replace(self, top=int(most[1]))
-        if "logprobs" in refusal and "logprobs" in sent:
+        if "logprobs" in sent and ("logprobs" in refusal or (NO_ROOM in refusal and tokens >= FEWEST_TOKENS)):
             return None if effort else replace(self, scoring_effort="none")
         if effort in EFFORTS and (listed := refusal.partition("supported values")[2]):
             offered = [own for own in EFFORTS if f"'{own}'" in listed]
@@ -70,7 +71,7 @@ class Limits:
             return replace(self, structured=False)
         if self.token_parameter in refusal and re.search(UNKNOWN, refusal):
             return self.with_other_parameter()
-        if tokens < FEWEST_TOKENS and re.search("output limit was reached|below minimum", refusal):
+        if tokens < FEWEST_TOKENS and (NO_ROOM in refusal or "below minimum" in refusal):
             return replace(self, fewest_tokens=FEWEST_TOKENS)
         if self.token_parameter in refusal and most and ROOMY <= int(most[1]) < tokens:
             return replace(self, most_tokens=int(most[1]))

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import openai
 
 from icl_bench.data.replies import after_thinking
-from icl_bench.engine.remote.limits import UNKNOWN
+from icl_bench.engine.remote.limits import NO_ROOM, UNKNOWN
 from icl_bench.engine.remote.top_tokens import Top, top_of
 
 SMALLEST_CONTEXT, SLACK = 2048, 8
@@ -82,7 +82,7 @@ def classify(error: openai.APIError) -> Kind:
     if status in (400, 403) and re.search(r"content_filter|content_policy|invalid_prompt|moderation|flagged", said):
         return "filtered"
     if status in (400, 413, 422):
-        if "output limit was reached" in said:
+        if NO_ROOM in said:
             return "cut off"
         if re.search(r"context.(length|size|window)|maximum (model )?length|too (long|large)", said):
             return "too long"
@@ -90,6 +90,8 @@ def classify(error: openai.APIError) -> Kind:
             return "fatal"
     if status in (401, 402, 403, 404) or "insufficient_quota" in (error.code, error.type):
         return "fatal"
+    if status == 500 and re.search("response_format|json_schema", said):  # as llama-cpp-python refuses a field
+        return "other"
     return "passing" if status is None or status in (408, 409, 429) or status >= 500 else "other"
 
 

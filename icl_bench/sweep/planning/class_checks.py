@@ -26,7 +26,7 @@ def check_wordings(spec: RunSpec) -> Iterator[str]:
                 f"{reason} Take a model with a longer context, the wording minimal, which lists no classes, or a "
                 "method with no prompt, as linear_probe."
             )
-    if any(own.setup.shots == 0 and not own.setup.train_size for own in asked) and _are_bare_numbers(spec):
+    if spec.model and not (spec.setup.train_size or spec.setup.shots) and _are_bare_numbers(spec):
         words = spec.template.label_words
         raise Incompatible(
             f"The labels are bare numbers ({some(words)}), and a prompt with no examples can't tell a model what they "
@@ -42,7 +42,8 @@ def _are_bare_numbers(spec: RunSpec) -> bool:
     dataset = spec.dataset
     told = (dataset.instruction, dataset.template, dataset.system, dataset.label_name, dataset.descriptions)
     numbers = all(re.fullmatch(r"[-+]?\d*[.,]?\d+", word) for word in spec.template.label_words)
-    return numbers and not any(told) and not dataset.styles
+    worded = dataset.styles or dataset.hypotheses or any(own.startswith("method.hypothesis") for own in spec.arguments)
+    return numbers and not any(told) and not worded
 
 
 def rare_classes(task: Task) -> Iterator[str]:

@@ -63,8 +63,16 @@ def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices) -> dic
 
 
 def _main_curves(panel: Panel) -> list[Curve]:
-    """Of several wordings and scoring rules, the paper's stands for all. The table of wordings has the others."""
+    """Of several wordings and scoring rules, the paper's stands for all. The table of wordings has the others.
+
+    Beside a prompt with today's defaults it does not, as it may be an older run of the same command.
+    """
+
+    def is_default(curve: Curve) -> bool:
+        return curve.settings["scoring"] == "auto" or "method.whole_replies" in curve.settings
+
     groups = [group for group in wording_variants(panel) if any(map(is_papers_protocol, group))]
+    groups = [group for group in groups if not any(map(is_default, group))]
     variants = [curve for group in groups for curve in group if not is_papers_protocol(curve)]
     return [curve for curve in panel.curves if curve not in variants]
 
