@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from cascades import answered_rows, endpoint
 from helpers import records
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,6 +155,16 @@ def test_the_joined_probabilities_sum_to_one_and_are_the_probes_at_a_gap(classes
     probs = Joining.from_json(json.loads(json.dumps(joining.as_json()))).probabilities(probes[2], said[2])
     assert probs.sum(axis=1) == pytest.approx(1) and (joining.weights >= 0).all()
     assert np.array_equal(probs[gaps := said[2].labels < 0], probes[2][gaps])
+
+
+def test_a_served_model_is_joined_as_its_stored_answers_are_and_asked_once_about_a_row(data, result, monkeypatch):
+    line = f"{data(rows := answered_rows(150, wrong=0.3))} {PROBE} train_size=100"
+    with endpoint(rows, monkeypatch) as server:
+        served = result(f"{line} dataset.answer=null model=openai model.name=large model.base_url={server.url}")
+    stored = result(line)
+    assert served.probs == pytest.approx(stored.probs)
+    assert stored.metrics["accuracy"] > result(f"{data(rows)} method=stored_answers").metrics["accuracy"]
+    assert len(server.asked) == len(set(server.asked)) == 130
 
 
 def test_a_teacher_with_examples_is_never_weighed_on_a_row_that_it_was_shown(result, tiny, monkeypatch):
