@@ -3,8 +3,8 @@
 python -m benchmarks.whole_texts --data-dir DIR [--parts wrapped imdb short]
 
 Each row of a dataset is wrapped in a mail, a notice or filler, and scored against the plain row on the same split.
-The filler is Wikipedia's or the news's, drawn anew for each row. The gate's constants were chosen on trec and mr with
-Wikipedia's filler, and on the first half of imdb.
+The filler is Wikipedia's or the news's, drawn anew for each row. The gate's constants were chosen on trec, mr and 12 other
+classes of banking77 with Wikipedia's filler, and on the first half of imdb.
 """
 
 import argparse
@@ -86,11 +86,13 @@ def wrapped(runs: Runs, args: argparse.Namespace) -> None:
     for name in args.datasets:
         path, text, label = DATASETS[name]
         frame = pd.read_parquet(args.data_dir / path).drop_duplicates(text).sample(frac=1, random_state=0)
-        frame = frame[frame[label].isin(frame[label].unique()[:CLASSES])][: args.rows]
+        frame = frame[frame[label].isin(sorted(set(frame[label]))[-CLASSES:])][: args.rows]
         path, column = FILLERS[args.filler]
         passages = pd.read_parquet(args.data_dir / path)[column][:PASSAGES]
         for case, wrap in wrappers([own.rstrip(" .") + "." for own in passages], random.Random(0)).items():
             rows = pd.DataFrame({"text": list(map(wrap, frame[text])), "label": frame[label].tolist()})
+            if args.cases not in case:
+                continue
             line = f"{name}, {len(rows)} rows, {case}: {runs.accuracy(rows):.1f}"
             if args.start and case != "plain":
                 line += f", from the start {runs.accuracy(rows, 'whole_texts=false', 'dataset.clean=false'):.1f}"
@@ -135,6 +137,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=["clinc150", "banking77", "cr"])
+    parser.add_argument("--cases", default="", help="only those whose name has this")
     parser.add_argument("--filler", choices=FILLERS, default="news")
     parser.add_argument("--rows", type=int, default=480)
     parser.add_argument("--start", action="store_true", help="also score wrapped rows uncleaned, by their start alone")

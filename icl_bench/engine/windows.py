@@ -26,7 +26,8 @@ SPECIAL_TOKENS = 8
 """More than any tokenizer puts around a text."""
 SURENESS = 4
 """Without a gate, a window's weight is this power of the lead of its best class."""
-CUES = ("first", "last", "from the start", "from the end", "like a neighbour", "length", "question", "lower case")
+PLACES = ("first", "last", "from the start", "from the end")
+CUES = (*PLACES, "like a neighbour", "length", "question", "lower case")
 """What a gate knows of a sentence beside its embedding."""
 
 
@@ -134,7 +135,11 @@ class Windows:
         """[window]: they sum to 1 in each text, and are equal without a gate."""
         if gate is None or not np.any(gate):
             return (1 / self.counts).repeat(self.counts)
-        return self.shares(self.features(vectors) @ np.asarray(gate, dtype=np.float32))
+        return self.gated(self.features(vectors), np.asarray(gate, dtype=np.float32))
+
+    def gated(self, features: np.ndarray, gate: np.ndarray) -> np.ndarray:
+        """The gate's last entry caps the scores, so that several sentences can count alike."""
+        return self.shares(np.minimum(features @ gate[:-1], gate[-1]))
 
     def pooled(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[text, dimension], at unit length."""

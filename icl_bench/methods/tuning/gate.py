@@ -6,12 +6,12 @@ with no label, and the labels only choose among them. docs/methods.md has the me
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from icl_bench.engine.windows import CUES, Windows
+from icl_bench.engine.windows import CUES, PLACES, Windows
 from icl_bench.methods.leave_one_out import MOST_ROWS, clearly_lower, held_out_errors
 from icl_bench.methods.prompting.calibration import Array
 
@@ -22,12 +22,11 @@ LONG_SHARE = 0.1
 """Where so many of the labelled texts are long, all texts are read by sentence, so that their vectors are alike."""
 MOST_SENTENCES, CLUSTERED = 40_000, 4000
 CLUSTERS, STEPS, SHRINKAGE = 16, 10, 0.03
-SHARPNESS = (1.0, 10.0)
-"""Standard deviations of a gate's scores: one that leans towards some sentences, and one that picks a single one."""
+UNCAPPED = 1e6
 
 
 def learn_gate(reader: "SentenceReader", texts: Sequence[str], labels: np.ndarray) -> Array | None:
-    """[dimension + cue], with zeros for the plain mean. None where few texts are long."""
+    """[dimension + cue + 1], with zeros for the plain mean. None where few texts are long."""
     if not len(texts) or not reader.whole or np.mean(reader.too_long(texts)) < LONG_SHARE:
         return None
     rows = np.random.RandomState(0).permutation(len(texts))[:MOST_ROWS]
@@ -40,33 +39,51 @@ def learn_gate(reader: "SentenceReader", texts: Sequence[str], labels: np.ndarra
 def best_gate(windows: Windows, vectors: Array, labels: np.ndarray) -> Array:
     """The candidate that foretells held-out labels best, if it is clearly better than the mean."""
     features = windows.features(vectors)
-    none = np.zeros(features.shape[1], dtype=np.float32)
+    none = np.zeros(features.shape[1] + 1, dtype=np.float32)
     if len(set(labels)) < 2 or len(labels) < 4 or windows.counts.max() == 1:
         return none
 
     def errors(gate: Array) -> Array:
-        pooled = _sums(windows, windows.shares(features @ gate), vectors)
+        pooled = _sums(windows, windows.gated(features, gate), vectors)
         pooled /= np.linalg.norm(pooled, axis=1, keepdims=True).clip(1e-12)
         return held_out_errors(pooled @ pooled.T, labels)
 
-    best = min(_candidates(windows, features), key=lambda gate: errors(gate).mean())
+    def best_of(directions: Iterable[Array]) -> Array:
+        gates = (gate for direction in directions for gate in _gates(windows, features, direction))
+        return min(gates, key=lambda gate: errors(gate).mean())
+
+    cues = dict(zip(CUES, np.eye(features.shape[1], dtype=np.float32)[-len(CUES) :], strict=True))
+    places = [cues["first"], cues["last"], -cues["from the start"], -cues["from the end"]]
+    kind = _standard(features, best_of(_kinds(windows, features, cues))[:-1])
+    best = best_of([*places, kind, *(kind + _standard(features, place) for place in places)])
     return best if clearly_lower(errors(best), errors(none)) else none
 
 
-def _candidates(windows: Windows, features: Array) -> Iterator[Array]:
-    """A text's first or last sentences, and each kind of sentence of which texts have about one."""
-    cues = dict(zip(CUES, np.eye(features.shape[1], dtype=np.float32)[-len(CUES) :], strict=True))
-    yield from (40 * cues["first"], 40 * cues["last"], -20 * cues["from the start"], -20 * cues["from the end"])
+def _standard(features: Array, direction: Array) -> Array:
+    """Scaled so that its scores have a standard deviation of 1."""
+    return direction / max((features @ direction).std(), 1e-3)
+
+
+def _gates(windows: Windows, features: Array, direction: Array) -> Iterator[Array]:
+    """One that leans towards the sentences with high scores, one that takes them all, and one that picks the best."""
+    scores = features @ (direction := _standard(features, direction))
+    high = (np.median(np.maximum.reduceat(scores, windows.starts)) + scores.mean()) / 2
+    for sharpness, cap in ((1, UNCAPPED), (3, high), (10, UNCAPPED)):
+        yield sharpness * np.append(direction, cap).astype(np.float32)
+
+
+def _kinds(windows: Windows, features: Array, cues: dict[str, Array]) -> Iterator[Array]:
+    """The direction of each kind of sentence of which texts have about one, wherever it stands."""
     centred = features - features.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    whitening = axes / np.sqrt(variances + SHRINKAGE * variances.mean() + 1e-9)
-    white, found = centred @ whitening, []
+    placeless = centred * (1 - sum(cues[name] for name in PLACES))
+    variances, axes = np.linalg.eigh(placeless.T @ placeless / len(centred))
+    whitening = axes / np.sqrt(variances.clip(0) + SHRINKAGE * variances.mean() + 1e-9)
+    white, found = placeless @ whitening, list[Array]()
     for scores in _guesses(windows, centred, cues):
-        direction = _settled(windows, white, 4 * scores / scores.std().clip(1e-6))
-        direction /= (white @ direction).std().clip(1e-6)
+        direction = _settled(windows, white, 4 * scores / max(scores.std(), 1e-6))
         if all(direction @ other < 0.98 * np.linalg.norm(direction) * np.linalg.norm(other) for other in found):
             found.append(direction)
-            yield from (sharpness * whitening @ direction for sharpness in SHARPNESS)
+            yield whitening @ direction
 
 
 def _guesses(windows: Windows, centred: Array, cues: dict[str, Array]) -> Iterator[Array]:
