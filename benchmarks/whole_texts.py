@@ -3,8 +3,8 @@
 python -m benchmarks.whole_texts --data-dir DIR [--parts wrapped imdb short]
 
 Each row of a dataset is wrapped in a mail, a notice or filler, and scored against the plain row on the same split.
-The filler is Wikipedia's or the news's, drawn anew for each row. The gate's constants were chosen on trec, mr and 12 other
-classes of banking77 with Wikipedia's filler, and on the first half of imdb.
+The filler is Wikipedia's or the news's, drawn anew for each row. The gate's constants were chosen on trec, mr and 12
+other classes of banking77 with Wikipedia's filler, and on the first half of imdb.
 """
 
 import argparse
