@@ -1,6 +1,6 @@
 """Whether the interval of `advise` holds its score on unrelated rows, when each row of a file has two changed copies.
 
-The detector's constants were chosen on other datasets and other changes, before those below were written.
+The detector's constants were chosen on other changes, before those below were written.
 """
 
 import random
@@ -20,34 +20,37 @@ from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.task import Task
 from icl_bench.metrics import f1_macro
 
-DATASETS = {"trec": ("text", "coarse_label"), "tweet_offensive": ("text", "label"), "fomc": ("sentence", "label")}
-OPENINGS = ["Hello,", "Dear team,", "Good morning!", "Hi there.", "To whom it may concern:"]
-CLOSINGS = ["Best wishes", "Sent from my phone", "Many thanks in advance", "Kind regards, the front desk"]
+DATASETS = {"trec": ("text", "coarse_label"), "tweet_irony": ("text", "label"), "fomc": ("sentence", "label")}
+SHORT_FORMS = {"you": "u", "are": "r", "and": "&", "for": "4", "to": "2", "with": "w/", "the": "", "a": "", "is": "s"}
+LOOK_ALIKES = {"m": "rn", "l": "I", "o": "0", "e": "c", "h": "b", " ": ""}
+REMARKS = ["Seen this?", "FYI", "Second time that I send this", "Asking again", "Not urgent", "Can somebody check"]
 
 
-def reworded(text: str, chance: random.Random, words: list[str]) -> str:
-    """Two neighbours change places, and a word of another text comes in."""
-    own = text.split()
-    at = chance.randrange(max(1, len(own) - 1))
-    own[at : at + 2] = own[at : at + 2][::-1]
-    own.insert(chance.randrange(len(own) + 1), chance.choice(words))
-    return " ".join(own)
+def texted(text: str, chance: random.Random) -> str:
+    """Half of the little words are shortened or left out, and one word is drawn out."""
+    words = [SHORT_FORMS.get(word.lower(), word) if chance.random() < 0.5 else word for word in text.split()]
+    at = chance.randrange(len(words))
+    words[at] += words[at][-1:] * 3
+    return " ".join(filter(None, words)).lower() + chance.choice(["", " pls", " lol", "!!"])
 
 
-def shortened(text: str, chance: random.Random, words: list[str]) -> str:
-    """As in a preview: cut inside a word, after a handle."""
-    return f"RT @{chance.choice(words)}: {text[: round(chance.uniform(0.7, 0.9) * len(text))]}…"
+def scanned(text: str, chance: random.Random) -> str:
+    """A tenth of the characters that look like others are misread, or a space is lost. A page's number follows."""
+    misread = "".join(LOOK_ALIKES.get(letter, letter) if chance.random() < 0.1 else letter for letter in text)
+    return f"{misread} p. {chance.randrange(300)}"
 
 
-def mailed(text: str, chance: random.Random, words: list[str]) -> str:
-    """In capitals or not, between a greeting and a closing with a ticket's code."""
-    body, code = chance.choice([text, text.upper()]), f"{chance.getrandbits(32):08x}"
-    return f"{chance.choice(OPENINGS)}\n\n{body}\n\n{chance.choice(CLOSINGS)} [{code}]"
+def passed_on(text: str, chance: random.Random) -> str:
+    """One or two words give way to a mark, and a remark comes before or after."""
+    words = text.split()
+    at = chance.randrange(len(words))
+    words[at : at + chance.randint(1, 2)] = ["[removed]"]
+    return " - ".join([chance.choice(REMARKS), " ".join(words)][:: chance.choice([1, -1])])
 
 
-def copied(rows: pd.DataFrame, change: Callable[..., str], seed: int) -> pd.DataFrame:
-    chance, words = random.Random(seed), " ".join(rows.text).split()
-    copies = (rows.assign(text=[change(text, chance, words) for text in rows.text]) for _ in range(2))
+def copied(rows: pd.DataFrame, change: Callable[[str, random.Random], str], seed: int) -> pd.DataFrame:
+    chance = random.Random(seed)
+    copies = (rows.assign(text=[change(text, chance) for text in rows.text]) for _ in range(2))
     return pd.concat([rows, *copies]).sample(frac=1, random_state=seed)
 
 
@@ -82,19 +85,19 @@ def coverage(name: str, data_dir: str, draws: int, originals: int, models: Model
     rows = pd.read_parquet(Path(data_dir, name, "train.parquet"))[[text, label]].set_axis(["text", "label"], axis=1)
     rows = rows.astype(str).drop_duplicates("text").sample(frac=1, random_state=0)
     unrelated, rest = rows[:900], rows[900:]
-    for change in (reworded, shortened, mailed):
+    for change in (texted, scanned, passed_on):
         new = copied(unrelated, change, 0).groupby(level=0).head(1)  # one of each row's three forms
         found = []
         for seed in range(draws):
             known = copied(rest.sample(originals, random_state=seed), change, seed)
-            for duplicates in ("near", "exact"):
-                result, answers = claim(known, duplicates, ["linear_probe", "tfidf"], models)
-                truth = f1_macro(new.label.to_numpy(int), answers(new.text.tolist()))
-                found.append([result.score, result.margin, truth, abs(result.score - truth) <= result.margin])
-        near, exact = 100 * np.reshape(found, (draws, 2, 4)).mean(axis=0)
+            result, answers = claim(known, "near", ["linear_probe", "tfidf"], models)
+            truth = f1_macro(new.label.to_numpy(int), answers(new.text.tolist()))
+            found.append([result.score, result.margin, truth, abs(result.score - truth) <= result.margin])
+        score, margin, truth, held = 100 * np.mean(found, axis=0)
+        exact = 100 * claim(known, "exact", ["linear_probe", "tfidf"], models)[0].score
         print(
-            f"{name}, {change.__name__}: claims {near[0]:.1f} ± {near[1]:.1f}, scores {near[2]:.1f}, and holds in "
-            f"{near[3]:.0f}%. With duplicates=exact: {exact[0]:.1f} ± {exact[1]:.1f}, {exact[2]:.1f}, {exact[3]:.0f}%.",
+            f"{name}, {change.__name__}: claims {score:.1f} ± {margin:.1f}, scores {truth:.1f}, and holds in "
+            f"{held:.0f}% of {draws} draws. With duplicates=exact, the last draw claims {exact:.1f}.",
             flush=True,
         )
 

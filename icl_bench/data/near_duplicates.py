@@ -9,7 +9,7 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ LEAD, PHRASE = 3.0, 0.5
 """By how much the weight that a text shares must exceed the rest of it, and what a phrase of another must weigh."""
 COMMON, COMMON_WEIGHT = 32, 8.0
 """Terms that more texts have count for this much together, so that a long signature does not join its mails."""
+RARE = 8
+RARE_WEIGHTS = {0.0: 4.0, 0.43: 1.0}
+"""A short text that was changed twice keeps few terms. It is a copy if it shares half its words, and enough weight in
+terms that at most RARE texts have. That weight falls with the share of the file's texts that are certain copies."""
 EDITED, MOST_EDITS = 0.1, 10
 """The share and the number of characters in which two spellings of a text may differ."""
 LARGEST = 0.2
@@ -57,7 +61,8 @@ def join_near_duplicates(texts: Sequence[tuple[str, ...]], given: np.ndarray) ->
     wordings = sorted(filter(None, firsts), key=len)
     words = [array("I", map(numbers.__getitem__, own.split())).tobytes() for own in wordings]
     row_of = np.array([firsts[own] for own in wordings], dtype=np.int64)
-    similar = [row_of[links] for links in _links(wordings, _terms(words))] if len(words) > 1 else []
+    distinct = len(set(compress(texts, np.isin(same, row_of))))
+    similar = [row_of[links] for links in _links(wordings, _terms(words), len(numbers), distinct)] if words[1:] else []
     given = np.unique(given, return_index=True)[1][given]
     links = [np.array([np.arange(rows), given]), np.array([np.arange(rows), same]), *similar]
     widest = families = _components(links, rows)
@@ -95,28 +100,35 @@ def _terms(words: Sequence[bytes]) -> "csr_array":
     return csr_array((np.ones(len(places[0]), dtype=bool), places))
 
 
-def _links(wordings: Sequence[str], terms: "csr_array") -> tuple[Links, Links]:
-    """Between two spellings of one text; and from a text to those that hold most of it, or one that holds it all."""
+def _links(wordings: Sequence[str], terms: "csr_array", words: int, texts: int) -> tuple[Links, Links, Links]:
+    """From the surest: two spellings of one text; a text and those that hold most of it; and likely copies.
+
+    The first `words` terms are words. `texts` is the number of different texts that have these wordings.
+    """
     from rapidfuzz.distance import OSA
     from rapidfuzz.process import cpdist
 
     total, holders = len(wordings), np.bincount(terms.indices)
     weights = np.log(total / holders) / np.log(total) * (holders <= max(LARGEST * total, 2))
-    whole, common = terms @ weights, holders > COMMON
-    weights = np.column_stack([weights * ~common, weights * common])
+    single = np.arange(len(holders)) < words
+    weights = np.column_stack([weights, weights * single, weights * (holders > COMMON), weights * (holders <= RARE)])
     strings, lengths = np.array(wordings, dtype=object), np.array(list(map(len, wordings)))
     pairs = _candidates(terms, holders)
-    shared, edits = np.zeros((pairs.shape[1], 2)), np.zeros(pairs.shape[1])
+    shared, edits = np.zeros((pairs.shape[1], 4)), np.zeros(pairs.shape[1])
     for block in (slice(start, start + BLOCK) for start in range(0, pairs.shape[1], BLOCK)):
         shorter, longer = pairs[:, block]
         shared[block] = terms[shorter].multiply(terms[longer]) @ weights
         edits[block] = cpdist(strings[shorter], strings[longer], scorer=OSA.distance, score_cutoff=MOST_EDITS)
-    rest = (whole[pairs[0]] - shared.sum(axis=1)).round(6)
-    evidence = (shared[:, 0] + shared[:, 1].clip(max=COMMON_WEIGHT)).round(6)
+    rest, other_words = ((terms @ weights[:, :2])[pairs[0]] - shared[:, :2]).round(6).T
+    in_all, in_words, in_common, in_rare = shared.round(6).T
+    evidence = in_all - (in_common - COMMON_WEIGHT).clip(min=0)
     held = evidence >= rest + LEAD
     phrases = np.flatnonzero((rest == 0) & (evidence >= PHRASE))
     held[phrases[np.unique(pairs[0, phrases], return_index=True)[1]]] = True  # one each, or "not bad" would join all
-    return pairs[:, edits <= np.minimum(EDITED * lengths[pairs[1]], MOST_EDITS)], pairs[:, held]
+    certain = pairs[:, edits <= np.minimum(EDITED * lengths[pairs[1]], MOST_EDITS)], pairs[:, held]
+    copies = 1 - np.count_nonzero(np.bincount(_components(certain, total))) / texts
+    enough = np.interp(copies, list(RARE_WEIGHTS), list(RARE_WEIGHTS.values()))
+    return *certain, pairs[:, (in_rare >= enough) & (in_words >= other_words)]
 
 
 def _candidates(terms: "csr_array", holders: np.ndarray) -> Links:

@@ -59,6 +59,15 @@ def test_two_replies_that_quote_one_mail_are_joined_without_it():
     assert found.tolist() == [*range(50)] * 2
 
 
+def test_short_texts_that_were_changed_twice_are_joined_where_many_others_are_copies():
+    texts = stories(150, length=7)
+    words = [text.split() for text in texts]
+    twice = [" ".join([own[1], own[0], own[2], "well", *own[3:5], "then", own[5]]) for own in words]
+    found = corpus_of([*texts, *twice, *map(CHANGES["another number"], texts), *map(CHANGES["a typo"], texts)])
+    assert (found.near_families[:150] == found.near_families[150:300]).mean() > 0.9
+    assert len(set(found.near_families[:150])) > 135
+
+
 def test_a_script_without_spaces_is_compared_by_its_characters():
     chance = random.Random(0)
     texts = ["".join(chr(0x4E00 + chance.randrange(500)) for _ in range(20)) for _ in range(40)]

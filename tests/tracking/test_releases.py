@@ -43,7 +43,9 @@ def root(tmp_path, monkeypatch, release):
 
 
 def sweeps(root, release):
-    return (TESTS / f"format_{release}/sweeps.txt").read_text().replace("$ROOT", str(root)).splitlines()
+    """The texts of marked.csv differ in a number, so by default its run is computed again."""
+    lines = (TESTS / f"format_{release}/sweeps.txt").read_text().replace("$ROOT", str(root))
+    return lines.replace("dataset.clean=true", "dataset.clean=true duplicates=exact").splitlines()
 
 
 def was_right(run):
