@@ -7,16 +7,16 @@ several styles, and keeps the token limit and the refusals of OpenAI's models. E
 import argparse
 import json
 import re
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from benchmarks.loopback import Refusal, serving_routes
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.command import preview
@@ -40,10 +40,6 @@ EFFORTS = "Supported values are: 'none', 'low', 'medium', and 'high'."
 NO_ROOM = "Could not finish the message because max_tokens or model output limit was reached."
 
 
-class Refusal(Exception):
-    pass
-
-
 class Replay:
     """Like a current OpenAI model under `hidden reasoning`, and else like one from before structured output."""
 
@@ -53,7 +49,7 @@ class Replay:
         self.refused: list[str] = []
         self.url = ""
 
-    def complete(self, body: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         limit, current = body.get("max_completion_tokens") or body["max_tokens"], self.style == "hidden reasoning"
         thought = REASONING * (current and body.get("reasoning_effort") != "none")
         self._admit(body, limit, thought, current)
@@ -98,38 +94,15 @@ class Replay:
         for message, applies in refusals.items():
             if applies:
                 self.refused.append(message)
-                raise Refusal(message)
+                raise Refusal({"message": message, "type": "invalid_request_error"})
 
 
 @contextmanager
 def replaying(answers: Mapping[str, str], style: str) -> Iterator[Replay]:
     """`answers` are by text. `style` is a key of STYLES, or such a text itself."""
-    replay = Replay({" ".join(text.split()): answer for text, answer in answers.items()}, style)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            try:
-                status, reply = 200, replay.complete(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            except Refusal as refusal:
-                status, reply = 400, {"error": {"message": str(refusal), "type": "invalid_request_error"}}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
-
-        def log_message(self, *args: Any) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
-        server.request_queue_size = 64
-        server.server_bind()
-        server.server_activate()
-        replay.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield replay
-        finally:
-            server.shutdown()
+    with serving_routes(Replay({" ".join(text.split()): answer for text, answer in answers.items()}, style)) as replay:
+        replay.url += "/v1"
+        yield replay
 
 
 def replayed(path: Path, style: str, *overrides: str, corpora: Corpora | None = None) -> dict[str, float]:
@@ -140,8 +113,8 @@ def replayed(path: Path, style: str, *overrides: str, corpora: Corpora | None = 
         line += [f"dataset.path={path}", "dataset.text=text", "dataset.label=label", f"output_dir={folder}", *overrides]
         [spec] = preview(line, corpora)[0].runs.values()
         task = spec.task(corpora)
-        task = task.with_rows(task.test[:0], task.draw(pd.RangeIndex(len(task.corpus.texts)).values, "split"))
-        task = task.with_rows(task.test[:0], task.test[: spec.setup.test_size])
+        rows = task.draw(np.arange(len(task.corpus.texts)), "split")  # all, as the prompt learns from none
+        task = task.with_rows(rows[:0], rows[: spec.setup.test_size])
         metrics = evaluate(fit_method(spec.method, task), task).metrics
     given = [replay.answers[" ".join(text.split())] for (text,) in task.texts(task.test)]
     stored = (pd.Series(given) == [task.corpus.classes[label] for label in task.corpus.labels[task.test]]).mean()

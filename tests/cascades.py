@@ -1,12 +1,11 @@
 """Made-up rows with a large model's answers, and an endpoint on loopback that gives the same."""
 
-import json
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.loopback import serving_routes
 
 CLASSES = ["billing", "delivery", "other"]
 
@@ -22,31 +21,26 @@ def answered_rows(rows, hard=0.3, wrong=0.0, seed=0):
     return pd.DataFrame({"text": texts, "label": np.take(CLASSES, labels), "said": np.take(CLASSES, said)})
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
-        self.server.asked.append(text := next(text for text in self.server.answers if text in prompt))
-        message = {"role": "assistant", "content": self.server.answers[text]}
-        usage = {"prompt_tokens": len(prompt) // 3, "completion_tokens": 1}
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        choices = [{"index": 0, "finish_reason": "stop", "message": message}]
-        self.wfile.write(json.dumps({"model": "large", "choices": choices, "usage": usage}).encode())
+class _Endpoint:
+    def __init__(self, rows):
+        self.answers, self.asked = dict(zip(rows.text, rows.said, strict=True)), []
 
-    def log_message(self, *_):
-        pass
+    def answer(self, path, body):
+        prompt = body["messages"][-1]["content"]
+        self.asked.append(text := next(text for text in self.answers if text in prompt))
+        message = {"role": "assistant", "content": self.answers[text]}
+        choices = [{"index": 0, "finish_reason": "stop", "message": message}]
+        return {
+            "model": "large",
+            "choices": choices,
+            "usage": {"prompt_tokens": len(prompt) // 3, "completion_tokens": 1},
+        }
 
 
 @contextmanager
 def endpoint(rows, monkeypatch):
     """`asked` lists the texts that it was sent."""
     monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.answers, server.asked = dict(zip(rows.text, rows.said, strict=True)), []
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    with serving_routes(_Endpoint(rows)) as server:
+        server.url += "/v1"
+        yield server

@@ -4,10 +4,7 @@ import json
 import os
 import shutil
 import sys
-import threading
-from contextlib import contextmanager
 from functools import cache, lru_cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,6 +12,7 @@ import numpy as np
 import psutil
 from helpers import SMOLLM2, alive, free_port, lacking, pretrained, serving
 
+from benchmarks.loopback import Refusal, serving_routes
 from benchmarks.to_gguf import convert
 
 EXACT = "-ctk f32 -ctv f32 -fa off"
@@ -89,10 +87,6 @@ def next_logprobs(ids):
 
 def _normalised(scores):
     return scores - np.logaddexp.reduce(scores)
-
-
-class Refusal(Exception):
-    pass
 
 
 class Protocols:
@@ -231,39 +225,6 @@ class Protocols:
         top = [{"token": self.tokenizer.decode(token), "logprob": value} for token, value in self._listed(ids, None)]
         kept = 1 if "temperature 0" in self.faults else 2 if "-9999" in self.faults else 20
         return top[:kept] + [entry | {"logprob": -9999.0} for entry in top[kept:]]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        try:
-            with self.server.lock:
-                self.server.protocols.authorization = self.headers["Authorization"]
-                status, reply = 200, self.server.protocols.answer(self.path, body)
-        except Refusal as error:
-            status, reply = [*error.args, 400][1], {"error": error.args[0]}
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    do_GET = do_POST
-
-    def log_message(self, *args):
-        pass
-
-
-@contextmanager
-def serving_routes(protocols, port=0):
-    """Gives it with a `url`. It has `answer(path, body)`."""
-    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
-        server.protocols, server.lock = protocols, threading.Lock()
-        protocols.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield protocols
-        finally:
-            server.shutdown()
 
 
 def stand_in(*faults, port=0):

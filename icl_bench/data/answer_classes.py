@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from icl_bench.data.corpus import label_key, some
-from icl_bench.data.replies import UNPARSED, after_thinking, read_reply
+from icl_bench.data.replies import UNPARSED, read_reply
 from icl_bench.errors import InputError
+from icl_bench.thoughts import after_thinking
 
 NAME = re.compile(r"(?!.*: )[^\n{}\[\]]{1,80}")
 """A reply that may be a class's name, and no more."""

@@ -10,13 +10,10 @@ from typing import Any
 import numpy as np
 
 from icl_bench.data.corpus import label_key, normalise_text
+from icl_bench.thoughts import after_thinking
 
 UNPARSED = -1
 
-THOUGHT_OPENS = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|<\|channel\|>analysis", re.I)
-THOUGHT_ENDS = re.compile(
-    r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|<\|channel\|>final(?:<\|message\|>)?|assistantfinal", re.I
-)
 ANSWER_KEYS = r"answer|label|class|classification|category|intent|sentiment|topic|emotion|prediction|verdict|result"
 QUOTES = r"""'"*_`\u2018-\u201e«»"""
 MARKS = rf"\s{QUOTES}(\[{{#>"
@@ -61,12 +58,6 @@ def read_reply(reply: str, words: Sequence[str]) -> int:
     )
     given = [label for label in readings if label != UNPARSED]
     return given[0] if given else labels.named(text)
-
-
-def after_thinking(reply: str) -> str:
-    """What follows a reasoning model's thoughts, whose opening tag may have been in the prompt. Empty if they go on."""
-    answer = THOUGHT_ENDS.split(reply)[-1]
-    return THOUGHT_OPENS.split(answer)[0].strip()
 
 
 class _Labels:

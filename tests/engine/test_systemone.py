@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 from helpers import records, write_rows
-from servers import Refusal, serving_routes
 from typesafe_sdk import Choice, TypeSafeClient
 from typesafe_sdk._schemas.models import SystemOneRequest
 
 import icl_bench
+from benchmarks.loopback import Refusal, serving_routes
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.remote.systemone import TYPESAFE, SystemOne
 

@@ -68,7 +68,7 @@ class Trial:
     def needs_stand_in(self) -> bool:
         """Whether its probabilities could not be had, or only with the model's reasoning turned off."""
         muted = any("scoring_effort" in record["environment"].get("limits", ()) for record in self.records)
-        return muted or self.status == "failed" or (self.status == "unusable" and (self.result.predicted < 0).any())
+        return muted or self.status == "failed" or (self.status == "unusable" and -1 in self.result.predicted)
 
     def mean(self, metric: str) -> float:
         """Over its folds."""

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import openai
 
-from icl_bench.data.replies import after_thinking
 from icl_bench.engine.remote.limits import NO_ROOM, UNKNOWN
 from icl_bench.engine.remote.top_tokens import Top, top_of
+from icl_bench.thoughts import after_thinking
 
 SMALLEST_CONTEXT, SLACK = 2048, 8
 Kind = Literal["filtered", "cut off", "too long", "fatal", "passing", "other"]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.query_shots import EXAMPLES, Asking, FittedChoice, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool
 from icl_bench.methods.prompting.whole_replies import PAPER_TOKENS
-from icl_bench.methods.task import Context, LabelledRows, Setup, Task
+from icl_bench.methods.task import Context, LabelledRows, Scoring, Setup, Task
 from icl_bench.methods.work import Work, prompting, tokens_of
 
 PAPER_SHOTS = 4
@@ -79,7 +79,7 @@ class SinglePrompt(Prompted):
     def resolve_defaults(self, setup: Setup) -> Setup:
         return replace(
             with_labels(setup, trains=False),
-            scoring=setup.scoring or (self.usual_scoring if setup.whole_replies else "generate"),
+            scoring=setup.scoring or (cast(Scoring, self.usual_scoring) if setup.whole_replies else "generate"),
             shots=PAPER_SHOTS if setup.shots is None else setup.shots,
             prompt=setup.prompt or "instruction",
             dev_size=None,

@@ -37,7 +37,7 @@ class StoredReplies:
             details = (self._records.read(records[0]["id"], details=True) or records[0]).get("details")
             rows = details and (np.array(details["labels"]), np.array(details["predicted"][0]))
             self._leaning[key] = not rows or bool(one_class_share(*rows))
-        return np.mean(lost) <= UNREAD and not (could_calibrate and self._leaning[key])
+        return sum(lost) / len(lost) <= UNREAD and not (could_calibrate and self._leaning[key])
 
 
 def _lost(metrics: dict[str, float]) -> float:
