@@ -200,7 +200,7 @@ def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Ite
 
 def _answered(corpus: Corpus, choices: Choices, sizes: Settings) -> Iterator[Contender]:
     small = {"student_model": small_model(corpus, choices)}
-    keys = {f"method.{key}": value for key, value in small.items()}
+    keys: Settings = {f"method.{key}": value for key, value in small.items()}
     yield _contender(STORED, "prompt", "stored_answers", {}, stage=0)
     yield _contender(JOINED, "combined", "answer_probe", keys | sizes, stage=0, default=True)
     if sum(bool(answer_of(text).reply) for text, _ in corpus.unlabelled) >= FEWEST_TO_TEACH:

@@ -95,7 +95,7 @@ class AnswerProbe(Teaching):
         state, context = saved.state, self._student_context(saved.context)
         teacher = load_fitted(self.teacher, saved_part(saved, "teacher", saved.context, self._teacher_task))
         learnt = None if state["student"] is None else saved_part(saved, "student", context, self._student_task)
-        student = learnt and load_fitted(self.student, learnt)
+        student = load_fitted(self.student, learnt) if learnt else None
         return Joined(teacher, student, Joining.from_json(state["joining"]), self._student_model, state=state)
 
     def work(self, task: Task) -> list[Work] | None:
