@@ -42,10 +42,17 @@ def sentences(text: str) -> list[str]:
     return [part for part in found if not part.isascii() or any(map(str.isalnum, part))] or [text]
 
 
+def is_symbol(character: str) -> bool:
+    """As emoji are."""
+    return unicodedata.category(character) == "So"
+
+
 def name_of(character: str) -> str:
-    """A symbol's Unicode name. Of a letter's name only the last word, which tells it from the rest of its script."""
+    """A symbol's Unicode name. A Latin letter loses its accent, and any other keeps the last word of its name."""
+    if (base := unicodedata.normalize("NFD", character)[0]).isascii() and base.isalpha():
+        return base
     name = unicodedata.name(character, f"{ord(character):x}").lower()
-    return re.split("[ -]", name)[-1] if unicodedata.category(character)[0] in "LM" else name
+    return f" {re.split('[ -]', name)[-1] if unicodedata.category(character)[0] in 'LM' else name} "
 
 
 @dataclass
@@ -55,6 +62,7 @@ class Splitter:
     tokenize: Callable[[list[Text]], list[list[int]]]  # it may stop beyond `limit` tokens
     limit: int
     unknown: int | None  # the id of the unknown token
+    letters: bool = True  # whether more than symbols is spelt
     _spellings: dict[int, str] = field(default_factory=dict)
 
     def spelt(self, text: str) -> str:
@@ -64,7 +72,9 @@ class Splitter:
         if new := [own for own in set(text) if ord(own) not in self._spellings and not own.isascii()]:
             known, *found = (ids.count(self.unknown) for ids in self.tokenize([(own,) for own in ["a", *new]]))
             for own, unknown in zip(new, found, strict=True):  # the same token may also end every text
-                self._spellings[ord(own)] = f" {name_of(own)} " if unknown > known else own
+                self._spellings[ord(own)] = (
+                    name_of(own) if unknown > known and (self.letters or is_symbol(own)) else own
+                )
         return text.translate(self._spellings)
 
     def too_long(self, texts: Sequence[Text]) -> list[bool]:

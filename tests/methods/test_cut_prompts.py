@@ -34,3 +34,18 @@ def test_shots_and_queries_keep_both_ends_unless_the_papers_protocol_is_asked_fo
 def test_a_run_that_cuts_nothing_keeps_its_id(plan, tiny):
     line = f"-m model.name={tiny('gpt2')} method=icl overflow=truncate whole_texts=true,false"
     assert len(plan(line).runs) == 1 and len(plan(line, "model.context=100").runs) == 2
+
+
+def test_a_prompt_names_the_emoji_that_its_model_has_no_token_for(plan, tiny, tmp_path):
+    path = write_rows(
+        tmp_path / "a.csv", [["text", "label"], *([f"Naïve {row} 💔", "ab"[row % 2]] for row in range(20))]
+    )
+
+    def prompts(kind):
+        found = plan(
+            f"-m model.name={tiny(kind)} method=prompting dataset=file dataset.path={path} whole_texts=true,false"
+        )
+        return [spec.method.first_prompt(spec.task(found.corpora))[0] for spec in found.runs.values()]
+
+    (whole, start), [seen] = prompts("t5"), prompts("gpt2")
+    assert whole == start.replace("💔", " broken heart ") != start and "💔" in seen

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice
 from operator import ne
 from typing import Any, TypeVar
@@ -15,9 +16,10 @@ from icl_bench.data.corpus import Text
 from icl_bench.data.replies import read_replies
 from icl_bench.data.templates import Example, Template
 from icl_bench.engine.backend import Answers, Backend
-from icl_bench.engine.cuts import both_ends, note_cuts
+from icl_bench.engine.cuts import both_ends, note_cuts, splitter_of
 from icl_bench.engine.models.tokenizer import Form, PromptTokenizer
 from icl_bench.engine.scoring.local_backend import LocalBackend
+from icl_bench.engine.windows import SPECIAL_TOKENS, Splitter
 from icl_bench.errors import ContextOverflow, Incompatible, ServiceError
 from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.prompting.calibration import CONTENT_FREE, Array, bias, for_listed, probabilities
@@ -74,7 +76,7 @@ class Prompter:
 
     def prompt(self, shots: Shots, text: Text) -> str:
         """Under `scoring=channel`, the first label's."""
-        shots, text = self._within_limit(shots, text)
+        shots, text = self._as_read(shots, text)
         if self.setup.scoring == "channel":
             return "".join(channel_pairs(self.template, shots, text)[0])
         if self.form == "messages":
@@ -151,7 +153,7 @@ class Prompter:
 
     def query_scores(self, cases: Sequence[Case]) -> Array:
         """[query of any case]: the log-probability of the prompt's end, from where the query's text begins."""
-        pairs = (query_pair(self.template, *self._within_limit(shots, text)) for shots, own in cases for text in own)
+        pairs = (query_pair(self.template, *self._as_read(shots, text)) for shots, own in cases for text in own)
         return self._in_chunks(self._ask_texts, pairs, sum(len(texts) for _, texts in cases)).values[:, 0]
 
     def scores(self, candidates: Sequence[Shots], texts: Sequence[Text]) -> tuple[Array, Array]:
@@ -213,10 +215,23 @@ class Prompter:
     def totals(self) -> dict[str, float]:
         return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
 
-    def _within_limit(self, shots: Shots, text: Text) -> tuple[Shots, Text]:
-        if self.limit is None:
+    def _as_read(self, shots: Shots, text: Text) -> tuple[Shots, Text]:
+        if self.limit is None and self._speller is None:
             return shots, text
-        return [(self.cut(shot, self.limit), label) for shot, label in shots], self.cut(text, self.limit)
+
+        def read(text: Text) -> Text:
+            short = self.cut(text, self.limit)
+            return tuple(map(self._speller.spelt, short)) if self._speller else short
+
+        return [(read(shot), label) for shot, label in shots], read(text)
+
+    @cached_property
+    def _speller(self) -> Splitter | None:
+        """For the symbols that a model which runs here has no token for, as T5 has none for emoji."""
+        if not (self.setup.whole_texts and isinstance(self.backend, LocalBackend)):
+            return None
+        tokens = self.backend.tokens
+        return replace(splitter_of(tokens.as_text, SPECIAL_TOKENS, tokens.tokenizer.unk_token_id), letters=False)
 
     def _read(self, replies: list[str]) -> np.ndarray:
         if not self.setup.whole_replies:
@@ -281,7 +296,7 @@ class Prompter:
         total, labels = sum(len(texts) for _, texts in cases), len(self.template.label_words)
         if self.setup.scoring != "channel":
             return self._in_chunks(self._ask_labels, self._prompts(cases), total)
-        each = (channel_pairs(self.template, *self._within_limit(shots, text)) for shots, own in cases for text in own)
+        each = (channel_pairs(self.template, *self._as_read(shots, text)) for shots, own in cases for text in own)
         found = self._in_chunks(self._ask_texts, chain.from_iterable(each), total * labels)
         values, seconds, tokens = (part.reshape(total, labels) for part in (found.values, found.seconds, found.tokens))
         return Answers(values, seconds.sum(axis=1), tokens.sum(axis=1))

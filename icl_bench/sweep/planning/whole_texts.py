@@ -7,6 +7,7 @@ from icl_bench.engine.cuts import EMBEDDED_TOKENS
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import has_unknown
+from icl_bench.engine.windows import is_symbol
 from icl_bench.methods.asked_wordings import may_cut_texts
 from icl_bench.methods.combined.distill import Distill
 from icl_bench.methods.combined.teacher_pool import with_unlabelled
@@ -25,6 +26,9 @@ def reads_more(spec: RunSpec, corpus: Corpus) -> bool:
         limits[spec.model] = LONGEST_TEXT, BESIDE_PREMISE
     elif isinstance(spec.model, LocalModel) and spec.model.kind == "encoder":
         limits[spec.model] = method.max_length if isinstance(method, Finetune) else EMBEDDED_TOKENS, BESIDE_TEXT
+    prompted = (asked.model for asked in spec.traits.asked if isinstance(asked.model, LocalModel))
+    if any(_has_unknown(model, corpus, letters=False) for model in prompted):
+        return True
     return any(may_cut_texts(asked, corpus) for asked in spec.traits.asked) or any(
         most_tokens(model, corpus) + beside > min(limit, model.context or limit) or _has_unknown(model, corpus)
         for model, (limit, beside) in limits.items()
@@ -32,6 +36,6 @@ def reads_more(spec: RunSpec, corpus: Corpus) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _has_unknown(model: LocalModel, corpus: Corpus) -> bool:
+def _has_unknown(model: LocalModel, corpus: Corpus, letters: bool = True) -> bool:
     others = set().union(*(column for text in corpus.texts for column in text if not column.isascii()))
-    return has_unknown(model, [character for character in others if not character.isascii()])
+    return has_unknown(model, [own for own in others if not own.isascii() and (letters or is_symbol(own))])
