@@ -74,6 +74,7 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.answers --student
 	$(BIN)/python -m benchmarks.answers --time --datasets banking77
 	$(BIN)/python -m benchmarks.cascade
+	$(BIN)/python -m benchmarks.first_figure
 
 bench-scale: .venv/.core
 	$(BIN)/python -m benchmarks.launching

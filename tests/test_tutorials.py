@@ -63,6 +63,14 @@ def test_the_spreadsheet(follow, tmp_path):
     )
 
 
+def test_the_answers(follow, tmp_path):
+    lines = follow("tutorial-answers.md").splitlines()
+    starts = ("Your large model is good enough", "Your 200 labels", "A small model can answer")
+    assert all(map(str.startswith, lines, starts)) and "That saves" in lines[2]
+    labelled = pd.read_csv(tmp_path / "new.predicted.csv")
+    assert labelled.needs_answer.equals(labelled.label.isna()) and 0 < labelled.label.count() < 40
+
+
 @pytest.mark.parametrize("page", [TESTS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):

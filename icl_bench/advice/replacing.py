@@ -169,4 +169,4 @@ def _money(promise: Promise, tokens: float, seconds: float, prices: Prices | Non
     volume = f"{count(prices.predictions, 'row')} a month, and about {tokens:,.0f} tokens a call"
     if saved <= 0:
         return f"That saves no money: at {volume}, the small model costs more than those calls."
-    return f"That saves about {saved:,.2f} a month of {calls:,.2f}, at {volume}."
+    return f"That saves about {saved:,.2f} a month of {calls:,.2f}, net of its own cost, at {volume}."

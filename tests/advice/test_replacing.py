@@ -44,7 +44,8 @@ def test_the_third_line_says_what_is_saved_and_the_shipped_cascade_is_the_tested
         for number in re.fullmatch(
             r"A small model can answer (\d+)% of your rows and stay within 5 points of your model, with 95% "
             r"probability. "
-            r"That saves about (\S+) a month of (\S+), at 1,000,000 rows a month, and about (\d+) tokens a call.",
+            r"That saves about (\S+) a month of (\S+), net of its own cost, at 1,000,000 rows a month, "
+            r"and about (\d+) tokens a call.",
             said.splitlines()[2],
         ).groups()
     )
