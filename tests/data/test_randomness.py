@@ -83,5 +83,5 @@ def test_a_rare_class_is_tested_when_stratified_and_its_absence_is_a_warning(cli
     assert "Warning" not in cli(line, "split=stratified", "seed=range(4)", "test_size=10,120").err
     found = [record["details"]["labels"] for record in records(out, details=True)]
     assert {(len(labels), sum(labels)) for labels in found} == {(10, 1), (120, 2)}
-    assert "a class is missing from the test rows" in cli(line, "test_size=3").err
-    assert "a class is missing from the test rows" in icl_bench.report(out).read_text()
+    assert "a class has no test row" in cli(line, "test_size=3").err
+    assert "a class has no test row" in icl_bench.report(out).read_text()

@@ -172,7 +172,7 @@ def test_example_selection_and_flan_t5(cli, out, small, tiny):
 
 
 def test_a_long_prompt_is_an_error_or_a_recorded_reduction(cli, out, small):
-    line = f"run {small} shots=8 model.context=128 method.orderings=4"
+    line = f"run {small} shots=8 model.context=80 method.orderings=4"
     result = cli(line, status=1)
     assert "overflow=drop_shots" in result.err and "Loading" not in result.err
     cli(line, "overflow=drop_shots")
