@@ -39,7 +39,7 @@ ROWS = 30
 TEXTS = [text for text, _ in csv.reader(SAMPLE.read_text().splitlines())][-ROWS:]
 METHODS = sorted(path.stem for path in (CONF / "method").glob("[!_]*.yaml") if path.stem != "stored_answers")
 SMALL = {"orderings": 3, "top": 2, "steps": 3, "max_steps": 3, "min_steps": 3, "epochs": 1, "pool_size": ROWS}
-SMALL |= {"lr": 0.003, "save": "true", "embedder": "{models}/bert", "student_model": "{models}/bert"}
+SMALL |= {"lr": 0.003, "tolerance": 0.45, "save": "true", "embedder": "{models}/bert", "student_model": "{models}/bert"}
 """For whichever methods have these keys."""
 LAYOUTS = {
     "llama": {"model.embed_tokens": 0, "model.rotary_emb": 0, "model.layers.0": 0}

@@ -11,6 +11,7 @@ from helpers import records
 import icl_bench
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import Curve
+from icl_bench.methods.combined.cascade_rows import Rows
 from icl_bench.methods.combined.cascade_threshold import Answers, Candidate, best_promise, risks
 from icl_bench.methods.fitting import fit_method
 from icl_bench.sweep.planning.spec import Corpora
@@ -98,6 +99,16 @@ def test_no_held_out_row_nor_its_group_teaches_and_its_label_changes_no_student(
     again = method.taught(replace(task.with_rows(task.in_labelling_order, task.test), corpus=misled))[2]
     for own, other in zip(students, again, strict=True):
         assert own.lessons == other.lessons and np.array_equal(own.candidate.thresholds, other.candidate.thresholds)
+
+
+def test_a_class_that_only_a_held_out_label_brings_in_is_not_learnt_while_others_are_missing(plan, data):
+    rows = answered_rows(300)
+    rows.loc[150:, "label"], rows.loc[0, "label"] = None, "rare"
+    rows.loc[200:220, "said"], rows.loc[221:240, "said"] = "rare", "never labelled"
+    runs = plan(f"-m {data(rows)} seed=range(8)").runs.values()
+    pairs = [(spec.method, spec.task(Corpora())) for spec in runs]
+    method, task = next(pair for pair in pairs if 0 in Rows(pair[1], 3000, stored=True).tested)
+    assert set(method.taught(task)[2][0].lessons["labels"]) == set(map(task.corpus.classes.index, CLASSES))
 
 
 def test_labels_that_are_no_random_sample_prove_nothing(planned, data):

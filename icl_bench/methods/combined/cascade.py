@@ -221,10 +221,16 @@ class Cascade(Teaching):
         return replace(own, context=self._student_context(task.context))
 
     def _joined(self, rows: Rows, found: Predictions) -> np.ndarray:
-        """[row]: the true label where it may be read, else that of `answer_probe`, or -1."""
+        """[row]: the true label where it may be read, else that of `answer_probe`, or -1.
+
+        An answer that is no class may name one that no labelled row has, which the test can't meet. Then the student
+        must not learn one that only held-out rows have brought in, or it would do better on them than on new rows.
+        """
         joined, labels = fit_method(self._answer_probe, stage := rows.stage), np.full(len(rows.corpus.texts), -1)
         assert isinstance(joined, Joined)
         labels[rows.answered] = joined.join(stage.texts(rows.answered), found).labels
+        if (found.labels < 0).any():
+            labels[rows.answered[~np.isin(found.labels, stage.corpus.labels[stage.labelled])]] = -1
         labels[stage.labelled] = stage.corpus.labels[stage.labelled]
         return labels
 
