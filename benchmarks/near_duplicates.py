@@ -91,13 +91,15 @@ def coverage(name: str, data_dir: str, draws: int, originals: int, models: Model
         for seed in range(draws):
             known = copied(rest.sample(originals, random_state=seed), change, seed)
             result, answers = claim(known, "near", ["linear_probe", "tfidf"], models)
-            truth = f1_macro(new.label.to_numpy(int), answers(new.text.tolist()))
-            found.append([result.score, result.margin, truth, abs(result.score - truth) <= result.margin])
-        score, margin, truth, held = 100 * np.mean(found, axis=0)
+            labels, said, met = new.label.to_numpy(int), answers(new.text.tolist()), new.label.isin(known.label)
+            truths = np.array([f1_macro(labels[met], said[met]), f1_macro(labels, said)])
+            found.append([result.score, result.margin, truths[0], *(abs(result.score - truths) <= result.margin)])
+        score, margin, truth, held, of_all = 100 * np.mean(found, axis=0)
         exact = 100 * claim(known, "exact", ["linear_probe", "tfidf"], models)[0].score
         print(
             f"{name}, {change.__name__}: claims {score:.1f} ± {margin:.1f}, scores {truth:.1f}, and holds in "
-            f"{held:.0f}% of {draws} draws. With duplicates=exact, the last draw claims {exact:.1f}.",
+            f"{held:.0f}% of {draws} draws ({of_all:.0f}% if classes that a draw lacks count too). "
+            f"With duplicates=exact, the last draw claims {exact:.1f}.",
             flush=True,
         )
 
