@@ -12,7 +12,6 @@ from itertools import chain
 from typing import Self
 
 from icl_bench.data.answers import answer_of, with_answer
-from icl_bench.engine.windows import sentences
 
 SAMPLED, SAMPLED_CHARACTERS = 2000, 20_000
 """How many texts are examined, and how far into each an opening may reach."""
@@ -44,6 +43,7 @@ MARKUP = re.compile(
 )
 """Only HTML's own tags, so that `List<String>`, `<ann@example.org>` and `a<b and c>d` stay. html.parser would take
 those too, and reads broken markup differently from one Python to the next, which would change run ids."""
+BREAK = re.compile(r"(?<=\w{3}[.!?])\s+|\n|(?<=[\u3002\uff01\uff1f])")
 SENTENCES = re.compile(r".*(?:[.!?:;|>\]*=_-](?= )|[\u3002\uff01\uff1a\uff1f\u3011])")
 
 
@@ -70,7 +70,7 @@ def shared_closing(texts: Iterable[str]) -> str:
 def shared_sentences(texts: Iterable[str]) -> list[str]:
     """Those that more than half of the different texts have anywhere, as a notice between a greeting and a name."""
     distinct = {text[:SAMPLED_CHARACTERS] for text in texts} - {""}
-    holders = Counter(own for text in distinct for own in {" ".join(part.split()) for part in sentences(text)})
+    holders = Counter(own for text in distinct for own in {" ".join(part.split()) for part in BREAK.split(text)})
     shared = [own for own, number in holders.items() if number >= _most(distinct) and len(own) >= SHORTEST_SENTENCE]
     return sorted(shared, key=lambda own: (-len(own), own)) if sum(map(len, shared)) >= SHORTEST_NOTICE else []
 

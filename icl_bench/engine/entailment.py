@@ -15,6 +15,7 @@ from icl_bench.engine.cuts import ends_that_fit, note_cuts, splitter_of
 from icl_bench.engine.models.loading import load_tokenizer, load_weights
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.cache import ScoreCache
+from icl_bench.engine.windows import Text
 from icl_bench.files import digest
 from icl_bench.terminal import say
 
@@ -41,7 +42,7 @@ class Entailment:
         longest = max(hypotheses, key=lambda text: len(self._tokens.as_text(text).input_ids))
         room = self._limit - len(self._tokens.as_text([("", longest)]).input_ids[0])
         splitter = splitter_of(partial(self._tokens.as_text, add_special_tokens=False), room, self._unknown)
-        given = [(splitter.spelt(premise) if whole else premise,) for premise in premises]
+        given: list[Text] = [(splitter.spelt(premise) if whole else premise,) for premise in premises]
         note_cuts(self._spec.name, self._limit, premises, long := splitter.too_long(given))
         given = [
             ends_that_fit(splitter, text) if own and whole else text for text, own in zip(given, long, strict=True)

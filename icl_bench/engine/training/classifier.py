@@ -35,7 +35,7 @@ class Encoded(NamedTuple):
 
 def as_segments(texts: Sequence[Text], splitter: Splitter | None = None) -> list[Text]:
     """The first column is one segment, and any others are the second. A `splitter` spells what has no token."""
-    given = [(text[0], " ".join(text[1:])) if len(text) > 1 else (text[0],) for text in texts]
+    given: list[Text] = [(text[0], " ".join(text[1:])) if len(text) > 1 else (text[0],) for text in texts]
     return [tuple(map(splitter.spelt, text)) for text in given] if splitter else given
 
 
