@@ -91,7 +91,7 @@ def wrapped(runs: Runs, args: argparse.Namespace) -> None:
         passages = pd.read_parquet(args.data_dir / path)[column][:PASSAGES]
         for case, wrap in wrappers([own.rstrip(" .") + "." for own in passages], random.Random(0)).items():
             rows = pd.DataFrame({"text": list(map(wrap, frame[text])), "label": frame[label].tolist()})
-            if args.cases not in case:
+            if args.cases not in case and case != "plain":
                 continue
             line = f"{name}, {len(rows)} rows, {case}: {runs.accuracy(rows):.1f}"
             if args.start and case != "plain":

@@ -43,7 +43,7 @@ MARKUP = re.compile(
 )
 """Only HTML's own tags, so that `List<String>`, `<ann@example.org>` and `a<b and c>d` stay. html.parser would take
 those too, and reads broken markup differently from one Python to the next, which would change run ids."""
-BREAK = re.compile(r"(?<=\w{3}[.!?])\s+|\n|(?<=[\u3002\uff01\uff1f])")
+BREAK = re.compile(r"(?<=\w\w[.!?])\s+|\n|(?<=[\u3002\uff01\uff1f])")
 SENTENCES = re.compile(r".*(?:[.!?:;|>\]*=_-](?= )|[\u3002\uff01\uff1a\uff1f\u3011])")
 
 
