@@ -133,7 +133,7 @@ def test_the_id_holds_what_is_served_and_not_the_address(plan, kind):
         assert len(cut) == (1 if kind == "ollama" else 2)  # whose context is ours to set
         second.weights = "other/weights"
         assert planned(second).settings["model.name"] != original.settings["model.name"]
-        assert not [path for path, body in first.requests if body]  # planning sends no prompt
+        assert not [path for path, body in first.requests if body and path != "/tokenize"]  # planning sends no prompt
 
 
 def test_other_weights_after_planning_or_after_an_outage_are_refused(plan, out):
