@@ -141,7 +141,7 @@ def _grounds(promise: Promise) -> str:
     rows = "labelled rows" if promise.kind == "accuracy" else "of your large model's answers"
     return (
         f"The small model's promise was tested on {promise.rows:,} {rows}, which it has not learnt from. It is about "
-        "the share of rows that are right, among new rows like these."
+        f"{'accuracy' if promise.labelled else 'agreement'}, on new rows like these."
     )
 
 
