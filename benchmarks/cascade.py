@@ -12,14 +12,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from benchmarks.answers import CHOSEN_ON, HARD
 from benchmarks.common import parser, planned
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.methods.combined.cascade import Cascade
 from icl_bench.methods.combined.cascade_threshold import Answers, Candidate, best_promise, margins
 from icl_bench.methods.task import Task
-
-CHOSEN_ON, HARD = ["ag_news", "emotion", "banking77"], ["politeness", "imdb"]
 
 
 def tasks(path: Path, keys: list[str], seeds: int, models: ModelCache) -> Iterator[tuple[Cascade, Task]]:
@@ -33,7 +32,7 @@ def outcomes(method: Cascade, task: Task, draws: int) -> Iterator[dict[str, obje
     """Of the cascade as it is fitted, and then of each further draw."""
     with counting_cuts():
         (large, _, students), texts = method.taught(task), task.texts(task.test)
-        said, probs = large.predict(texts).labels, [own.fitted.predict(texts).probs for own in students]
+        said, probs = large.predict(texts).labels, [np.asarray(own.fitted.predict(texts).probs) for own in students]
     labels, random = task.corpus.labels[task.test], np.random.default_rng(task.setup.seed)
 
     def drawn(candidate: Candidate, own: np.ndarray) -> Candidate:

@@ -84,6 +84,7 @@ class Replacing:
             promise = fitted.promise
             if fitted.student is None:
                 return Saving([f"{promise.sentence()} {_remedy(promise, rows)}"], [*_doubts(promise)])
+            seconds = fitted.student.predict(sample).metrics.get("seconds_per_prediction", 0)
             details = [_grounds(promise), *_doubts(promise)]
             if self._choices.api_model:
                 same, line = self._endpoint_check(sample, spec.method.words)
@@ -91,10 +92,9 @@ class Replacing:
                 if same:
                     spec = self._planned(self._keys | self._endpoint | {"method.teacher": "prompting"})
                     fitted = fit_method(spec.method, task := self._task(spec))
-                    assert isinstance(fitted, Cascaded) and fitted.student
+                    assert isinstance(fitted, Cascaded)
             winner = Winner(TITLE, spec, task, None, fitted)
             folder = ship(winner, Path(f"{winner.folder}-cascade"), text_labels)
-            seconds = fitted.student.predict(sample).metrics.get("seconds_per_prediction", 0)
         tokens = fitted.account.metrics["teacher_tokens"] / fitted.account.metrics["teacher_calls"]
         return Saving(
             [f"{fitted.promise.sentence()} {_money(fitted.promise, tokens, seconds, prices)}"], details, folder

@@ -29,7 +29,7 @@ def classes_of(replies: Iterable[str], known: Sequence[str], column: str) -> dic
 
 
 def _recurring(counts: Counter[str], column: str) -> list[str]:
-    rows, spelling = Counter[str](), {}
+    rows, spelling = Counter[str](), dict[str, str]()
     for reply, times in counts.most_common():
         rows[key := label_key(name := after_thinking(reply).strip(MARKS))] += times
         spelling.setdefault(key, name)

@@ -61,7 +61,7 @@ class Cascaded(Fitted):
         spent = []
         for large in filter(None, (self.stored, self.teacher)):
             if len(rows := np.flatnonzero(labels < 0)):
-                spent.append((said := large.predict([texts[row] for row in rows])).metrics)
+                spent.append((said := large.predict([texts[row] for row in rows.tolist()])).metrics)
                 labels[rows] = said.labels
         if probs is not None:
             rows = np.flatnonzero(sent & (labels >= 0))
