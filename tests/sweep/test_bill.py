@@ -39,7 +39,7 @@ def test_a_configs_size_is_that_of_its_model(kind):
     [
         "method=pdo_u,oracle,random_order scoring=direct,pmi shots=3 dev_size=40 test_size=40",
         "method=oracle method.racing=true shots=4 dev_size=100 test_size=20",
-        "method=prompting,icl scoring=direct seed=range(6)",
+        "method=prompting,icl scoring=direct seed=range(6) dataset.edition=1",
     ],
 )
 def test_tokens_are_those_that_the_model_then_reads(cli, plan, tiny, monkeypatch, line):
