@@ -14,7 +14,7 @@ from icl_bench.data.file_dataset import SAMPLE, FileDataset
 
 
 def test_a_generated_answer_gets_its_labels_probability(cli, out, tmp_path):
-    cli("run model=flan_t5_small method=prompting test_size=2")
+    cli("run model=flan_t5_small method=prompting scoring=generate test_size=2")
     path = write_rows(tmp_path / "new.csv", [["text"], ["I loved it, wonderful."], ["I hated it, terrible."]])
     found = pd.read_csv(cli(f"predict {records(out)[0]['id']}", path).out.strip())
     assert found["label"].tolist() == ["positive", "negative"] and (found["confidence"] > 0.5).all()

@@ -149,13 +149,13 @@ def test_pdo_up_chooses_the_same_orderings_through_llama_cpp(cli, out, small):
     "line",
     [
         "method=icl shots=2 chat_turns=true scoring=contextual",
-        "method=icl shots=2",
+        "method=icl shots=2 scoring=generate method.max_tokens=4",
         "method=prompt_ensemble dev_size=2 method.wordings=[minimal,question]",
         "method=icl shots=8 prompt=minimal scoring=direct model.context=60 overflow=drop_shots",
     ],
 )
 def test_other_methods_predict_the_same_through_llama_cpp(cli, out, llama, small, line):
-    model = small if "scoring=" in line or "ensemble" in line else (llama, SMOLLM2)  # to generate takes a real one
+    model = (llama, SMOLLM2) if "generate" in line else small  # to generate takes a real one
     served, local = both(cli, out, *model, f"{SMALL} {line}")
     assert served["details"]["predicted"] == local["details"]["predicted"]
     assert all(served["metrics"].get(name) == local["metrics"].get(name) for name in ("tokens", "shots_used"))

@@ -37,7 +37,7 @@ GRIDS = [
     f"model.name=@gpt2 method={SELECTIONS} method.orderings=4 method.top=3 scoring=pmi shots=3",
     "model.name=@gpt2 method=pdo_u,icl,prompting scoring=batch,channel prompt=minimal shots=2",
     "model.name=@gpt2 method=icl scoring=contextual prompt=minimal overflow=truncate model.context=115 shots=1",
-    "model.name=@t5 method=prompting,prompt_ensemble,best_prompt method.max_tokens=8 shots=2",
+    "model.name=@t5 method=prompting,prompt_ensemble,best_prompt scoring=generate shots=2",
     "model.name=@nli method=nli scoring=batch",
     "model.name=@gpt2 method=icl_similar method.embedder=@bert scoring=pmi prompt=minimal shots=2"
     " method.retriever=embeddings,char_overlap method.order=nearest_last,{name:mdl,window:4,candidates:2}",

@@ -72,3 +72,11 @@ def test_bare_numbers_are_not_prompted_without_a_word_or_an_example(plan, cli, n
     for more in ("", "method=nli model=bart_large_mnli"):
         assert "The labels are bare numbers" in cli(f"run {line} {more}", status=1).err
     assert plan(f"{line} dataset.label_name=stars").pending and plan(f"{line} method=icl").pending
+
+
+def test_a_local_model_has_room_for_a_label_of_more_than_four_tokens(cli, out, tiny):
+    words = "dataset.words=[wrong_exchange_rate_for_cash,positive]"
+    cli(
+        f"run -m model.name={tiny('gpt2')} method=prompting scoring=generate test_size=2 {words} whole_replies=true,false"
+    )
+    assert all(len(record["details"]["replies"][0]) > 25 for record in records(out, details=True))
