@@ -75,8 +75,6 @@ def test_bare_numbers_are_not_prompted_without_a_word_or_an_example(plan, cli, n
 
 
 def test_a_local_model_has_room_for_a_label_of_more_than_four_tokens(cli, out, tiny):
-    words = "dataset.words=[wrong_exchange_rate_for_cash,positive]"
-    cli(
-        f"run -m model.name={tiny('gpt2')} method=prompting scoring=generate test_size=2 {words} whole_replies=true,false"
-    )
+    words = "dataset.words=[wrong_exchange_rate_for_cash,positive] whole_replies=true,false"
+    cli(f"run -m model.name={tiny('gpt2')} method=prompting scoring=generate test_size=2 {words}")
     assert all(len(record["details"]["replies"][0]) > 25 for record in records(out, details=True))
