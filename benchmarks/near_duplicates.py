@@ -1,9 +1,10 @@
 """Whether the interval of `advise` holds its score on unrelated rows, when each row of a file has two changed copies.
 
-The detector's constants were chosen on other changes, before those below were written.
+The changes `wrapped`, `inflected` and `posted` played no part in choosing the detector's constants.
 """
 
 import random
+import string
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -48,6 +49,31 @@ def passed_on(text: str, chance: random.Random) -> str:
     return " - ".join([chance.choice(REMARKS), " ".join(words)][:: chance.choice([1, -1])])
 
 
+def wrapped(text: str, chance: random.Random) -> str:
+    """Quoted in a mail, in lines that break inside words, under a line with a time."""
+    width = chance.randint(28, 44)
+    lines = (f"> {text[at : at + width]}" for at in range(0, len(text), width))
+    return f"At {chance.randrange(24)}:{chance.randrange(60):02} you wrote:\n" + "-\n".join(lines)
+
+
+def inflected(text: str, chance: random.Random) -> str:
+    """One word gets another ending, and one is typed twice."""
+    words = text.split()
+    at, twice = (chance.randrange(len(words)) for _ in range(2))
+    words[at] = words[at].rstrip("s") + chance.choice(["s", "ed", "ing"])
+    return " ".join([*words[: twice + 1], *words[twice:]])
+
+
+def posted(text: str, chance: random.Random) -> str:
+    """Two letters change places, and a tag, an emoji and a short link follow."""
+    at, link = chance.randrange(len(text)), "".join(chance.choices(string.ascii_letters, k=8))
+    swapped = text[:at] + text[at : at + 2][::-1] + text[at + 2 :]
+    return f"{swapped} #{chance.choice(['news', 'help', 'today'])} {chance.choice('👀🙃🔥')} https://example.org/{link}"
+
+
+CHANGES = {change.__name__: change for change in (wrapped, inflected, posted, texted, scanned, passed_on)}
+
+
 def copied(rows: pd.DataFrame, change: Callable[[str, random.Random], str], seed: int) -> pd.DataFrame:
     chance = random.Random(seed)
     copies = (rows.assign(text=[change(text, chance) for text in rows.text]) for _ in range(2))
@@ -66,7 +92,8 @@ def claim(rows: pd.DataFrame, duplicates: str, methods: list[str], models: Model
         said = [fit_method(spec.method, task).predict(task.texts(task.test)) for task in tasks]
         tested, folds = np.concatenate([task.test for task in tasks]), [len(task.test) for task in tasks]
         predicted, probs = (np.concatenate([getattr(own, key) for own in said]) for key in ("labels", "probs"))
-        result = HeldOut(np.repeat(range(5), folds), tested, corpus.labels[tested], predicted, probs, tasks[0].families)
+        labels, families = corpus.labels[tested], tasks[0].families
+        result = HeldOut(np.repeat(range(5), folds), tested, labels, predicted, probs, families, crossed=True)
         contender = Contender(method, "trained", (), default=method == "linear_probe")
         trials[Trial(contender, curve={0: result}, status="tested")] = spec.method, tasks[0]
     best = best_of(list(trials))
@@ -80,12 +107,12 @@ def claim(rows: pd.DataFrame, duplicates: str, methods: list[str], models: Model
     return best.result, answers
 
 
-def coverage(name: str, data_dir: str, draws: int, originals: int, models: ModelCache) -> None:
+def coverage(name: str, data_dir: str, draws: int, originals: int, changes: list[str], models: ModelCache) -> None:
     text, label = DATASETS[name]
     rows = pd.read_parquet(Path(data_dir, name, "train.parquet"))[[text, label]].set_axis(["text", "label"], axis=1)
     rows = rows.astype(str).drop_duplicates("text").sample(frac=1, random_state=0)
     unrelated, rest = rows[:900], rows[900:]
-    for change in (texted, scanned, passed_on):
+    for change in map(CHANGES.__getitem__, changes):
         new = copied(unrelated, change, 0).groupby(level=0).head(1)  # one of each row's three forms
         found = []
         for seed in range(draws):
@@ -116,6 +143,7 @@ def similar_texts(data_dir: str, models: ModelCache) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--datasets", nargs="*", default=[*DATASETS, "clinc150"])
+    arguments.add_argument("--changes", nargs="+", choices=CHANGES, default=list(CHANGES)[:3])
     arguments.add_argument("--draws", type=int, default=10)
     arguments.add_argument("--originals", type=int, default=120)
     args = arguments.parse_args()
@@ -125,7 +153,7 @@ def main() -> None:
             if name == "clinc150":
                 similar_texts(args.data_dir, models)
             else:
-                coverage(name, args.data_dir, args.draws, args.originals, models)
+                coverage(name, args.data_dir, args.draws, args.originals, args.changes, models)
 
 
 if __name__ == "__main__":

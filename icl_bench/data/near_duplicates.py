@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """The scripts that put no spaces between words. Each of their characters counts as one."""
-WORD = re.compile(rf"[{UNSPACED}]|(?<![^\W_{UNSPACED}])[^\W\d_{UNSPACED}]++(?!\d)")
-"""A number, or a code with a digit, is no word."""
+WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 END = 4000
 """The characters at each end of a text that are compared."""
 PROBES, NEIGHBOURS = 6, 2
@@ -35,8 +34,9 @@ RARE = 8
 RARE_WEIGHTS = {0.0: 4.0, 0.43: 1.0}
 """A short text that was changed twice keeps few terms. It is a copy if it shares half its words, and enough weight in
 terms that at most RARE texts have. That weight falls with the share of the file's texts that are certain copies."""
-EDITED, MOST_EDITS = 0.1, 10
-"""The share and the number of characters in which two spellings of a text may differ."""
+EDITED, FREE_EDITS, EDITS_PER_WEIGHT, MOST_EDITS = 0.1, 10, 2, 200
+"""The share and the number of characters in which two spellings of a text may differ. Rare terms in common raise
+that number, which a notice with two different texts behind it does not have."""
 LARGEST = 0.2
 """The share of all rows that can be held out. What more rows have in common is how the texts are written."""
 BLOCK = 20_000
@@ -85,7 +85,13 @@ def wording(text: tuple[str, ...]) -> str:
     """Its words, without case, markup, punctuation and numbers."""
     plain = " ".join(map(without_markup, text))
     plain = f"{plain[:END]} {plain[-END:]}" if len(plain) > 2 * END else plain
-    return " ".join(WORD.findall(unicodedata.normalize("NFKC", plain).casefold()))
+    words = WORD.findall(unicodedata.normalize("NFKC", plain).casefold())
+    return " ".join([word for word in words if word.isalpha() or _is_misspelt(word)])
+
+
+def _is_misspelt(word: str) -> bool:
+    """One digit among letters may stand for a letter. With more, the word is a number or a code."""
+    return len(word) > 1 and sum(map(str.isnumeric, word)) == 1
 
 
 def _terms(words: Sequence[bytes]) -> "csr_array":
@@ -125,7 +131,8 @@ def _links(wordings: Sequence[str], terms: "csr_array", words: int, texts: int) 
     held = evidence >= rest + LEAD
     phrases = np.flatnonzero((rest == 0) & (evidence >= PHRASE))
     held[phrases[np.unique(pairs[0, phrases], return_index=True)[1]]] = True  # one each, or "not bad" would join all
-    certain = pairs[:, edits <= np.minimum(EDITED * lengths[pairs[1]], MOST_EDITS)], pairs[:, held]
+    allowed = np.minimum(EDITED * lengths[pairs[1]], FREE_EDITS + EDITS_PER_WEIGHT * in_rare)
+    certain = pairs[:, edits <= allowed.clip(max=MOST_EDITS)], pairs[:, held]
     copies = 1 - np.count_nonzero(np.bincount(_components(certain, total))) / texts
     enough = np.interp(copies, list(RARE_WEIGHTS), list(RARE_WEIGHTS.values()))
     return *certain, pairs[:, (in_rare >= enough) & (in_words >= other_words)]

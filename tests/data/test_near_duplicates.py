@@ -42,6 +42,7 @@ CHANGES = {
     "a quoting reply": lambda text: f"{stories(1, text, 30)[0]}\n> {text}",
     "a phrase": lambda text: " ".join(text.split()[3:10]),
     "a typo": lambda text: f"{text[:20]}q{text[21:]}",
+    "misread letters": lambda text: text.replace("o", "0", 3).replace("m", "rn", 2).replace(" ", "", 2),
     "markup": lambda text: f'<div style="font-family: serif">{text.upper()}</div>',
     "a second column": lambda text: (text, "please advise"),
 }
@@ -197,6 +198,18 @@ def test_a_student_learns_from_no_unlabelled_copy_of_a_test_row(plan, tmp_path):
     [spec] = plan(f"dataset=file dataset.path={path} method=tfidf train_size=10").runs.values()
     pool = pool_of(task := spec.task(Corpora()), 1000)
     assert len(with_unlabelled(task.corpus).texts) == 120 and len(pool) == 96 and not set(pool % 60) & set(task.test)
+
+
+def test_the_interval_of_a_learner_near_chance_holds_although_its_folds_teach_each_other():
+    """A nearest-neighbour rule on random labels scores 50 on new rows."""
+    chance, held = np.random.RandomState(0), []
+    for _ in range(300):
+        labels, folds, places = chance.randint(2, size=100), np.arange(100) % 5, chance.rand(100, 2)
+        gaps = np.where(folds[:, None] == folds, np.inf, np.square(places[:, None] - places).sum(axis=2))
+        answers = (folds, np.arange(100), labels, labels[gaps.argmin(axis=1)], None)
+        results = HeldOut(*answers), HeldOut(*answers, crossed=True)
+        held.append([abs(own.score - 0.5) <= own.margin for own in results])
+    assert np.mean(held, axis=0)[0] < 0.93 < np.mean(held, axis=0)[1]
 
 
 def test_copies_of_a_row_do_not_narrow_the_interval():

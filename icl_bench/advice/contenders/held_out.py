@@ -26,6 +26,7 @@ class HeldOut:
     probs: np.ndarray | None  # [entry, class]
     families: np.ndarray | None = None  # [row of the corpus]: near-duplicates, and the rows of a group, err together
     scale: Scale = NOMINAL
+    crossed: bool = False  # whether each fold's answers were learned from the other folds' rows
 
     @classmethod
     def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":
@@ -40,6 +41,7 @@ class HeldOut:
             np.concatenate([own["probs"][0] for own in details if own["probs"]]) if details[0]["probs"] else None,
             families,
             replace(scale, untested=max(0, classes - len(np.unique(labels)))),
+            records[0]["settings"]["split"] == "folds" and records[0]["about"]["role"] in ("specialised", "combined"),
         )
 
     @property
@@ -62,7 +64,8 @@ class HeldOut:
     @property
     def margin(self) -> float:
         """Of a 95% interval. Rows that are all right, or a class's few rows, show no variance, so it has a floor."""
-        return max(pooled_difference(0, self._contributions(), self.units, self.folds).high, self._class_margin())
+        margin = max(pooled_difference(0, self._contributions(), self.units, self.folds).high, self._class_margin())
+        return margin * self._widening()
 
     def without(self, classes: Sequence[int]) -> "HeldOut":
         """As if those classes, and any that no row has, did not exist. To answer one of them is still wrong."""
@@ -74,6 +77,14 @@ class HeldOut:
         ours, theirs = self._at(here), other._at(there)
         gaps = ours._contributions() - theirs._contributions()
         return pooled_difference(ours.score - theirs.score, gaps, ours.units, ours.folds)
+
+    def _widening(self) -> float:
+        """Two rows that teach each other's folds are right or wrong together (Bates, Hastie and Tibshirani 2023).
+
+        That doubles the variance of a learner at chance, and adds none to that of a perfect one.
+        """
+        chance = 1 / max(2, len(np.unique(self.labels)))
+        return float(np.sqrt(1 + self.crossed * min(1, (1 - self.score) / (1 - chance))))
 
     def _class_margin(self) -> float:
         """Each class's own margin, combined as if they were independent. A class with no row may have any F1.
@@ -97,7 +108,7 @@ class HeldOut:
 
     def _at(self, entries: np.ndarray) -> "HeldOut":
         folds, rows, labels, predicted = (own[entries] for own in (self.folds, self.rows, self.labels, self.predicted))
-        return HeldOut(folds, rows, labels, predicted, None, self.families)
+        return HeldOut(folds, rows, labels, predicted, None, self.families, crossed=self.crossed)
 
     def _contributions(self) -> np.ndarray:
         return contributions(RowResults(self.rows, self.labels, self.predicted[None], self.scale), "f1_macro")

@@ -12,8 +12,8 @@ from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
 from icl_bench.tracking.records import Records
 
-FEW = 0.01
-"""Where a smaller share of the rows repeat another, they move an accuracy by less than a point."""
+FEW_ALIKE, FEW = 0.01, 0.05
+"""Shares of the rows that repeat another: with its label, which raises an accuracy by that much at most, and at all."""
 
 
 def changes_rows(spec: RunSpec, corpus: Corpus) -> bool:
@@ -32,11 +32,11 @@ def changes_rows(spec: RunSpec, corpus: Corpus) -> bool:
 def _matter(corpus: Corpus, data: str, output_dir: Path) -> bool:
     """A few don't if none shares its label. Nor are they a reason to repeat runs from before the key `duplicates`."""
     exact, near = corpus.families, corpus.near_families
-    if exact.max() - near.max() >= FEW * len(near):
+    apart, joined = (len(np.unique(own * len(corpus.classes) + corpus.labels)) for own in (exact, near))
+    if apart - joined >= FEW_ALIKE * len(near) or exact.max() - near.max() >= FEW * len(near):
         return True
-    labelled = [len(np.unique(own * len(corpus.classes) + corpus.labels)) for own in (exact, near)]
     older = (record for record in Records(output_dir).finished() if "duplicates" not in record["config"])
-    return labelled[1] < labelled[0] and all(record["settings"]["dataset.digest"] != data for record in older)
+    return joined < apart and all(record["settings"]["dataset.digest"] != data for record in older)
 
 
 def near_duplicate_notes(corpus: Corpus) -> Iterator[str]:
