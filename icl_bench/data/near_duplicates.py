@@ -34,9 +34,9 @@ RARE = 8
 RARE_WEIGHTS = {0.0: 4.0, 0.43: 1.0}
 """A short text that was changed twice keeps few terms. It is a copy if it shares half its words, and enough weight in
 terms that at most RARE texts have. That weight falls with the share of the file's texts that are certain copies."""
-EDITED, FREE_EDITS, EDITS_PER_WEIGHT, MOST_EDITS = 0.1, 10, 2, 200
-"""The share and the number of characters in which two spellings of a text may differ. Rare terms in common raise
-that number, which a notice with two different texts behind it does not have."""
+EDITED, FREE_EDITS, EDITS_PER_WEIGHT, MOST_EDITS = 0.1, 10, 3, 200
+"""The share and the number of characters in which two spellings of a text may differ. Many rare terms in common
+allow more, which a notice with two different texts behind it does not have."""
 LARGEST = 0.2
 """The share of all rows that can be held out. What more rows have in common is how the texts are written."""
 BLOCK = 20_000
@@ -131,7 +131,7 @@ def _links(wordings: Sequence[str], terms: "csr_array", words: int, texts: int) 
     held = evidence >= rest + LEAD
     phrases = np.flatnonzero((rest == 0) & (evidence >= PHRASE))
     held[phrases[np.unique(pairs[0, phrases], return_index=True)[1]]] = True  # one each, or "not bad" would join all
-    allowed = np.minimum(EDITED * lengths[pairs[1]], FREE_EDITS + EDITS_PER_WEIGHT * in_rare)
+    allowed = np.minimum(EDITED * lengths[pairs[1]], FREE_EDITS) + EDITS_PER_WEIGHT * (in_rare - LEAD).clip(min=0)
     certain = pairs[:, edits <= allowed.clip(max=MOST_EDITS)], pairs[:, held]
     copies = 1 - np.count_nonzero(np.bincount(_components(certain, total))) / texts
     enough = np.interp(copies, list(RARE_WEIGHTS), list(RARE_WEIGHTS.values()))
