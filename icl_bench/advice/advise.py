@@ -27,9 +27,9 @@ from icl_bench.advice.tested_rows import answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels
-from icl_bench.data.corpus import some
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.spelling import some
 from icl_bench.devices import visible_gpus
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.models.local_model import LocalModel

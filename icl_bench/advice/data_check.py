@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, some
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.near_duplicates import leaked_share
 from icl_bench.data.sampling import published_split
+from icl_bench.data.spelling import some
 from icl_bench.engine.cuts import EMBEDDED_TOKENS, count_too_long
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.sweep.planning.duplicates import near_duplicate_notes

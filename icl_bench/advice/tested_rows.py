@@ -14,9 +14,10 @@ from icl_bench.advice.contenders.sweep_design import Choices, Settings
 from icl_bench.advice.data_check import lengths
 from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.data.amended_file import AmendedFile
-from icl_bench.data.corpus import Corpus, label_key, some
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.spelling import label_key, some
 from icl_bench.files import digest, write_atomically
 from icl_bench.sweep.command import Command
 from icl_bench.tracking.records import Records

@@ -15,9 +15,10 @@ from icl_bench.analysis.statistics.class_shares import Answers
 from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning, without_heavy_markup
-from icl_bench.data.corpus import Text, normalise_text, numbered
+from icl_bench.data.corpus import Text, numbered
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 from icl_bench.methods.combined.cascade_threshold import Promise
 from icl_bench.methods.fitted import Predictions

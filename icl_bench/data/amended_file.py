@@ -10,12 +10,13 @@ import numpy as np
 
 from icl_bench.data.answer_classes import classes_of
 from icl_bench.data.answers import answer_of
-from icl_bench.data.corpus import Corpus, label_key, normalise_text, text_key
+from icl_bench.data.corpus import Corpus, text_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.file_rows import FileRows
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.sampling import FOLDS
+from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.data.tables import open_table
 from icl_bench.errors import InputError
 

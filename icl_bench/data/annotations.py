@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.labels import several_labels
+from icl_bench.data.spelling import normalise_text
 from icl_bench.data.tables import Table, descend
 from icl_bench.errors import InputError
 from icl_bench.terminal import count

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from icl_bench.data.corpus import label_key, some
 from icl_bench.data.replies import UNPARSED, read_reply
+from icl_bench.data.spelling import label_key, some
 from icl_bench.errors import InputError
 from icl_bench.thoughts import after_thinking
 

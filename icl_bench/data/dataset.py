@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
-from icl_bench.data.corpus import Corpus, label_key, normalise_text, some
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.descriptions import by_class, read_descriptions
 from icl_bench.data.sampling import Sampling, SplitName
+from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.templates import Template
 from icl_bench.data.wordings import BUILT_IN, PAPERS, Style, Wording, Words, build_template, natural_order
 from icl_bench.errors import InputError

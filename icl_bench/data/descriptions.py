@@ -11,8 +11,9 @@ from typing import Any, TypedDict
 import numpy as np
 import yaml
 
-from icl_bench.data.corpus import Corpus, label_key, normalise_text, some
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.formats.base import as_text
+from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.tables import Table, open_table
 from icl_bench.errors import InputError
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from icl_bench.data.corpus import label_key, normalise_text
 from icl_bench.data.formats.base import as_text, text_lines
+from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.data.tables import Table
 from icl_bench.errors import InputError
 

@@ -10,13 +10,14 @@ import numpy as np
 
 from icl_bench.data.answers import answer_of, with_answer, without_empty_answer
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some, spelling_key
+from icl_bench.data.corpus import Corpus, Text
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
 from icl_bench.data.file_rows import FileRows, RowReader, composed
 from icl_bench.data.hub_dataset import fetch_split
 from icl_bench.data.labels import MAX_CLASSES, bin_names
 from icl_bench.data.sampling import Sampling, SplitName
+from icl_bench.data.spelling import label_key, normalise_text, some, spelling_key
 from icl_bench.data.votes import Election
 from icl_bench.errors import InputError
 from icl_bench.terminal import count

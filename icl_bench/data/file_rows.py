@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from icl_bench.data.annotations import Annotations, refuse_pending_rows, refuse_unaccepted_rows
 from icl_bench.data.answers import answer_of, answered, with_answer
-from icl_bench.data.corpus import Text, label_key, normalise_text, spelling_key
+from icl_bench.data.corpus import Text
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.file_checks import (
     further_headers,
@@ -22,6 +22,7 @@ from icl_bench.data.file_checks import (
 from icl_bench.data.formats.base import ReadOptions, Rows, as_text
 from icl_bench.data.formats.workbook import merged_cells
 from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refuse_scores, refuse_several_labels
+from icl_bench.data.spelling import label_key, normalise_text, spelling_key
 from icl_bench.data.tables import Table, open_table
 from icl_bench.errors import InputError
 from icl_bench.terminal import count

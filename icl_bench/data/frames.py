@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from icl_bench.data.corpus import normalise_text
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 from icl_bench.files import OWNER_ONLY, digest, hiding, write_atomically
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from icl_bench.data.corpus import label_key, some
+from icl_bench.data.spelling import label_key, some
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
 

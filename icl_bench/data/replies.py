@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_bench.data.corpus import label_key, normalise_text
+from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.thoughts import after_thinking
 
 UNPARSED = -1

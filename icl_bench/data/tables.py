@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import Layouts, ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import BadQuotes, delimited_layouts
 from icl_bench.data.formats.fasttext import fasttext_layouts, is_fasttext
 from icl_bench.data.formats.json_rows import json_layouts
 from icl_bench.data.formats.parquet import class_names, parquet_layouts
 from icl_bench.data.formats.workbook import workbook_layouts
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
 READERS: dict[str, Callable[[Path, ReadOptions], Layouts]] = {

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from icl_bench.data.corpus import Text, normalise_text
+from icl_bench.data.corpus import Text
 from icl_bench.data.replies import UNPARSED
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
 Example = tuple[Text, int]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from icl_bench.data.corpus import normalise_text
+from icl_bench.data.spelling import normalise_text
 from icl_bench.data.templates import Template, split_template
 
 Style = str

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from icl_bench.data.corpus import normalise_text
+from icl_bench.data.spelling import normalise_text
 from icl_bench.data.tables import Table
 from icl_bench.data.writers.base import Writer
 from icl_bench.data.writers.delimited import DelimitedWriter

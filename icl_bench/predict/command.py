@@ -9,8 +9,8 @@ import numpy as np
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.classifiers.loading import load
-from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import ReadOptions
+from icl_bench.data.spelling import normalise_text
 from icl_bench.data.tables import Table, open_table
 from icl_bench.engine.cuts import cut_line
 from icl_bench.errors import InputError

@@ -10,8 +10,9 @@ from helpers import pretrained, records
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl_bench.data.corpus import Corpus, normalise_text
+from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import draw, split_rows
+from icl_bench.data.spelling import normalise_text
 from icl_bench.sweep.command import preview
 
 # The word of each label number, from the papers' tables.

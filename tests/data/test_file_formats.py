@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from test_files import content, load, workbook
 
 import icl_bench
-from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import as_text
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
 ROWS = [["It broke", "bug"], ["Add this", "idea"], ["It froze", "bug"]]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from test_files import content, load, workbook
 
 from icl_bench.data.answers import answer_of
-from icl_bench.data.corpus import label_key
+from icl_bench.data.spelling import label_key
 from icl_bench.data.votes import agreement
 from icl_bench.errors import InputError
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.data_check import RARE as ENOUGH
-from icl_bench.data.corpus import Corpus, some
+from icl_bench.data.corpus import Corpus
+from icl_bench.data.spelling import some
 from icl_bench.sweep.planning.class_checks import RARE
 
 

@@ -4,10 +4,10 @@ import csv
 import re
 from collections.abc import Sequence
 
-from icl_bench.data.corpus import label_key
 from icl_bench.data.descriptions import Description, read_descriptions
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.labels import MAX_CLASSES
+from icl_bench.data.spelling import label_key
 from icl_bench.errors import InputError
 
 MEANS = re.compile(r":\s+")

@@ -28,11 +28,12 @@ from icl_bench.advice.labelling.rounds import SUGGESTED, Labelling
 from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.loading import SavedFolder
-from icl_bench.data.corpus import Corpus, Text, label_key, normalise_text, some
+from icl_bench.data.corpus import Corpus, Text
 from icl_bench.data.descriptions import Description, by_class
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.labels import MAX_CLASSES
 from icl_bench.data.sampling import Split
+from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from icl_bench.advice.labelling.unlabelled import Unlabelled
-from icl_bench.data.corpus import label_key, normalise_text, some, text_key
+from icl_bench.data.corpus import text_key
 from icl_bench.data.formats.base import ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import DELIMITERS
+from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.tables import Table, open_table
 from icl_bench.data.writers.base import CannotHold
 from icl_bench.data.writers.json_rows import JsonLinesWriter

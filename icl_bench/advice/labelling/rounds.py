@@ -15,9 +15,9 @@ import numpy as np
 from icl_bench.advice.contenders.sweep_design import FEWEST_ROWS
 from icl_bench.advice.labelling.label_sheets import Sheets, Typed, as_classes
 from icl_bench.advice.labelling.unlabelled import Unlabelled
-from icl_bench.data.corpus import label_key, normalise_text
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.errors import InputError
 from icl_bench.files import write_atomically
 from icl_bench.terminal import count

@@ -11,8 +11,9 @@ import numpy as np
 
 from icl_bench.advice.data_check import LONG
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.corpus import Text, label_key, text_key
+from icl_bench.data.corpus import Text, text_key
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.spelling import label_key
 from icl_bench.data.tables import Table
 
 POOL_CHARACTERS = 150_000

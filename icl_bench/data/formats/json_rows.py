@@ -10,8 +10,8 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-from icl_bench.data.corpus import normalise_text, some
 from icl_bench.data.formats.base import JsonRow, Layouts, ReadOptions, Rows, text_lines
+from icl_bench.data.spelling import normalise_text, some
 from icl_bench.errors import InputError
 
 MAX_DEPTH, DOCUMENT_MEGABYTES = 100, 200

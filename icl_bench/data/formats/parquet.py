@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from icl_bench.data.corpus import normalise_text
 from icl_bench.data.formats.base import Layouts, ReadOptions, Rows
+from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
 BATCH_ROWS = 8192

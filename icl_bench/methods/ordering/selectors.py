@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from icl_bench.data.corpus import some
+from icl_bench.data.spelling import some
 from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.base import Inputs
 from icl_bench.methods.ordering import criteria

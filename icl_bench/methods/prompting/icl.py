@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus, normalise_text, text_key
+from icl_bench.data.corpus import Corpus, text_key
+from icl_bench.data.spelling import normalise_text
 from icl_bench.data.templates import Example
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel

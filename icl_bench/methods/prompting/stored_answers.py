@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from icl_bench.data.answers import answer_of
-from icl_bench.data.corpus import Text, some
+from icl_bench.data.corpus import Text
 from icl_bench.data.replies import UNPARSED, read_reply
+from icl_bench.data.spelling import some
 from icl_bench.engine.models.size import mean_tokens
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Inputs, Method, Traits

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from icl_bench.data.corpus import some
 from icl_bench.data.dataset import Dataset
+from icl_bench.data.spelling import some
 from icl_bench.errors import Incompatible
 from icl_bench.methods.asked_wordings import why_too_long
 from icl_bench.methods.task import Task
