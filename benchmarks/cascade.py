@@ -20,11 +20,14 @@ from icl_bench.methods.combined.cascade import Cascade
 from icl_bench.methods.combined.cascade_threshold import Answers, Candidate, best_promise, margins
 from icl_bench.methods.task import Task
 
+FIRST_SEED = 100
+"""The constants were chosen with lower ones."""
 
-def tasks(path: Path, keys: list[str], seeds: int, models: ModelCache) -> Iterator[tuple[Cascade, Task]]:
+
+def tasks(path: Path, keys: list[str], seeds: range, models: ModelCache) -> Iterator[tuple[Cascade, Task]]:
     """Each seed has a split and labels of its own."""
     data = ["dataset=file", f"dataset.path={path}", "dataset.answer=answer", f"output_dir={models.output_dir}"]
-    for spec, task in planned([*data, f"seed=range({seeds})", *keys]):
+    for spec, task in planned([*data, f"seed=range({seeds.start},{seeds.stop})", *keys]):
         yield spec.method, Task(task.corpus, spec.context(models))
 
 
@@ -81,7 +84,8 @@ def main() -> None:
                 rows, path = pd.read_parquet(path), Path(scratch, path.name)
                 rows.assign(text=rows.text.sample(frac=1, random_state=0).to_numpy()).to_parquet(path)
             for size in args.sizes:
-                runs = tasks(path, ["method=cascade", f"train_size={size}", *args.overrides], args.fits, models)
+                seeds = range(FIRST_SEED, FIRST_SEED + args.fits)
+                runs = tasks(path, ["method=cascade", f"train_size={size}", *args.overrides], seeds, models)
                 found = pd.DataFrame([row for run in runs for row in outcomes(*run, args.draws)])
                 print(f"{name}, {size} labels: {line(found)}.", flush=True)
 

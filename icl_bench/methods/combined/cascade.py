@@ -39,6 +39,9 @@ from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.work import Reading, Work
 from icl_bench.promises import RISK
 
+TRUE_LABEL_WEIGHT = 3
+"""How often a student sees a row with a true label. Only those can teach it to correct the large model."""
+
 
 @dataclass(eq=False)
 class Cascaded(Fitted):
@@ -157,7 +160,9 @@ class Cascade(Teaching):
             given, right = (self._joined(rows, found), rows.corpus.labels) if kind == "accuracy" else (said, said)
             if not len(pool := rows.apart(np.flatnonzero(given >= 0), own := held[kind])):
                 continue
-            lessons = {"rows": pool.tolist(), "labels": given[pool].tolist()}
+            true = np.isin(pool, stage.labelled) & (kind == "accuracy")
+            repeated = pool.repeat(np.where(true, TRUE_LABEL_WEIGHT, 1))
+            lessons = {"rows": repeated.tolist(), "labels": given[repeated].tolist()}
             fitted = fit_method(self.student, self._student_task(task, lessons))
             trained, tested = (Answers(_probs(fitted, stage.texts(at)), said[at], right[at]) for at in (pool, own))
             candidate = Candidate(kind, risk, sequence(kind, trained, len(own)), tested, rows.in_sample(own))

@@ -50,13 +50,10 @@ class Rows:
 
     def half(self, rows: np.ndarray) -> np.ndarray:
         """One row from each of the first half of their families, as rows of one family are not independent."""
-        firsts = np.sort(np.unique(self._families[rows], return_index=True)[1])
+        firsts = np.sort(np.unique(self.corpus.near_families[rows], return_index=True)[1])
         return rows[firsts[: len(firsts) // 2]]
 
     def apart(self, rows: np.ndarray, held: np.ndarray) -> np.ndarray:
         """Those of `rows` that are in no family of a `held` row."""
-        return rows[~np.isin(self._families[rows], self._families[held])]
-
-    @cached_property
-    def _families(self) -> np.ndarray:
-        return Task(self.corpus, self.task.context).families
+        families = self.corpus.near_families
+        return rows[~np.isin(families[rows], families[held])]

@@ -21,7 +21,7 @@ FEWEST_LABELS = 50
 """Held-out labels, below which the test of accuracy is not worth its part of the risk."""
 ACCURACY_RISK = 0.8
 """That part, where both tests are made."""
-FIRST_DISAGREEMENTS = 12
+FIRST_DISAGREEMENTS = 20
 """The test of accuracy starts where so many are expected: without a row to win, few labels can show nothing."""
 KEPT_CONFIDENCES = 1000
 
