@@ -31,7 +31,7 @@ def measured(path: Path, seeds: int, models: ModelCache) -> pd.DataFrame:
     for name in LINES:
         for size in SIZES[name == "linear_probe" :]:
             keys = [f"method={name}", f"train_size={size}", "model=minilm"]
-            for method, task in tasks(path, keys, seeds, models):
+            for method, task in tasks(path, keys, range(seeds), models):
                 with counting_cuts():
                     metrics = evaluate(fit_method(method, task), task).metrics
                 saved = 100 * (1 - metrics.get("sent_share", 1))
