@@ -18,7 +18,7 @@ def is_large(details: Any) -> bool:
 
 
 def pack(details: Any) -> dict[str, Any]:
-    packed = dict(details) | {"packed": ["labels", "predicted"]}
+    packed = dict(details) | {"packed": [key for key in ("labels", "predicted", "families") if key in details]}
     parts, _, lines = zip(*(name.rpartition(":") for name in details["test"]), strict=True)
     if all(
         part and line.isdecimal() and line == str(int(line)) and len(line) < 10

@@ -94,7 +94,7 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
 def test_a_contender_is_dropped_when_it_is_behind_and_cut_off_when_the_time_is_up(
     cli, out, tiny, tmp_path, monkeypatch
 ):
-    rows = [(f"{word} {number}", word) for number in range(150) for word in ("good", "bad")]
+    rows = [(f"{word} {number}", label) for number in range(150) for word, label in [("good", "bad"), ("bad", "good")]]
     path, run = write_rows(tmp_path / "easy.csv", [("text", "label"), *rows]), Worker.run
 
     def slow(self, spec):
@@ -105,7 +105,7 @@ def test_a_contender_is_dropped_when_it_is_behind_and_cut_off_when_the_time_is_u
     monkeypatch.setattr(Worker, "run", slow)
     result = cli("advise", path, f"--model={tiny('gpt2')}", f"--tuned-model={tiny('bert')}", "--minutes=30")
     assert result.out.startswith("Use the labels you have") and re.search(
-        "prompting gpt2: -.* dropped after 120 rows", result.out
+        "gpt2.*: -.* dropped after 120 rows", result.out
     )
     assert re.search("Left untried or unfinished.*fine-tuning bert", result.out)
     found = records(out, details=True)

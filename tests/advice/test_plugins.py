@@ -38,7 +38,7 @@ def codes(number, seed):
     return pd.DataFrame(
         {
             "text": [word[:5] + ("qxz", "qzx")[row % 2] + word[5:] for row, word in enumerate(words)],
-            "label": np.arange(number) % 2,
+            "label": np.resize(["xz", "zx"], number),
         }
     )
 

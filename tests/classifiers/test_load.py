@@ -63,13 +63,15 @@ def trained(labels, out):
     """The id of a run on a file of `frame(labels)`."""
     frame(labels).to_csv(path := out / "rows.csv", index=False)
     keys = ["dataset=file", f"dataset.path={path}", "dataset.text=body", "dataset.label=kind"]
+    keys += ["dataset.missing=[]", "duplicates=exact"]  # so that it learns every word
     return icl_bench.run(*keys, "method=tfidf", "train_size=full", output_dir=out).run_id.item()
 
 
 @pytest.mark.parametrize("labels", [list(THINGS), [10, 2, -1], [True, False], DIGITS := ["10", "2", "7"]])
 def test_it_works_in_scikit_learns_metrics_with_the_users_own_labels(advise, out, labels):
     rows = frame(labels)
-    model = advise(rows).model if labels == DIGITS else icl_bench.load(trained(labels, out), out)
+    options = {"label_name": "shelf", "overrides": ["duplicates=exact"]}
+    model = advise(rows, **options).model if labels == DIGITS else icl_bench.load(trained(labels, out), out)
     assert model.classes_.tolist() == sorted(labels) and model.predict(rows.body).tolist() == rows.kind.tolist()
     assert (model.classes_[model.predict_proba(rows).argmax(axis=1)] == rows.kind).all()
     assert metrics.get_scorer("f1_macro")(model, rows.body, rows.kind) == 1

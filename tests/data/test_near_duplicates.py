@@ -136,7 +136,9 @@ def story_file(folder, originals=80, copies=80):
     """Labels that no text foretells, so that any score above chance has leaked."""
     texts, chance = stories(originals), random.Random(0)
     rows = [{"text": text, "label": chance.choice("xy")} for text in texts]
-    rows += [row | {"text": CHANGES[kind](row["text"])} for row in rows[:copies] for kind in ("a typo", "markup")]
+    rows += [
+        row | {"text": CHANGES[kind](row["text"])} for row in rows[:copies] for kind in ("a typo", "another number")
+    ]
     (path := folder / "stories.jsonl").write_text("\n".join(map(json.dumps, rows)))
     return f"dataset=file dataset.path={path} method=tfidf train_size=full"
 

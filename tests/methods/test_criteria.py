@@ -74,7 +74,12 @@ def test_candidates_are_distinct_permutations(shots, number):
 def test_metrics():
     labels, predicted = np.array([0, 0, 1, 1]), np.array([0, -1, 1, 0])
     assert metrics.scores(labels, predicted, None) == approx(
-        {"accuracy": 0.5, "f1_macro": (1 / 2 + 2 / 3) / 2, "unparsed_share": 0.25}
+        {
+            "accuracy": 0.5,
+            "f1_macro": (1 / 2 + 2 / 3) / 2,
+            "unparsed_share": 0.25,
+            "mcc": (1 / 2 - 3 / 8) / (1 / 2 * 5 / 8) ** 0.5,
+        }
     )
     probs = np.array([[0.9, 0.1], [0.1, 0.9], [0.4, 0.6], [0.0, 1.0]])
     assert metrics.ece(labels, probs) == approx(2 / 4 * abs(0.9 - 0.5) + 1 / 4 * abs(0.6 - 1))

@@ -147,7 +147,7 @@ def test_a_search_validates_on_whole_groups(cli, out, threads):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_group_is_on_both_sides_of_any_held_out_choice(plan, no_hub, threads, seed):
     line = f"{threads} dataset.group=thread seed={seed} model=bert method=finetune method.validation_from=20"
-    [spec] = plan(line).runs.values()
+    [spec] = plan(line, "duplicates=exact").runs.values()
     task = spec.task(Corpora())
     (rows, held), shots = spec.method._rows(task), task.labelled[:4]
     sides = [(rows[:held], rows[held:]), (shots, _judges(task, shots))]
