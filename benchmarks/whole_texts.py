@@ -110,7 +110,7 @@ def imdb(runs: Runs, args: argparse.Namespace) -> None:
 
 
 def short(runs: Runs, args: argparse.Namespace) -> None:
-    """The best of three turns each, for embedding with an empty cache and for a saved folder."""
+    """The best of six turns each, for embedding with an empty cache and for a saved folder."""
     from icl_bench.classifiers.encoder import open_encoder
     from icl_bench.methods.tuning.linear_probe import save_encoder
 
@@ -121,7 +121,7 @@ def short(runs: Runs, args: argparse.Namespace) -> None:
     head = np.zeros((embedder.model.get_embedding_dimension() + 1, 2))
     about = save_encoder(embedder, head, {}, runs.folder / "model") | {"pairs": False, "columns": ["text"]}
     seconds: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for whole in (True, False) * 3:
+    for whole in (True, False, False, True) * 3:
         fresh = ModelCache(Path(mkdtemp(dir=runs.folder))).embedder(model, whole)
         saved = open_encoder(runs.folder / "model", about | ({} if whole else {"windows": None}))
         seconds["embedding", whole].append(timed(partial(fresh, texts))[0])

@@ -37,6 +37,8 @@ terms that at most RARE texts have. That weight falls with the share of the file
 EDITED, FREE_EDITS, EDITS_PER_WEIGHT, MOST_EDITS = 0.1, 10, 3, 200
 """The share and the number of characters in which two spellings of a text may differ. Many rare terms in common
 allow more, which a notice with two different texts behind it does not have."""
+LEAST_SHARED = 0.2
+"""A pair that shares less of the shorter text's weight is looked at no further."""
 LARGEST = 0.2
 """The share of all rows that can be held out. What more rows have in common is how the texts are written."""
 BLOCK = 20_000
@@ -55,14 +57,12 @@ def join_near_duplicates(texts: Sequence[tuple[str, ...]], given: np.ndarray) ->
 
     A family that would be too large to hold out is split again: it loses its weakest kind of links, and so on.
     """
-    rows, numbers = len(texts), defaultdict[str, int](count().__next__)
-    firsts: dict[str, int] = {}
+    rows, firsts = len(texts), dict[str, int]()
     same = np.array([firsts.setdefault(own, row) if own else row for row, own in enumerate(map(wording, texts))])
-    wordings = sorted(filter(None, firsts), key=len)
-    words = [array("I", map(numbers.__getitem__, own.split())).tobytes() for own in wordings]
-    row_of = np.array([firsts[own] for own in wordings], dtype=np.int64)
-    distinct = len(set(compress(texts, np.isin(same, row_of))))
-    similar = [row_of[links] for links in _links(wordings, _terms(words), len(numbers), distinct)] if words[1:] else []
+    row_of, similar = np.fromiter(firsts.values(), np.int64), []
+    if len(firsts) > 1:
+        distinct = len(set(compress(texts, np.isin(same, row_of))))
+        similar = [row_of[links] for links in _links(list(firsts), distinct)]
     given = np.unique(given, return_index=True)[1][given]
     links = [np.array([np.arange(rows), given]), np.array([np.arange(rows), same]), *similar]
     widest = families = _components(links, rows)
@@ -94,43 +94,45 @@ def _is_misspelt(word: str) -> bool:
     return len(word) > 1 and sum(map(str.isnumeric, word)) == 1
 
 
-def _terms(words: Sequence[bytes]) -> "csr_array":
-    """[text, term]: whether it has it. `words` holds the numbers of each text's words."""
+def _terms(wordings: Sequence[str], places: np.ndarray) -> tuple["csr_array", np.ndarray]:
+    """[term, place of a text]: whether it has it; and [term]: whether it is a word. The rarest terms come first."""
     from scipy.sparse import csr_array
 
+    numbers = defaultdict[str, int](count(1).__next__)
+    words = [array("I", map(numbers.__getitem__, own.split())).tobytes() for own in wordings]
     flat = np.frombuffer(b"".join(words), dtype=np.uint32)
-    owners = np.repeat(np.arange(len(words), dtype=np.int32), [len(own) // flat.itemsize for own in words])
+    owners = places.repeat([len(own) // flat.itemsize for own in words])
     inner = owners[:-1] == owners[1:]
-    pairs = np.unique((flat[:-1].astype(np.int64) << 32 | flat[1:])[inner], return_inverse=True)[1] + flat.max() + 1
-    places = np.append(owners, owners[1:][inner]), np.concatenate([flat, pairs], dtype=np.int32, casting="unsafe")
-    return csr_array((np.ones(len(places[0]), dtype=bool), places))
+    # A word's row holds the next word, or 0 for the word alone, and the text. Sorting each row gathers a term's texts.
+    cells = np.append(flat, flat[:-1][inner]), np.append(owners, (flat[1:].astype(np.int64) << 32 | owners[1:])[inner])
+    by_word = csr_array((np.ones(len(cells[0]), dtype=bool), cells), shape=(len(numbers) + 1, len(numbers) + 1 << 32))
+    following, texts = (by_word.indices >> 32).astype(np.int32), by_word.indices.astype(np.int32)
+    opens = np.diff(following, prepend=-1) != 0
+    opens[by_word.indptr[1:-1]] = True
+    starts = np.flatnonzero(opens)
+    terms = csr_array((by_word.data, texts, np.append(starts, len(texts)).astype(np.int32)))
+    order = np.argsort(np.diff(terms.indptr), kind="stable")
+    return terms[order], following[starts[order]] == 0
 
 
-def _links(wordings: Sequence[str], terms: "csr_array", words: int, texts: int) -> tuple[Links, Links, Links]:
+def _links(wordings: Sequence[str], texts: int) -> tuple[Links, ...]:
     """From the surest: two spellings of one text; a text and those that hold most of it; and likely copies.
 
-    The first `words` terms are words. `texts` is the number of different texts that have these wordings.
+    `texts` is the number of different texts that have these wordings.
     """
     from rapidfuzz.distance import OSA
     from rapidfuzz.process import cpdist
 
-    total, holders = len(wordings), np.bincount(terms.indices)
-    weights = np.log(total / holders) / np.log(total) * (holders <= max(LARGEST * total, 2))
-    single = np.arange(len(holders)) < words
-    weights = np.column_stack([weights, weights * single, weights * (holders > COMMON), weights * (holders <= RARE)])
-    strings, lengths = np.array(wordings, dtype=object), np.array(list(map(len, wordings)))
-    pairs = _candidates(terms, holders)
-    shared, edits = np.zeros((pairs.shape[1], 4)), np.zeros(pairs.shape[1])
-    for block in (slice(start, start + BLOCK) for start in range(0, pairs.shape[1], BLOCK)):
-        shorter, longer = pairs[:, block]
-        shared[block] = terms[shorter].multiply(terms[longer]) @ weights
-        edits[block] = cpdist(strings[shorter], strings[longer], scorer=OSA.distance, score_cutoff=MOST_EDITS)
-    rest, other_words = ((terms @ weights[:, :2])[pairs[0]] - shared[:, :2]).round(6).T
+    total, strings, lengths = len(wordings), np.array(wordings, dtype=object), np.array(list(map(len, wordings)))
+    order = np.argsort(lengths, kind="stable")
+    pairs, whole, shared = _overlaps(*_terms(wordings, np.argsort(order)))
+    pairs, (rest, other_words) = order[pairs], (whole - shared[:, :2]).round(6).T
     in_all, in_words, in_common, in_rare = shared.round(6).T
     evidence = in_all - (in_common - COMMON_WEIGHT).clip(min=0)
     held = evidence >= rest + LEAD
     phrases = np.flatnonzero((rest == 0) & (evidence >= PHRASE))
     held[phrases[np.unique(pairs[0, phrases], return_index=True)[1]]] = True  # one each, or "not bad" would join all
+    edits = cpdist(*strings[pairs], scorer=OSA.distance, score_cutoff=MOST_EDITS)
     allowed = np.minimum(EDITED * lengths[pairs[1]], FREE_EDITS) + EDITS_PER_WEIGHT * (in_rare - LEAD).clip(min=0)
     certain = pairs[:, edits <= allowed.clip(max=MOST_EDITS)], pairs[:, held]
     copies = 1 - np.count_nonzero(np.bincount(_components(certain, total))) / texts
@@ -138,17 +140,37 @@ def _links(wordings: Sequence[str], terms: "csr_array", words: int, texts: int) 
     return *certain, pairs[:, (in_rare >= enough) & (in_words >= other_words)]
 
 
-def _candidates(terms: "csr_array", holders: np.ndarray) -> Links:
+def _overlaps(by_term: "csr_array", is_word: np.ndarray) -> tuple[Links, np.ndarray, np.ndarray]:
+    """The pairs that have anything to speak of in common, the shorter text's weight, and the weight that both have.
+
+    The weights are [pair, kind of term]: all terms and words, and of the shared ones, common and rare terms too.
+    """
+    total, holders, terms = by_term.shape[1], np.diff(by_term.indptr), by_term.T.tocsr()
+    weights = np.log(total / holders) / np.log(total) * (holders <= max(LARGEST * total, 2))
+    weights = np.column_stack([weights, weights * is_word, weights * (holders > COMMON), weights * (holders <= RARE)])
+    whole, pairs, found = terms @ weights[:, :2], _candidates(by_term), []
+    for block in np.array_split(pairs, 1 + pairs.shape[1] // BLOCK, axis=1):
+        shared = terms[block[0]].multiply(terms[block[1]]) @ weights
+        kept = shared[:, 0] >= LEAST_SHARED * (whole[block[0], 0] - LEAD)
+        found.append((block.T[kept], whole[block[0, kept]], shared[kept]))
+    pairs, whole, shared = map(np.concatenate, zip(*found, strict=True))
+    return pairs.T, whole, shared
+
+
+def _candidates(by_term: "csr_array") -> Links:
     """For each text's rarest terms, the next texts that have them. Texts stand in order of length."""
-    total, by_term = terms.shape[0], terms.tocsc()
-    term, text = np.repeat(np.arange(len(holders), dtype=np.int32), holders), by_term.indices
-    places = np.flatnonzero(term[:-1] == term[1:])
-    places = places[np.argsort(text[places].astype(np.int64) * (total + 1) + holders[term[places]], kind="stable")]
-    places = places[text[places] != np.append(np.full(PROBES, -1), text[places])[: len(places)]]
-    found = []
-    for step in range(1, NEIGHBOURS + 1):
-        own = places[places + step < by_term.indptr[term[places] + 1]]
-        found.append(text[own].astype(np.int64) * total + text[own + step])
+    total, text, places = by_term.shape[1], by_term.indices, by_term.astype(np.int32)
+    places.data = np.arange(1, len(text) + 1, dtype=np.int32)  # of the next text, and 0 after a term's last
+    places.data[by_term.indptr[1:] - 1] = 0
+    places.eliminate_zeros()
+    by_text = places.T.tocsr()
+    probes = by_text.indptr[:-1, None] + np.arange(PROBES)
+    shorter, probe = np.nonzero(probes < by_text.indptr[1:, None])
+    probes, found = probes[shorter, probe], []
+    nexts, ends = by_text.data[probes], by_term.indptr[by_text.indices[probes] + 1]
+    for step in range(NEIGHBOURS):
+        own = nexts + step < ends
+        found.append(shorter[own] * total + text[nexts[own] + step])
     ordered = np.sort(np.concatenate(found))
     return np.array(np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], total))
 

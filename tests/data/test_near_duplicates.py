@@ -110,7 +110,7 @@ def test_looking_up_rare_terms_finds_what_comparing_every_pair_does(monkeypatch)
     texts, changes = stories(150), list(CHANGES.values())
     texts += [changes[row % len(changes)](texts[row % 70]) for row in range(150)]
     fast = corpus_of(texts).near_families
-    monkeypatch.setattr(near_duplicates, "_candidates", lambda terms, _: np.array(np.triu_indices(terms.shape[0], 1)))
+    monkeypatch.setattr(near_duplicates, "_candidates", lambda terms: np.array(np.triu_indices(terms.shape[1], 1)))
     assert np.array_equal(fast, corpus_of(texts).near_families) and fast.max() == 149
 
 
