@@ -7,6 +7,9 @@ import csv
 import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
 
 from benchmarks.common import isolated, parser, peak_megabytes, timed
 
@@ -37,20 +40,24 @@ def read(path: Path) -> tuple[float, float, float, float]:
 
     before, dataset = peak_megabytes(), FileDataset(path=str(path), text="text", label="label")
     reading, corpus = timed(lambda: dataset.load(DataFolders(None, path.parent)))
-    hashing = timed(lambda: corpus.digest)[0]
     grouping, families = timed(lambda: corpus.near_families)
+    hashing = timed(lambda: corpus.digest)[0]
     whole = reading + hashing + grouping + timed(lambda: split_rows(corpus, "pooled", 0))[0]
     return whole, grouping, peak_megabytes() - before, (families.max() + 1) / len(families)
 
 
 def main() -> None:
-    args, results = parser(__doc__).parse_args(), []
+    """The sizes take turns, and each figure is a mean, as a machine's speed varies from minute to minute."""
+    args, found = parser(__doc__).parse_args(), dict[int, list[Any]]({100_000: [], 1_000_000: []})
     with TemporaryDirectory() as folder:
-        for rows in (100_000, 1_000_000):
-            isolated(write, path := Path(folder, "rows.csv"), rows, args.data_dir)
-            results.append(found := isolated(read, path))
-            print(f"{rows:,} rows: {found[0]:.1f} s, of which {found[1]:.1f} s group them. {found[2]:.0f} MB.", end=" ")
-            print(f"{found[3]:.3f} families for each row.", flush=True)
+        for rows in found:
+            isolated(write, Path(folder, f"{rows}.csv"), rows, args.data_dir)
+        for rows in [100_000, 100_000, 1_000_000, 100_000, 100_000] * 2:
+            found[rows].append(isolated(read, Path(folder, f"{rows}.csv")))
+    results = [np.mean(own, axis=0) for own in found.values()]
+    for rows, (whole, grouping, memory, families) in zip(found, results, strict=True):
+        print(f"{rows:,} rows: {whole:.1f} s, of which {grouping:.1f} s group them. {memory:.0f} MB.", end=" ")
+        print(f"{families:.3f} families for each row.")
     whole, grouping, memory, _ = (large / small for small, large in zip(*results, strict=True))
     print(f"ten times the rows: {whole:.1f}x the time, {grouping:.1f}x that of grouping, {memory:.1f}x the memory")
 

@@ -110,25 +110,29 @@ def imdb(runs: Runs, args: argparse.Namespace) -> None:
 
 
 def short(runs: Runs, args: argparse.Namespace) -> None:
-    """The best of six turns each, for embedding with an empty cache and for a saved folder."""
+    """With an empty cache and with a saved folder. The sides take turns of 50 texts, and the first two warm up."""
     from icl_bench.classifiers.encoder import open_encoder
     from icl_bench.methods.tuning.linear_probe import save_encoder
 
     [spec] = preview(["model=minilm", "method=linear_probe", f"output_dir={runs.folder}"])[0].runs.values()
     texts = pd.read_parquet(args.data_dir / "tweet_irony/train.parquet").text
-    texts = [text for text in texts if text.isascii()][:1000]
+    texts = [text for text in texts if text.isascii()][:2100]
     embedder = runs.models.embedder(model := spec.context().local)
     head = np.zeros((embedder.model.get_embedding_dimension() + 1, 2))
     about = save_encoder(embedder, head, {}, runs.folder / "model") | {"pairs": False, "columns": ["text"]}
-    seconds: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for whole in (True, False, False, True) * 3:
-        fresh = ModelCache(Path(mkdtemp(dir=runs.folder))).embedder(model, whole)
-        saved = open_encoder(runs.folder / "model", about | ({} if whole else {"windows": None}))
-        seconds["embedding", whole].append(timed(partial(fresh, texts))[0])
-        seconds["saved folder", whole].append(timed(partial(saved.logits, list(zip(texts))))[0])
+    fresh = {whole: ModelCache(Path(mkdtemp(dir=runs.folder))).embedder(model, whole) for whole in (True, False)}
+    saved = {
+        whole: open_encoder(runs.folder / "model", about | ({} if whole else {"windows": None})) for whole in fresh
+    }
+    seconds: dict[tuple[str, bool], float] = defaultdict(float)
+    for turn, start in enumerate(range(0, len(texts), 50)):
+        for whole in (True, False)[:: (-1) ** turn]:
+            some = texts[start : start + 50]
+            seconds["embedding", whole] += timed(partial(fresh[whole], some))[0] * (turn > 1)
+            seconds["saved folder", whole] += timed(partial(saved[whole].logits, list(zip(some))))[0] * (turn > 1)
     for name in ("embedding", "saved folder"):
-        ours, theirs = min(seconds[name, True]), min(seconds[name, False])
-        print(f"{len(texts):,} tweets, {name}: {ours:.2f} s, from the start {theirs:.2f} s, ratio {ours / theirs:.3f}")
+        ours, theirs = seconds[name, True], seconds[name, False]
+        print(f"Short texts, {name}: {ours:.2f} s, from the start {theirs:.2f} s, ratio {ours / theirs:.3f}")
 
 
 def main() -> None:

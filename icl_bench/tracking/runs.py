@@ -24,7 +24,7 @@ TAGS_FORMAT = 1
 LONGEST_PARAM, LONGEST_TAG = 500, 5000
 Texts = dict[str, str]
 NOTABLE_LEAK = 0.01
-LEAKY = "That flatters its score. The default, duplicates=near, keeps them on one side where it can"
+LEAKY = "That can flatter its score: see docs/configuration.md#near-duplicates"
 
 
 class RowResults(NamedTuple):
