@@ -58,8 +58,9 @@ def predict_file(
         (answers, cuts), classes = blocks.answers(), predictor.about["classes"]
         for reader, cut in cuts.items():
             say(cut_line(reader, cut, blocks.total))
-        _say_counts(classes, _by_row(blocks, answers), sent_rows.counts(blocks, answers).waiting)
-        say("\n".join(share_lines(predictor, blocks, answers)))
+        routed = sent_rows.counts(blocks, answers)
+        _say_counts(classes, _by_row(blocks, answers), routed.waiting)
+        say("\n".join(share_lines(predictor, blocks, answers, routed.waiting)))
         kinds: dict[str, type] = {"label": str, "confidence": float}
         threshold = None
         if target is not None and predictor.held_out:
@@ -67,7 +68,7 @@ def predict_file(
             threshold = _threshold(*predictor.held_out, target, _by_row(blocks, answers))
         added = _labelled(blocks.rows, classes, _by_row(blocks, answers), threshold)
         if promise := predictor.promise:
-            say("\n".join(sent_rows.lines(promise, blocks, answers)))
+            say("\n".join(sent_rows.lines(promise, routed, answers)))
             kinds, added = kinds | sent_rows.COLUMNS, sent_rows.with_routes(added, blocks, answers)
         copy.write(kinds, added)
     return copy.out

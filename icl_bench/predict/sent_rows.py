@@ -36,8 +36,8 @@ def counts(blocks: Blocks, answers: np.ndarray) -> Counts:
     return Counts(*np.sum([routes[numbers].sum(axis=0) for numbers in blocks.numbers()], axis=0).tolist())
 
 
-def lines(promise: Promise, blocks: Blocks, answers: np.ndarray) -> Iterator[str]:
-    small, large, waiting = counts(blocks, answers)
+def lines(promise: Promise, routed: Counts, answers: np.ndarray) -> Iterator[str]:
+    small, large, waiting = routed
     share, steps = small / (small + large + waiting), answers[:-1, 1]
     yield f"The small model answered {count(small, 'row')} ({share:.0%}), and your large model {large:,}."
     if waiting:

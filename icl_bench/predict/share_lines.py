@@ -7,13 +7,12 @@ import numpy as np
 from icl_bench.analysis.statistics.class_shares import Answers
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.shares import Shares
-from icl_bench.predict import sent_rows
 from icl_bench.predict.blocks import Blocks
 
 
-def share_lines(predictor: Classifier, blocks: Blocks, answers: np.ndarray) -> Iterable[str]:
-    """`answers` are those of `blocks`."""
-    if sent_rows.counts(blocks, answers).waiting:
+def share_lines(predictor: Classifier, blocks: Blocks, answers: np.ndarray, waiting: int) -> Iterable[str]:
+    """`answers` are those of `blocks`, of whose rows `waiting` still need a large model."""
+    if waiting:
         return ["These are raw counts, of the easier rows alone. Class shares need the large model's answers too."]
     classes, repeats = predictor.about["classes"], np.zeros(len(answers), dtype=np.int32)
     for numbers in blocks.numbers():
