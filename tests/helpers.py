@@ -67,6 +67,12 @@ def arbitrary_labels(folder):
     return ["dataset=file", f"dataset.path={write_rows(folder / 'things.csv', [('text', 'label'), *rows])}"]
 
 
+def answered_file(folder, frame):
+    """The overrides for a new file of `frame`, whose column `said` has the stored answers."""
+    frame.to_csv(path := folder / f"{len(list(folder.glob('*.csv')))}.csv", index=False)
+    return f"dataset=file dataset.path={path} dataset.answer=said"
+
+
 def data_for(method, folder):
     """The overrides without which a method can't be planned."""
     if method != "stored_answers":

@@ -23,7 +23,7 @@ from icl_bench.data.amended_file import AmendedFile
 from icl_bench.data.corpus import Text
 from icl_bench.data.sampling import Split
 from icl_bench.engine.cuts import counting_cuts
-from icl_bench.errors import BenchError, Cancelled, InputError
+from icl_bench.errors import BenchError, Cancelled
 from icl_bench.methods.combined.cascade import Cascade, Cascaded
 from icl_bench.methods.combined.cascade_rows import Rows
 from icl_bench.methods.combined.cascade_threshold import FEWEST_LABELS, Promise
@@ -108,8 +108,7 @@ class Replacing:
         data, choices = self._data, self._choices
         own = common_arguments(data.dataset, choices, data.files | keys | {"output_dir": str(self._command.output_dir)})
         plan, _ = preview((*own, *choices.overrides), self._command.corpora)
-        if causes := [*(cause for _, cause in plan.blocked), *plan.causes(skipped=False)]:
-            raise InputError(causes[0])
+        plan.require_runnable()
         return next(iter(plan.runs.values()))
 
     def _task(self, spec: RunSpec) -> Task:

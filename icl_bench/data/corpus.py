@@ -9,7 +9,7 @@ import numpy as np
 
 from icl_bench.data.answers import answer_of
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.near_duplicates import Families, join_near_duplicates
+from icl_bench.data.near_duplicates import Families, components, join_near_duplicates
 from icl_bench.data.spelling import normalise_text
 from icl_bench.data.unicode_versions import ADDED, NEWER, stable_repr
 from icl_bench.files import digest
@@ -62,13 +62,9 @@ class Corpus:
         """Rows that are linked by a text or a group, directly or through other rows, have the same number."""
         if self.groups is None:
             return self.keys
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         rows = len(self.texts)
         groups = rows + numbered(group or row for row, group in enumerate(self.groups))
-        links = coo_array((np.ones(rows), (self.keys, groups)), shape=(2 * rows, 2 * rows))
-        return numbered(connected_components(links, directed=False)[1][self.keys].tolist())
+        return numbered(components([np.array([self.keys, groups])], 2 * rows)[self.keys].tolist())
 
     @cached_property
     def near_duplicates(self) -> Families:

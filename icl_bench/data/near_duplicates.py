@@ -65,10 +65,10 @@ def join_near_duplicates(texts: Sequence[tuple[str, ...]], given: np.ndarray) ->
         similar = [row_of[links] for links in _links(list(firsts), distinct)]
     given = np.unique(given, return_index=True)[1][given]
     links = [np.array([np.arange(rows), given]), np.array([np.arange(rows), same]), *similar]
-    widest = families = _components(links, rows)
+    widest = families = components(links, rows)
     while len(links) > 1 and (large := np.bincount(families)[families] > max(LARGEST * rows, 2)).any():
         links.pop()
-        families = np.where(large, _components(links, rows), families)
+        families = np.where(large, components(links, rows), families)
     loose = np.bincount(families)[families] < np.bincount(widest)[widest]
     return Families(np.unique(families, return_inverse=True)[1], int(loose.sum()))
 
@@ -135,7 +135,7 @@ def _links(wordings: Sequence[str], texts: int) -> tuple[Links, ...]:
     edits = cpdist(*strings[pairs], scorer=OSA.distance, score_cutoff=MOST_EDITS)
     allowed = np.minimum(EDITED * lengths[pairs[1]], FREE_EDITS) + EDITS_PER_WEIGHT * (in_rare - LEAD).clip(min=0)
     certain = pairs[:, edits <= allowed.clip(max=MOST_EDITS)], pairs[:, held]
-    copies = 1 - np.count_nonzero(np.bincount(_components(certain, total))) / texts
+    copies = 1 - np.count_nonzero(np.bincount(components(certain, total))) / texts
     enough = np.interp(copies, list(RARE_WEIGHTS), list(RARE_WEIGHTS.values()))
     return *certain, pairs[:, (in_rare >= enough) & (in_words >= other_words)]
 
@@ -175,7 +175,7 @@ def _candidates(by_term: "csr_array") -> Links:
     return np.array(np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], total))
 
 
-def _components(links: Sequence[Links], rows: int) -> np.ndarray:
+def components(links: Sequence[Links], rows: int) -> np.ndarray:
     """[row]: the first row that it is linked to, directly or through others."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cascades import answered_rows, endpoint
-from helpers import records
+from helpers import answered_file, records
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,11 +39,7 @@ def rows():
 
 @pytest.fixture
 def data(tmp_path):
-    def write(frame):
-        frame.to_csv(path := tmp_path / f"{len(list(tmp_path.glob('*.csv')))}.csv", index=False)
-        return f"dataset=file dataset.path={path} dataset.answer=said"
-
-    return write
+    return lambda frame: answered_file(tmp_path, frame)
 
 
 @pytest.fixture

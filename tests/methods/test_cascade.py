@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cascades import CLASSES, answered_rows, endpoint
-from helpers import records
+from helpers import answered_file, records
 
 import icl_bench
 from icl_bench.analysis.costs import Prices, cost_of
@@ -22,11 +22,7 @@ CASCADE = "method=cascade method.student=tfidf"
 
 @pytest.fixture
 def data(tmp_path):
-    def write(frame):
-        frame.to_csv(path := tmp_path / f"{len(list(tmp_path.glob('*.csv')))}.csv", index=False)
-        return f"dataset=file dataset.path={path} dataset.answer=said {CASCADE}"
-
-    return write
+    return lambda frame: f"{answered_file(tmp_path, frame)} {CASCADE}"
 
 
 @pytest.fixture

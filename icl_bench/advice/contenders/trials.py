@@ -169,8 +169,7 @@ class Trials:
         arguments = (*contender.arguments, f"output_dir={literal(self._output_dir)}")
         try:
             plan, launcher = preview(arguments, self._command.corpora)
-            if causes := [*(cause for _, cause in plan.blocked), *plan.causes(skipped=False)]:
-                raise InputError(causes[0])
+            plan.require_runnable()
         except InputError as error:
             if contender.otherwise and contender.otherwise != contender.arguments:
                 return self._planned(replace(contender, arguments=contender.otherwise))

@@ -46,6 +46,11 @@ class Plan:
         """Of each run that has not finished, by id."""
         return costs(self.unfinished, self.corpora, rate, self.runs.values())
 
+    def require_runnable(self) -> None:
+        """Refuse it with the first cause, if a run is blocked or a cell has bad input."""
+        if causes := [*(cause for _, cause in self.blocked), *self.causes(skipped=False)]:
+            raise InputError(causes[0])
+
     def causes(self, skipped: bool) -> Counter[str]:
         """Why cells have no run: settings that can't work together, or bad input."""
         errors = (outcome for outcome in self.outcomes if isinstance(outcome, InputError))
