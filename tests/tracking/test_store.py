@@ -44,7 +44,7 @@ def test_a_run_on_all_of_sst2s_test_rows_is_small_and_whole(cli, out, data_dir):
         icl_bench.predictions(record["id"], out),
         pd.read_csv(next(out.glob("artifacts/*/*/predictions.csv.gz"))),
     )
-    assert len(rows) == record["metrics"]["test_rows"] > 13_600 and rows.correct.mean() == record["metrics"]["accuracy"]
+    assert len(rows) == 13_646 and rows.correct.mean() == record["metrics"]["accuracy"]
     assert table.row.tolist() == rows.row_id.tolist() and np.allclose(
         table["p(positive)"], rows["p(positive)"], atol=6e-5
     )
