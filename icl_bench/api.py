@@ -260,12 +260,14 @@ def advise(
     dataset = typed(FileDataset, keys, also=own)
     for key, rows in (("path", data), ("test_path", test)):
         if isinstance(rows, pd.DataFrame):
-            rows = frame_as_file(rows, [*dataset.columns, dataset.label], folder / "data")
+            rows = frame_as_file(rows, dataset.columns, folder / "data", dataset.label_columns)
             keys |= {"quote": '"'}
         elif not isinstance(rows, Path | str) and (key == "path" or rows is not None):
             raise InputError(f"advise takes a pandas DataFrame or a file's path, and not a {type(rows).__name__}.")
         keys[key] = rows and str(rows)
-    texts = isinstance(data, pd.DataFrame) and holds_text(data, dataset.label)
+    texts = isinstance(data, pd.DataFrame) and (
+        dataset.label_columns[1:] != () or holds_text(data, dataset.label_columns[0])
+    )
     try:
         return give_advice(typed(FileDataset, keys).anchored(), choices, prices, folder, text_labels=texts)
     except InputError as error:

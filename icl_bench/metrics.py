@@ -1,4 +1,7 @@
-"""Metrics, as fractions but for `mae`. A prediction of -1 is an answer that is no label, and always wrong."""
+"""Metrics, as fractions but for `mae`. A prediction of -1 is an answer that is no label, and always wrong.
+
+With several labels a row, `labels` and `predicted` are [row, class] of 0 and 1.
+"""
 
 from dataclasses import dataclass
 
@@ -25,8 +28,27 @@ class Scale:
 NOMINAL = Scale()
 
 
+def is_right(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """[row]. Of several labels, the whole set must be."""
+    return (labels == predicted).all(axis=1) if labels.ndim == 2 else labels == predicted
+
+
+def confidence(probs: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """[row]: the probability of the answer. That of a set is the product over the classes, in it or not."""
+    if predicted.ndim == 2:
+        return np.where(predicted, probs, 1 - probs).prod(axis=1)
+    return probs[np.arange(len(probs)), predicted]
+
+
 def accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
-    return float((labels == predicted).mean())
+    return float(is_right(labels, predicted).mean())
+
+
+def log_loss(labels: np.ndarray, probs: np.ndarray) -> float:
+    """Of a row, on average."""
+    if labels.ndim == 2:
+        return -float(np.log(np.where(labels, probs, 1 - probs).clip(1e-12)).sum(axis=1).mean())
+    return -float(np.log(confidence(probs, labels).clip(1e-12)).mean())
 
 
 def one_class_share(labels: np.ndarray, predicted: np.ndarray) -> float:
@@ -34,7 +56,7 @@ def one_class_share(labels: np.ndarray, predicted: np.ndarray) -> float:
 
     They are lost if they get under a third of the answers that are their due, as they don't if they are rare.
     """
-    if len(labels) < FEWEST_TO_TELL or not len(named := predicted[predicted >= 0]):
+    if labels.ndim == 2 or len(labels) < FEWEST_TO_TELL or not len(named := predicted[predicted >= 0]):
         return 0.0
     share = float((named == (top := np.bincount(named).argmax())).mean())
     due = (labels != top).mean()
@@ -43,6 +65,8 @@ def one_class_share(labels: np.ndarray, predicted: np.ndarray) -> float:
 
 def class_counts(labels: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """[3, class + 1]: each class's hits, its rows, and the answers that name it. The last column is for -1."""
+    if labels.ndim == 2:
+        return np.array([np.append(own.sum(axis=0), 0) for own in (labels * predicted, labels, predicted)])
     size = int(max(labels.max(), predicted.max())) + 2
     return np.array(
         [np.bincount(own % size, minlength=size) for own in (labels[labels == predicted], labels, predicted)]
@@ -65,12 +89,21 @@ def f1_macro(labels: np.ndarray, predicted: np.ndarray, untested: int | None = N
     """The mean F1 of the classes that occur in `labels`, and of `untested` others."""
     hits, true, said = class_counts(labels, predicted)
     weights, classes = f1_weights(true, said, untested)
-    return float((weights * 2 * hits / (true + said).clip(1))[true > 0].sum() / classes)
+    return float((weights * 2 * hits / (true + said).clip(1))[true > 0].sum() / max(classes, 1))
+
+
+def f1_micro(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """The F1 of all classes' counts together. With one label a row, that is the accuracy."""
+    hits, true, said = class_counts(labels, predicted).sum(axis=1)
+    return float(2 * hits / max(true + said, 1))
 
 
 def mcc(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """Matthews' correlation, for any number of classes (Gorodkin 2004). It is 0 if either side is constant."""
-    hits, true, said = class_counts(labels, predicted) / len(labels)
+    """Matthews' correlation, for any number of classes (Gorodkin 2004). It is 0 if either side is constant.
+
+    With several labels, it is that of all the answers of yes or no.
+    """
+    hits, true, said = class_counts(labels.ravel(), predicted.ravel()) / labels.size
     spread = np.sqrt((1 - true @ true) * (1 - said @ said))
     return float((hits.sum() - true @ said) / spread) if spread else 0.0
 
@@ -85,7 +118,9 @@ def label_scores(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> dic
     """All that need no probabilities. `mae_score` is MAE turned so that 1 is best, and 0 worst."""
     found = {"accuracy": accuracy(labels, predicted), "f1_macro": f1_macro(labels, predicted, scale.untested)}
     found["mcc"] = mcc(labels, predicted)
-    if scale.values:
+    if labels.ndim == 2:
+        found["f1_micro"] = f1_micro(labels, predicted)
+    elif scale.values:
         true, said = scale.placed(labels, predicted)
         error = float(np.abs(true - said).mean())
         found |= {"mae": error, "mae_score": 1 - error / float(np.ptp(scale.values))}
@@ -99,10 +134,16 @@ def reliability(correct: np.ndarray, confidence: np.ndarray, bins: int) -> np.nd
     return np.array([np.bincount(places, weights, minlength=bins) for weights in (None, confidence, correct)])
 
 
+def reliability_of(labels: np.ndarray, probs: np.ndarray, bins: int) -> np.ndarray:
+    """`reliability` of each row's likeliest answer."""
+    likeliest = probs > 0.5 if labels.ndim == 2 else probs.argmax(axis=-1)
+    return reliability(is_right(labels, likeliest), confidence(probs, likeliest), bins)
+
+
 def ece(labels: np.ndarray, probs: np.ndarray, bins: int = ECE_BINS) -> float:
     """Expected calibration error (Naeini et al. 2015) of probs, [example, label]."""
-    _, confidence, correct = reliability(probs.argmax(axis=-1) == labels, probs.max(axis=-1), bins)
-    return float(np.abs(confidence - correct).sum() / len(labels))
+    _, summed, correct = reliability_of(labels, probs, bins)
+    return float(np.abs(summed - correct).sum() / len(labels))
 
 
 def scores(

@@ -3,7 +3,7 @@ _target_: icl_bench.data.file_dataset.FileDataset
 path: null
 test_path: null
 text: text # a column, or a list of columns
-label: label
+label: label # a column, or a list of columns with a yes or no for each label
 group: null # rows with the same value stay on one side of the split
 answer: null # the column of a large model's stored answers
 answer_confidence: null # the column of its confidence in each, from 0 to 1
@@ -27,7 +27,9 @@ missing: null # the labels that mark rows with no label, as [NA]; []: every labe
 fill_down: null # true: an empty label cell has the label above it
 order: null # the classes from lowest to highest, as [poor, fair, good], where they are no numbers
 bins: null # where to cut scores into classes, as [2.5, 3.5]
-labels: null # one: every cell names one class, even if it looks like a list or a score
+labels: null # one: every cell names one class, even if it looks like a list or a score; several: a row has any number
+separator: null # between the labels of a cell; null: | ; # , or a line break, as the file shows
+empty: null # with several labels a row, what an empty cell means: none (no class) or unlabelled
 # In place of path: a hub dataset and its splits.
 hub: null
 config: null

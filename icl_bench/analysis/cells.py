@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from icl_bench.tracking.runs import AXES, NONE, ORDERED_SCORES, SCORES, Run
+from icl_bench.tracking.runs import AXES, FURTHER_SCORES, NONE, SCORES, Run
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -169,7 +169,7 @@ def spread(values: Sequence[float] | np.ndarray, scale: float = 100, digits: int
 
 def summary_table(runs: Sequence[Run]) -> tuple[list[str], list[list[str]]]:
     """A row for each cell, without the columns that have nothing to say."""
-    shown = (*SCORES, *ORDERED_SCORES)
+    shown = (*SCORES, *FURTHER_SCORES)
     table = [[*AXES[:-1], "settings", "seeds", *shown]]
     for axes, group in cells(runs):
         scores = [spread([run.metrics[name] for run in group if name in run.metrics], 1, 3) for name in shown]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from icl_bench.analysis.cells import natural
-from icl_bench.tracking.runs import AXES, NONE, ORDERED_SCORES, SCORES, Run
+from icl_bench.tracking.runs import AXES, FURTHER_SCORES, NONE, SCORES, Run
 
 NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]\d\d)?")
 ORDER = ("dataset", *(axis for axis in AXES if axis != "dataset"))
@@ -19,7 +19,7 @@ def run_table(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each run. An axis that a method ignores is missing."""
     runs = sorted(runs, key=lambda run: (natural(run.params[axis] for axis in ORDER), run.id))
     found = {name for run in runs for name in run.metrics}
-    metrics = dict.fromkeys([*SCORES, *(name for name in ORDERED_SCORES if name in found), *sorted(found)])
+    metrics = dict.fromkeys([*SCORES, *(name for name in FURTHER_SCORES if name in found), *sorted(found)])
     params = sorted({key for run in runs for key in run.params} - {*AXES})
     columns: dict[str, Any] = {"run_id": [run.id for run in runs]}
     columns |= {axis: _column(axis, runs) for axis in AXES} | {"status": [run.status for run in runs]}

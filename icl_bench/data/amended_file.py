@@ -15,6 +15,7 @@ from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.file_rows import FileRows
 from icl_bench.data.formats.base import as_text
+from icl_bench.data.label_lists import as_vote
 from icl_bench.data.sampling import FOLDS
 from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.data.tables import open_table
@@ -53,11 +54,11 @@ class AmendedFile(FileDataset):
             return super().rows(path, label_column, whole)
         amendments = self._amendments()
         found = super().rows(path, amendments["has_label_column"], whole)
-        names = found.table.class_names.get(normalise_text(self.label), [])
-        spelt = {label_key(name): name for name in names}
+        names = found.table.class_names.get(normalise_text(self.label_columns[0]), [])
+        spelt, typed = {label_key(name): name for name in names}, found.typed()
         for row in found.rows:
             if not row.votes and (label := amendments["labels"].get(_key(row.text))):
-                row.votes = (spelt.get(label_key(label), label),)
+                row.votes = (as_vote(typed.names(label)) if found.several else spelt.get(label_key(label), label),)
         return found
 
     def _amendments(self) -> dict[str, Any]:
@@ -82,7 +83,8 @@ def sample_of(corpus: Corpus, most: int) -> Corpus:
         drawn[order[corpus.parts[order] == part][:most]] = True
     known = order[corpus.parts[order] == "train"]
     for label in range(len(corpus.classes)):
-        spared[known[corpus.labels[known] == label][:FOLDS]] = True
+        has = corpus.labels[known, label] == 1 if corpus.several else corpus.labels[known] == label
+        spared[known[has][:FOLDS]] = True
     rows = np.flatnonzero(drawn | spared).tolist()
     parts = corpus.parts if corpus.has_test else np.where(drawn, corpus.parts, "chosen")
     return replace(

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from icl_bench.data.formats.base import as_text
-from icl_bench.data.labels import several_labels
+from icl_bench.data.label_lists import QUOTED, SeveralLabels, as_vote
 from icl_bench.data.spelling import normalise_text
 from icl_bench.data.tables import Table, descend
 from icl_bench.errors import InputError
@@ -19,15 +19,15 @@ from icl_bench.terminal import count
 OF_A_RATER = {"result", "was_cancelled", "completed_by", "user_id", "user", "annotator", "rater", "worker_id"}
 """The keys that show an object to be one person's annotation."""
 WITHDRAWN = {"discarded", "draft"}
-QUOTED = r"""'([^']*)'|"([^"]*)\""""
 PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED})[\s,]*)*\]")
 """A list of texts in a CSV cell, as Python, NumPy or JSON print it."""
 
 
 class Annotations:
-    """Reads the wanted column `at` of a table's rows."""
+    """Reads the wanted column `at` of a table's rows. With `several` labels a row, a list is one vote."""
 
-    def __init__(self, table: Table, at: int) -> None:
+    def __init__(self, table: Table, at: int, several: bool = False) -> None:
+        self._several, self.rated = several, False  # whether any cell holds raters' annotations
         self._table, self._at, self._keys = table, at, table.keys.get(at, ())
         places = {normalise_text(name): place for place, name in enumerate(table.header)}
         self._states = places.get(normalise_text(f"{table.header[table.places[at]]}.status"))
@@ -38,7 +38,8 @@ class Annotations:
         self.withdrawn = 0
 
     def votes(self, line: int, cells: Sequence[Any]) -> tuple[str, ...]:
-        cell = _unprinted(cells[self._table.places[self._at]])
+        cell = cells[self._table.places[self._at]]
+        cell = cell if self._several and self._states is None else _unprinted(cell)
         if (self._cancelled is not None and as_text(cells[self._cancelled]).lower() in ("true", "1")) or (
             self._status is not None and as_text(cells[self._status]).lower() in WITHDRAWN
         ):
@@ -53,9 +54,11 @@ class Annotations:
             values = [descend(value, self._keys) for value in given]
         else:
             values = list(self._values(line, cell, self._keys))
+        if self._several:
+            return tuple(as_vote(self._names(line, value)) for value in values)
         for value in values:
-            if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
-                raise several_labels(self._where(line), [str(value)[:80]])
+            if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
+                raise SeveralLabels(self._where(line), value)
             if isinstance(value, list | dict):
                 raise self._table.not_one_value(line, self._at, value)
         return tuple(filter(None, map(as_text, values)))
@@ -63,7 +66,15 @@ class Annotations:
     def refuse_lists_of_labels(self) -> None:
         """Once all rows are read. Raters often agree, whereas a row's several labels never repeat."""
         if self._first_list and self._lists[False] >= self._lists[True]:
-            raise several_labels(self._where(self._first_list[0]), [str(self._first_list[1])[:80]])
+            raise SeveralLabels(self._where(self._first_list[0]), self._first_list[1])
+
+    def _names(self, line: int, value: Any) -> list[str]:
+        """A list that mixes texts and numbers is a span of the text, as [0, 5, "ORG"]."""
+        if isinstance(value, dict) or (isinstance(value, list) and {str, int} <= set(map(type, value))):
+            raise self._table.not_one_value(line, self._at, value)
+        if isinstance(value, list):
+            return [name for item in value for name in self._names(line, item)]
+        return [as_text(value)]
 
     def _where(self, line: int) -> str:
         return f"{self._table.path.name}, row {line}"
@@ -74,11 +85,16 @@ class Annotations:
         items = cell if isinstance(cell, list) else [cell]
         if any(isinstance(item, dict) and not OF_A_RATER.isdisjoint(item) for item in items):
             given = [item for item in items if not _is_withdrawn(item)]
-            self.withdrawn += len(items) - len(given)
+            self.withdrawn, self.rated = self.withdrawn + len(items) - len(given), True
             yield from (descend(item, keys) for item in given)
         elif keys and isinstance(cell, dict):
             inner = (value for key, value in cell.items() if normalise_text(key) == keys[0])
             yield from self._values(line, next(inner, None), keys[1:])
+        elif self._several:
+            if items and all(isinstance(item, list) for item in items):  # one from each rater
+                yield from (descend(item, keys) for item in items)
+            elif cell not in (None, "") and (cell or not keys):
+                yield descend(cell, keys)
         else:
             values = [value for item in items if (value := descend(item, keys)) not in (None, "")]
             if len(values) > 1:

@@ -24,6 +24,21 @@ def numbered(values: Iterable[object]) -> np.ndarray:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], dtype=np.int64)
 
 
+def class_rows(labels: np.ndarray, classes: int = 0) -> np.ndarray:
+    """[class]: how many rows have it. `classes` is their number, where the last ones may have no row."""
+    return labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=classes)
+
+
+def classes_in(labels: np.ndarray) -> np.ndarray:
+    """Those that any row has."""
+    return np.flatnonzero(class_rows(labels))
+
+
+def label_sets(labels: np.ndarray) -> np.ndarray:
+    """[row]: equal for rows with the same label, or the same set of labels."""
+    return numbered(map(bytes, np.packbits(labels, axis=1))) if labels.ndim == 2 else labels
+
+
 def text_key(text: Text) -> bytes:
     return hashlib.blake2b("\0".join(map(normalise_text, text)).encode(), digest_size=16).digest()
 
@@ -33,7 +48,7 @@ class Corpus:
     """Parallel sequences with an entry for each row."""
 
     texts: Sequence[Text]
-    labels: np.ndarray  # indices into classes
+    labels: np.ndarray  # indices into classes; with several labels a row, [row, class] of 0 and 1
     classes: tuple[str, ...]
     parts: np.ndarray  # "train", "test", "other" (only the pooled split uses it) or "chosen" (no random sample)
     ids: Sequence[str]  # where each row stands in its source
@@ -47,6 +62,11 @@ class Corpus:
     def __repr__(self) -> str:
         """With no text, as tracebacks and logs print it."""
         return f"<Corpus of {len(self.texts):,} rows in {len(self.classes):,} classes>"
+
+    @property
+    def several(self) -> bool:
+        """Whether a row may have any number of labels."""
+        return self.labels.ndim == 2
 
     def account(self) -> str:
         used = len(self.texts)

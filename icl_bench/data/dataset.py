@@ -33,7 +33,7 @@ class Dataset:
     """
 
     text: str | tuple[str, ...]
-    label: str
+    label: str | tuple[str, ...]  # several columns hold a yes or no for each label
     name: str | None = None
     instruction: str | None = None
     template: str | None = None
@@ -61,6 +61,10 @@ class Dataset:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.text,) if isinstance(self.text, str) else self.text
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label
 
     @property
     def answer_columns(self) -> tuple[str, ...]:

@@ -80,7 +80,11 @@ def with_described_classes(corpus: Corpus, descriptions: Sequence[Description] |
     classes = tuple(sorted([*met, *new], key=normalise_text))
     note = f"No row has the described classes {some(new)}. They can be predicted, but no score covers them."
     places = np.array(list(map(classes.index, met)), dtype=np.int64)
-    return replace(corpus, classes=classes, labels=places[corpus.labels], notes=[*corpus.notes, note])
+    if corpus.several:
+        (labels := np.zeros((len(corpus.labels), len(classes)), dtype=np.int64))[:, places] = corpus.labels
+    else:
+        labels = places[corpus.labels]
+    return replace(corpus, classes=classes, labels=labels, notes=[*corpus.notes, note])
 
 
 def _checked(entry: Mapping[Any, Any], source: str) -> Description:

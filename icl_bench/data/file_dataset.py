@@ -1,8 +1,9 @@
 """A user's own labelled rows, from a file or from any hub dataset."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,15 +11,16 @@ import numpy as np
 
 from icl_bench.data.answers import answer_of, with_answer, without_empty_answer
 from icl_bench.data.cleaning import Cleaning
-from icl_bench.data.corpus import Corpus, Text
+from icl_bench.data.corpus import Corpus, Text, classes_in, label_sets
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
 from icl_bench.data.file_rows import FileRows, RowReader, composed
 from icl_bench.data.hub_dataset import fetch_split
+from icl_bench.data.label_lists import as_vote, names_in
 from icl_bench.data.labels import MAX_CLASSES, bin_names
 from icl_bench.data.sampling import Sampling, SplitName
 from icl_bench.data.spelling import label_key, normalise_text, some, spelling_key
-from icl_bench.data.votes import Election
+from icl_bench.data.votes import Election, SetElection, united
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
 
@@ -59,13 +61,15 @@ class FileDataset(RowReader):
         return "official" if corpus.has_test else "pooled", "natural"
 
     def load(self, places: DataFolders) -> Corpus:
-        files = {part: self.rows(path) for part, path in self._files(places).items()}
+        files = self._read_alike(self._files(places))
         cleaning, originals = self._clean(files)
-        spellings = sum((file.labels() for file in files.values()), Counter[str]())
+        spellings = sum((file.names() for file in files.values()), Counter[str]())
         for row in (row for file in files.values() for row in file.rows if self.answer):
             row.text = without_empty_answer(row.text, spellings)
         key = spelling_key if self.verbatim else label_key
-        election = Election({label: key(label) for label in spellings}, majority=not self.verbatim)
+        keys, several = {label: key(label) for label in spellings}, files["train"].several
+        election = _set_election(files.values(), keys) if several else Election(keys, majority=not self.verbatim)
+        row_each = several and _has_a_row_for_each_label(files.values())
         others = [("train", row) for row in files["train"].rows if not row.votes]
         for file in files.values():
             file.keep([row for row in file.rows if row.votes], "with no label")
@@ -73,24 +77,36 @@ class FileDataset(RowReader):
                 columns = [f"Its columns are: {', '.join(file.table.columns())}."] if file.table.keys else []
                 notes = [*_dropped(file.dropped), *file.remarks, *columns]
                 raise InputError(" ".join([f"{file.table.path.name} has no row with both a text and a label.", *notes]))
+            if row_each:
+                file.keep(united(file.rows), "whose label was added to an earlier row of its text")
             file.rows = election.winners(file.rows, published="test" in files and not self.verbatim)
         rows = [(part, row) for part, file in files.items() for row in file.rows]
-        labels = [election.keys[row.votes[0]] for _, row in rows]
-        names = self._class_names(spellings, election.keys, set(labels))
+        labels = [names_in(row.votes[0]) if several else [keys[row.votes[0]]] for _, row in rows]
+        names = self._class_names(spellings, keys, set(chain.from_iterable(labels)))
         self._check_classes(names, len(rows), files["train"].table.path)
 
         dropped = sum((file.dropped for file in files.values()), election.dropped)
         texts, numbers = [row.text for _, row in rows], {label: number for number, label in enumerate(names)}
         notes = [*_dropped(dropped), *(remark for file in files.values() for remark in file.remarks), *election.notes()]
         for spelling, given in sorted(spellings.items()):
-            if (name := names.get(election.keys[spelling])) and name != self._shown(spelling):
+            if (name := names.get(keys[spelling])) and name != self._shown(spelling):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(given, 'row')}.")
         if numbers.keys() == {"-1", "0", "1"} and self.missing is None:
             notes.append("The label -1 is read as a class. If it marks rows with no label, pass dataset.missing=-1.")
+        numbered = np.array([numbers[label] for own in labels for label in own])
+        if several:
+            sizes = np.array(list(map(len, labels)))
+            (sets := np.zeros((len(rows), len(names)), dtype=np.int64))[
+                np.arange(len(rows)).repeat(sizes), numbered
+            ] = 1
+            notes.append(
+                f"Several labels a row: {len(names):,} labels, {sizes.mean():.2f} a row. Rows with more than one: "
+                f"{(sizes > 1).sum():,}. With none: {(sizes == 0).sum():,}."
+            )
         notes += [cleaning.account()] if cleaning else []
         corpus = Corpus(
             texts,
-            np.array(list(map(numbers.__getitem__, labels))),
+            sets if several else numbered,
             tuple(names.values()),
             np.array([part for part, _ in rows]),
             [f"{part}:{row.line}" for part, row in rows],
@@ -105,6 +121,21 @@ class FileDataset(RowReader):
         if corpus.has_test and not self.verbatim and not self.described_classes:
             _refuse_other_labels(corpus)
         return with_described_classes(corpus, self.descriptions)
+
+    def _read_alike(self, paths: Mapping[str, Path]) -> dict[str, FileRows]:
+        """A small test file may not show that its rows have several labels, or what parts them."""
+        files = {part: self.rows(path) for part, path in paths.items()}
+        if len({own.splitting and own.splitting.separators for own in files.values()}) > 1:
+            marks = [mark for own in files.values() if own.splitting for mark in own.splitting.separators]
+            alike = replace(self, labels="several", separator=tuple(dict.fromkeys(marks)))
+            for part, own in files.items():
+                if not own.splitting or set(own.splitting.separators) != set(marks):
+                    files[part] = alike.rows(paths[part])
+        if self.empty and not files["train"].several:
+            raise InputError(
+                "dataset.empty is for rows with several labels. If these are, pass dataset.labels=several."
+            )
+        return files
 
     def _files(self, places: DataFolders) -> dict[str, Path]:
         if bool(self.path) == bool(self.hub):
@@ -146,7 +177,9 @@ class FileDataset(RowReader):
         return dict(sorted(names.items(), key=lambda item: places.get(item[1], len(places))))
 
     def _check_classes(self, names: Mapping[str, str], rows: int, path: Path) -> None:
-        where = f"The column {self.label!r} of {path.name}"
+        if not names:
+            raise InputError(f"{self.label_place(path)} gives no row a label.")
+        where = self.label_place(path)
         if len(names) > MAX_CLASSES:
             raise InputError(
                 f"{where} has more than {MAX_CLASSES:,} different labels, the limit. Is it the label column?"
@@ -162,7 +195,7 @@ class SampleDataset(FileDataset):
     """The bundled review sentences, which a language model wrote and labelled."""
 
     text: str | tuple[str, ...] = "text"
-    label: str = "label"
+    label: str | tuple[str, ...] = "label"
     edition: int | None = None  # the first shares its topics so evenly between the classes that word counts mislead
 
     file: ClassVar[Path] = SAMPLE
@@ -187,9 +220,24 @@ def _dropped(causes: Counter[str]) -> list[str]:
     return [f"Dropped {count(rows, 'row')} {cause}." for cause, rows in causes.items()]
 
 
+def _set_election(files: Iterable[FileRows], keys: Mapping[str, str]) -> Election:
+    """Each name in the files' votes becomes its key."""
+    votes = {}
+    for file in files:
+        file.relabel({vote: as_vote(map(keys.__getitem__, names_in(vote))) for vote in file.labels()})
+        votes |= {vote: vote for vote in file.labels()}
+    return SetElection(votes)
+
+
+def _has_a_row_for_each_label(files: Iterable[FileRows]) -> bool:
+    """Where no row has two labels, the rows of a text are not its raters."""
+    rows = (row.votes for file in files for row in file.rows)
+    return all(len(votes) == 1 and len(names_in(votes[0])) <= 1 for votes in rows if votes)
+
+
 def _refuse_other_labels(corpus: Corpus) -> None:
     """Numbers in one file and names in the other would give every method a score of zero."""
-    train, test = (np.unique(corpus.labels[corpus.parts == part]) for part in ("train", "test"))
+    train, test = (classes_in(corpus.labels[corpus.parts == part]) for part in ("train", "test"))
     if not np.isin(test, train).any():
         trained, tested = (some([corpus.classes[label] for label in own]) for own in (train, test))
         raise InputError(
@@ -198,7 +246,8 @@ def _refuse_other_labels(corpus: Corpus) -> None:
 
 
 def _overlaps(corpus: Corpus) -> Iterator[str]:
-    labelled_keys = np.unique(corpus.keys * len(corpus.classes) + corpus.labels) // len(corpus.classes)
+    labels = label_sets(corpus.labels)
+    labelled_keys = np.unique(corpus.keys * (labels.max() + 1) + labels) // (labels.max() + 1)
     if conflicts := int((np.bincount(labelled_keys) > 1).sum()):
         yield f"Found {count(conflicts, 'text')} with conflicting labels." + (
             " Each stays on one side of the split: a test takes all its rows and training takes one of them, by the "
@@ -212,5 +261,6 @@ def _overlaps(corpus: Corpus) -> Iterator[str]:
             yield f"Left out {count(shared, 'training row')} whose group is among the test rows."
     if corpus.answered.any() and (gaps := int((~corpus.answered).sum())):
         yield f"No stored answer for {count(gaps, 'labelled row')}. Such a row may be trained on, and is never tested."
-    if unseen := [corpus.classes[label] for label in np.setdiff1d(corpus.labels[test], corpus.labels[~test])]:
+    tested_only = np.setdiff1d(classes_in(corpus.labels[test]), classes_in(corpus.labels[~test]))
+    if unseen := [corpus.classes[label] for label in tested_only]:
         yield f"Only the test rows have the labels: {', '.join(unseen)}."

@@ -3,8 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,8 +21,10 @@ from icl_bench.data.file_checks import (
 )
 from icl_bench.data.formats.base import ReadOptions, Rows, as_text
 from icl_bench.data.formats.workbook import merged_cells
-from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refuse_scores, refuse_several_labels
-from icl_bench.data.spelling import label_key, normalise_text, spelling_key
+from icl_bench.data.label_lists import NO_CLASS, PLAIN, SeveralLabels, as_vote, names_in, printed_list, refuse_lists
+from icl_bench.data.label_sets import Empty, Splitting, Ticks, meaning_of_blanks, refuse_unfinished_lists
+from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refuse_scores
+from icl_bench.data.spelling import label_key, normalise_text, some, spelling_key
 from icl_bench.data.tables import Table, open_table
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
@@ -43,6 +45,24 @@ class FileRows:
     rows: list[Row] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)  # the other rows, by cause
     remarks: list[str] = field(default_factory=list)
+    splitting: Splitting | None = None  # only with several labels a row, where each vote is a set: see `as_vote`
+    says_no_class: bool = False  # whether its format has a way to, so that an empty cell is not labelled
+
+    @property
+    def several(self) -> bool:
+        return self.splitting is not None
+
+    def names(self) -> Counter[str]:
+        """The spellings of its classes, each with the number of votes that it is in."""
+        found = Counter[str]()
+        for vote, given in self.labels().items():
+            found.update(dict.fromkeys(names_in(vote) if self.several else [vote], given))
+        return found
+
+    def typed(self) -> Splitting:
+        """For cells that were typed elsewhere, with its separators or any plain one."""
+        own, names = self.splitting or Splitting(), self.names()
+        return Splitting((*own.separators, *PLAIN), (*own.whole, *names), own.none_is_class)
 
     def labels(self) -> Counter[str]:
         return Counter(label for row in self.rows for label in row.votes)
@@ -69,7 +89,9 @@ class RowReader(Dataset, ReadOptions):
     missing: tuple[str, ...] | str | None = None  # the labels that mark rows with no label
     fill_down: bool | None = None  # whether an empty label cell has the label above it
     bins: tuple[float, ...] | float | None = None  # where to cut scores into classes
-    labels: Literal["one"] | None = None  # every cell names one class, whatever it looks like
+    labels: Literal["one", "several"] | None = None  # that a row has, whatever its cell looks like
+    separator: str | tuple[str, ...] | None = None  # between the labels of a cell
+    empty: Empty | None = None  # what an empty cell means among cells with several labels
     reader_version: int = 2
     """Version 1 takes every cell as it stands, and counts no votes. It gives older runs the rows that they had."""
 
@@ -87,15 +109,35 @@ class RowReader(Dataset, ReadOptions):
     def verbatim(self) -> bool:
         return self.reader_version == 1
 
+    @property
+    def says_several(self) -> bool:
+        """Whether its keys do. Otherwise a file may show it."""
+        several = self.labels == "several" or bool(self.separator) or len(self.label_columns) > 1
+        if several and (self.labels == "one" or self.bins is not None or self.verbatim):
+            other = "labels=one" if self.labels == "one" else "reader_version=1" if self.verbatim else "bins"
+            raise InputError(f"dataset.{other} is for one label a row, and the other keys ask for several.")
+        return several
+
     def rows(self, path: Path, label_column: bool = True, whole: bool = False) -> FileRows:
         """Those that have a text and are within `where`. With `whole`, those with no label keep all their cells."""
-        found = FileRows(table := self._table(path, label_column))
+        try:
+            return self._read(path, label_column, whole)
+        except SeveralLabels:
+            if self.labels:
+                raise
+            return replace(self, labels="several")._read(path, label_column, whole)
+
+    def _read(self, path: Path, label_column: bool, whole: bool) -> FileRows:
+        found = FileRows(table := self._table(path, label_column), splitting=Splitting() if self.says_several else None)
         if table.header_line > 1:
             found.remarks.append(
                 f"The header of {path.name} is on line {table.header_line}. What is above it is not read."
             )
         found.rows = list(self._rows(found, label_column, whole))
-        if names := table.class_names.get(normalise_text(self.label)):
+        if found.several:
+            if label_column:
+                self._settle_sets(found)
+        elif names := table.class_names.get(normalise_text(self.label_columns[0])):
             numbered = {str(number): name for number, name in enumerate(names)}
             if not self.verbatim and len(found.labels()) > 1:
                 numbered["-1"] = ""  # as the datasets library marks a row with no label
@@ -111,12 +153,14 @@ class RowReader(Dataset, ReadOptions):
         return found
 
     def _table(self, path: Path, label_column: bool) -> Table:
-        headings = [normalise_text(name) for name in (*self.columns, self.label)]
+        if not self.label_columns:
+            raise InputError("dataset.label must name a column.")
+        headings = [normalise_text(name) for name in (*self.columns, *self.label_columns)]
         if len(set(headings)) < len(headings):
             raise InputError("dataset.text and dataset.label must name different columns.")
         if len({*headings, *map(normalise_text, stored := self.answer_columns)}) < len(headings) + len(stored):
             raise InputError("dataset.answer and dataset.answer_confidence need columns that are no text and no label.")
-        wanted = {"dataset.text": self.columns, "dataset.label": [self.label] * label_column}
+        wanted = {"dataset.text": self.columns, "dataset.label": self.label_columns * label_column}
         wanted |= {"dataset.answer": stored[:1], "dataset.answer_confidence": stored[1:]}
         wanted |= {"dataset.where": list(self.where or ()), "dataset.group": [self.group] if self.group else []}
         table = open_table(path, wanted, self)
@@ -129,14 +173,16 @@ class RowReader(Dataset, ReadOptions):
     def _rows(self, found: FileRows, label_column: bool, whole: bool) -> Iterator[Row]:
         """The wanted columns are the texts, the label, the answers, those of `where`, and the group."""
         table, width = found.table, len(self.columns)
-        answers = slice(width + label_column, width + label_column + len(self.answer_columns))
+        read = len(self.label_columns) * label_column
+        answers = slice(width + read, width + read + len(self.answer_columns))
         place = table.places[width] if label_column else None
-        annotations = Annotations(table, width) if label_column and not self.verbatim else None
+        annotations = Annotations(table, width, found.several) if read == 1 and not self.verbatim else None
+        ticks = Ticks(table, width, read, self._marks) if read > 1 else None
         joined: dict[int, list[str]] = {}
         labels: set[str] = set()
         above: tuple[str, ...] = ()
         unsure = self.quote is None and table.is_delimited
-        is_heading = _IsHeading(table.header if annotations else [*self.columns, self.label])
+        is_heading = _IsHeading(table.header if annotations else [*self.columns, *self.label_columns])
         for line, cells in table.rows() if self.verbatim else _unmerged(table):
             if unsure and any(cell and ("\n" in cell or "\r" in cell) and table.delimiter in cell for cell in cells):
                 joined[line] = list(map(as_text, cells))
@@ -144,10 +190,17 @@ class RowReader(Dataset, ReadOptions):
             votes: tuple[str, ...] = ()
             if annotations:
                 votes = annotations.votes(line, cells)
+            elif ticks:
+                votes = ticks.votes(line, picked)
+                labels.add(as_text(picked[width]))
             elif label_column and (label := as_text(picked[width])):
                 votes = (label,)
             text = tuple(map(as_text, picked[:width]))
-            if votes and is_heading[votes[0]] and self._repeats_header(table, line, cells, (*text, *votes)):
+            if (
+                votes
+                and is_heading[as_text(picked[width]) if ticks else votes[0]]
+                and self._repeats_header(table, line, cells, (*text, *votes))
+            ):
                 found.dropped["repeating the header"] += 1
                 continue
             if self.fill_down:
@@ -171,6 +224,11 @@ class RowReader(Dataset, ReadOptions):
                 )
         if place is not None:
             refuse_joined_rows(table, joined, place, labels)
+        found.says_no_class = bool(
+            (ticks and ticks.says_no) or (annotations and (annotations.rated or annotations.withdrawn))
+        )
+        if ticks and (unused := sorted(set(ticks.names) - found.names().keys())) and not self.described_classes:
+            found.remarks.append(f"No row of {table.path.name} has {some(unused)}.")
         if annotations:
             annotations.refuse_lists_of_labels()
             if annotations.withdrawn:
@@ -181,7 +239,9 @@ class RowReader(Dataset, ReadOptions):
 
     def _repeats_header(self, table: Table, line: int, cells: Sequence[Any], read: Sequence[str]) -> bool:
         if self.verbatim:
-            return list(map(normalise_text, read)) == [normalise_text(name) for name in (*self.columns, self.label)]
+            return list(map(normalise_text, read)) == [
+                normalise_text(name) for name in (*self.columns, *self.label_columns)
+            ]
         if table.headless:
             return False
         refuse_reordered_header(table, line, cells)
@@ -219,24 +279,73 @@ class RowReader(Dataset, ReadOptions):
                 "rows too, pass dataset.fill_down=true. If they are not labelled yet, pass dataset.fill_down=false."
             )
 
+    def label_place(self, path: Path) -> str:
+        """For the start of a message."""
+        return f"The column {self.label_columns[0]!r} of {path.name}" if len(self.label_columns) == 1 else path.name
+
+    def _settle_sets(self, found: FileRows) -> None:
+        """Makes each vote a set."""
+        where = self.label_place(found.table.path)
+        if len(self.label_columns) == 1:
+            self._drop_headers(found)
+            found.says_no_class |= all(printed_list(cell) is not None for cell in found.labels())
+        blank = [not row.votes for row in found.rows]
+        if len(self.label_columns) == 1:
+            self._settle_labels(found)
+            marks = [self.separator] if isinstance(self.separator, str) else self.separator or ()
+            marks = [mark.replace("\\n", "\n").replace("\\t", "\t") for mark in marks if mark]
+            found.splitting = splitting = Splitting.of(found.labels(), marks, self.described_classes)
+            numbered = enumerate(found.table.class_names.get(f"{normalise_text(self.label_columns[0])}[]", ()))
+            named = {str(number): name for number, name in numbered}
+            found.relabel(
+                {cell: as_vote(named.get(own, own) for own in splitting.names(cell)) for cell in found.labels()}
+            )
+            if splitting.whole and not self.described_classes:
+                found.remarks.append(
+                    f"Read {some(list(map(repr, splitting.whole)))} as one label each, as their parts never stand "
+                    "apart. To part them, pass \"dataset.separator=','\"."
+                )
+        empty = [row.votes == (NO_CLASS,) for row in found.rows]
+        if not any(blank):
+            if self.empty is None and len(self.label_columns) == 1:
+                refuse_unfinished_lists(where, empty)
+            found.relabel({NO_CLASS: ""} if self.empty == "unlabelled" else {})
+        elif (self.empty or (not found.says_no_class and not any(empty) and meaning_of_blanks(where, blank))) == "none":
+            for row in compress(found.rows, blank):
+                row.votes = (NO_CLASS,)
+            if not self.empty:
+                found.remarks.append(
+                    f"Read {count(sum(blank), 'empty label cell')} as no class. If those rows are not labelled yet, "
+                    "pass dataset.empty=unlabelled."
+                )
+
     def _settle_labels(self, found: FileRows) -> None:
-        where, labels = f"The column {self.label!r} of {found.table.path.name}", found.labels()
+        where, labels = self.label_place(found.table.path), found.labels()
         missing = self._missing(where, found.table, labels)
         found.relabel(dict.fromkeys(missing, ""))
         for label in sorted(missing):
             found.remarks.append(f"Read {label} as no label in {count(labels.pop(label), 'row')}.")
         if self.bins is not None:
             found.relabel(binned(where, labels, self.cuts))
-        elif self.labels is None and not set(map(label_key, labels)) <= set(map(label_key, self.described_classes)):
+        elif not (
+            self.labels or found.several or {*map(label_key, labels)} <= {*map(label_key, self.described_classes)}
+        ):
             refuse_scores(where, labels)
-            refuse_several_labels(where, labels)
+            refuse_lists(where, labels)
 
     def _may_be_missing(self, label: str) -> bool:
-        return bool(self.missing) or label == "-1" or label in NO_VALUE or label_key(label) in NULLS
+        return bool(self.missing or self.empty) or label == "-1" or label in NO_VALUE or label_key(label) in NULLS
+
+    @property
+    def _marks(self) -> set[str]:
+        """The keys of the labels in `missing`."""
+        return set(
+            map(label_key, filter(None, [self.missing] if isinstance(self.missing, str) else self.missing or ()))
+        )
 
     def _missing(self, where: str, table: Table, labels: Counter[str]) -> set[str]:
         if self.missing is not None:
-            marks = set(map(label_key, filter(None, [self.missing] if isinstance(self.missing, str) else self.missing)))
+            marks = self._marks
             return {label for label in labels if label_key(label) in marks or (marks and label in NO_VALUE)}
         described = set(map(label_key, self.described_classes))
 

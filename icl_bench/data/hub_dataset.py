@@ -55,7 +55,9 @@ class HubDataset(Dataset):
         labels, parts, ids, empty = [], [], [], 0
         sources = dict.fromkeys(self.other, "other") | {self.train: "train"}
         for split, part in (sources | ({self.test: "test"} if self.test else {})).items():
-            table = open_table(self._path(split, places), {"dataset.text": self.columns, "dataset.label": [self.label]})
+            table = open_table(
+                self._path(split, places), {"dataset.text": self.columns, "dataset.label": self.label_columns}
+            )
             rows = [cells for _, cells in table.picked()]
             self._check_labels(split, [cells[-1] for cells in rows])
             for number, (*cells, label) in enumerate(rows):

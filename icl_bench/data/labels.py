@@ -70,20 +70,15 @@ def _is_scale(numbers: Collection[float | None]) -> bool:
     return len(known) > 1 and (max(known) <= 1 or sum(number < 0 for number in known) > 1)
 
 
-def several_labels(where: str, examples: Sequence[str], otherwise: str = "") -> InputError:
-    return InputError(
-        f"{where} has several labels in one cell: {some(examples, 3)}. A row takes one label. Keep one, or give each "
-        f"label a yes/no column and a run of its own.{otherwise}"
-    )
+def list_like(labels: Counter[str]) -> list[str]:
+    """Those that look like several labels in one cell, the commonest first.
 
-
-def refuse_several_labels(where: str, labels: Counter[str]) -> None:
-    """`Sci/Tech` and `Yes, often` are no lists: a list's parts also stand alone, or in other places of other lists.
+    `Sci/Tech` and `Yes, often` are no lists: a list's parts also stand alone, or in other places of other lists.
 
     Names of classes often hold a slash, an "and" or a space, so it takes two such lists to show several labels.
     """
     if all((number := as_number(label)) is not None and (2 * number).is_integer() for label in labels):
-        return
+        return []
     split = {label: [part.strip(LIST_MARKS) for part in SEPARATORS.split(label.casefold())] for label in labels}
     alone = {label_key(named[0]) for own in split.values() if len(named := list(filter(None, own))) == 1}
     split |= {label: label.split() for label in labels if alone.issuperset(map(label_key, label.split()))}
@@ -97,11 +92,8 @@ def refuse_several_labels(where: str, labels: Counter[str]) -> None:
     ]
     plain = any(re.search(r"[|;[,#\n]", label) for label in lists)
     if len(places) <= MAX_CLASSES and (plain or len({frozenset(parts[label]) for label in lists}) > 1):
-        raise several_labels(
-            f"{where}, in {count(sum(map(labels.__getitem__, lists)), 'row')},",
-            [repr(label) for label in sorted(lists, key=labels.__getitem__, reverse=True)],
-            " If each such cell is the name of one class, pass dataset.labels=one.",
-        )
+        return sorted(lists, key=labels.__getitem__, reverse=True)
+    return []
 
 
 def as_number(label: str) -> float | None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
+from icl_bench.data.corpus import Corpus, class_rows
 from icl_bench.errors import InputError
 from icl_bench.files import digest
 
@@ -66,7 +66,9 @@ def split_rows(corpus: Corpus, name: SplitName, seed: int, near: bool = True) ->
     rows = random.permutation(np.flatnonzero(train))
     firsts = np.unique(corpus.keys[rows], return_index=True)[1]
     tested = random.permutation(np.flatnonzero(test))
-    return Split(rows[np.sort(firsts)], _in_proportion(tested, corpus.labels) if name == "stratified" else tested)
+    return Split(
+        rows[np.sort(firsts)], _in_proportion(tested, rarest(corpus.labels)) if name == "stratified" else tested
+    )
 
 
 @lru_cache(maxsize=128)
@@ -83,11 +85,41 @@ def families_of(corpus: Corpus, near: bool) -> np.ndarray:
     return corpus.near_families if near else corpus.families
 
 
+def rarest(labels: np.ndarray) -> np.ndarray:
+    """[row]: one class to stand for it. Of several that is its rarest, and for none, the number after the last."""
+    if labels.ndim == 1:
+        return labels
+    order = np.argsort(class_rows(labels), kind="stable")
+    return np.where(labels.any(axis=1), order[labels[:, order].argmax(axis=1)], len(order))
+
+
+def dealt(labels: np.ndarray, families: np.ndarray, parts: int) -> np.ndarray:
+    """[family]: its part, by iterative stratification (Sechidis et al. 2011) of `labels`, [row, class].
+
+    The label with the fewest rows left is dealt first. Each of its families, the largest first and then by number,
+    goes to the part that has the fewest rows with that label, and then the fewest rows.
+    """
+    sizes = np.bincount(families)
+    held = np.zeros((len(sizes), labels.shape[1] + 1), dtype=np.int64)
+    np.add.at(held, families, np.column_stack([labels, ~labels.any(axis=1)]))
+    order, left = np.argsort(-sizes, kind="stable"), held.sum(axis=0)
+    found, filled, rows = np.full(len(sizes), -1), np.zeros((parts, len(left)), dtype=np.int64), [0] * parts
+    while left.any():
+        label = np.where(left > 0, left, np.inf).argmin()
+        waiting = order[(found[order] < 0) & (held[order, label] > 0)]
+        for family in waiting.tolist():
+            found[family] = part = min(zip(filled[:, label].tolist(), rows, range(parts), strict=True))[2]
+            filled[part] += held[family]
+            rows[part] += sizes[family]
+        left -= held[waiting].sum(axis=0)
+    return found
+
+
 def _strata(corpus: Corpus, families: np.ndarray, order: np.ndarray) -> list[np.ndarray]:
     """The families in `order`, by class from the rarest. A family goes with the rarest class in it."""
-    rarity = np.argsort(np.argsort(np.bincount(corpus.labels), kind="stable"))
-    np.minimum.at(rarest := np.full(len(order), len(rarity)), families, rarity[corpus.labels])
-    ranks = rarest[order]
+    rarity = np.argsort(np.argsort(np.bincount(labels := rarest(corpus.labels)), kind="stable"))
+    np.minimum.at(lowest := np.full(len(order), len(rarity)), families, rarity[labels])
+    ranks = lowest[order]
     return np.split(order[np.argsort(ranks, kind="stable")], np.bincount(ranks, minlength=len(rarity)).cumsum()[:-1])
 
 
@@ -99,6 +131,10 @@ def _folds(corpus: Corpus, repetition: int, near: bool) -> np.ndarray:
     if (found := np.count_nonzero(sizes)) < FOLDS:
         raise InputError(f"split=folds needs {FOLDS} different texts or groups, and there are {found}.")
     order = stream(repetition, "folds").permutation(len(sizes))
+    if corpus.several:
+        drawn, folds = corpus.parts != "chosen", np.full(len(sizes), -1)
+        folds[families[drawn]] = dealt(corpus.labels[drawn], numbers := order[families[drawn]], FOLDS)[numbers]
+        return folds
     folds, filled = np.zeros(len(sizes), dtype=np.int64), [0] * FOLDS
     for family in np.concatenate(_strata(corpus, families, order[np.argsort(-sizes[order], kind="stable")])).tolist():
         folds[family] = emptiest = filled.index(min(filled))
@@ -124,6 +160,24 @@ def _turns(labels: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(labels, kind="stable")) - (counts.cumsum() - counts)[labels]
 
 
+def _neediest_first(labels: np.ndarray, random: np.random.RandomState) -> list[int]:
+    """An order of the rows of `labels`, [row, class]: always the next one with the label that has the fewest so far.
+
+    Having no label counts as a label.
+    """
+    labels = np.column_stack([labels, ~labels.any(axis=1)])[:, random.permutation(labels.shape[1] + 1)]
+    waiting = [iter(np.flatnonzero(column).tolist()) for column in labels.T]
+    drawn, counts = dict[int, None](), np.zeros(len(waiting))
+    while len(drawn) < len(labels):
+        label = counts.argmin()
+        if (row := next((row for row in waiting[label] if row not in drawn), None)) is None:
+            counts[label] = np.inf
+        else:
+            drawn[row] = None
+            counts += labels[row]
+    return list(drawn)
+
+
 def draw(rows: np.ndarray, labels: np.ndarray, sampling: Sampling, random: np.random.RandomState) -> np.ndarray:
     """`rows` in the order in which they are drawn, so samples of growing size are nested.
 
@@ -132,5 +186,7 @@ def draw(rows: np.ndarray, labels: np.ndarray, sampling: Sampling, random: np.ra
     rows = random.permutation(np.sort(rows))
     if sampling == "natural":
         return rows
+    if labels.ndim == 2:
+        return rows[_neediest_first(labels[rows], random)]
     places = random.permutation(labels.max() + 1)  # so that no class always gets the odd row
     return rows[np.lexsort((places[labels[rows]], _turns(labels[rows])))]

@@ -14,6 +14,7 @@ from icl_bench.data.formats.fasttext import fasttext_layouts, is_fasttext
 from icl_bench.data.formats.json_rows import json_layouts
 from icl_bench.data.formats.parquet import class_names, parquet_layouts
 from icl_bench.data.formats.workbook import workbook_layouts
+from icl_bench.data.label_columns import tick_columns
 from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
@@ -98,8 +99,8 @@ class Table:
         if (inner := list(dict.fromkeys(_leaves(name, value)))) != [name]:
             return InputError(f"{self.path.name}, row {line}: {name} is an object. Name one of: {', '.join(inner)}.")
         return InputError(
-            f"{self.path.name}, row {line}: {name} has several values, {str(value)[:80]}. A row takes one text and one "
-            "label: keep one, or remove the row."
+            f"{self.path.name}, row {line}: {name} has several values, {str(value)[:80]}. This column takes one: keep "
+            "it, or remove the row."
         )
 
 
@@ -224,9 +225,20 @@ def _missing_column(
     advice = f"Pass {option}={columns[close[0]]}." if close else f"Name one of them with {option}."
     if name.isdecimal() and not by_number:
         advice = "To name columns by number, say whether that row is a header: pass dataset.header=true or false."
+    elif option == "dataset.label" and len(wanted[option]) == 1 and not close and (ticks := _ticks(nearest)):
+        advice += f" If each of these is a label that a row may have, pass {ticks}."
     elif nearest.header_line and not close:
         advice += " If that row is data, pass dataset.header=false, and name the columns by number, from 1."
     return InputError(f"{path.name} has no column {name!r}. Its columns are: {', '.join(names)}. {advice}")
+
+
+def _ticks(table: Table) -> str:
+    """The option that names a column of yes and no for each label, if the table has several such."""
+    with suppress(InputError):
+        rows = [cells for _, cells in islice(table.rows(), 500 * HEADER_ROWS)]
+        if len(names := tick_columns(table.header, rows, table.places)) > 1:
+            return f'"dataset.label=[{",".join(name if name.isidentifier() else repr(name) for name in names)}]"'
+    return ""
 
 
 def descend(cell: Any, keys: Sequence[str]) -> Any:

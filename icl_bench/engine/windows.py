@@ -158,10 +158,15 @@ class Windows:
         sums = self.sums(vectors * weights[:, None].astype(vectors.dtype))
         return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
 
-    def voted(self, logits: np.ndarray) -> np.ndarray:
-        """[text, class]. A window that is sure of its class outweighs many that are not."""
+    def voted(self, logits: np.ndarray, several: bool = False) -> np.ndarray:
+        """[text, class]. A window that is sure of its class outweighs many that are not.
+
+        With `several` labels a text, it has each one that any of its windows has.
+        """
         if len(logits) == len(self.counts):
             return logits
+        if several:
+            return np.maximum.reduceat(logits, self.starts)
         second, best = np.sort(logits, axis=1)[:, -2:].T
         return self.sums(logits * self.shares(SURENESS * np.log(best - second + 1e-6))[:, None])
 
@@ -176,6 +181,6 @@ def whole_logits(
     windows = splitter.windows([tuple(map(splitter.spelt, text)) for text in texts], about["split"])
     found = run(windows.texts)
     if "gate" not in about:
-        return windows.voted(found)
+        return windows.voted(found, about.get("several", False))
     head = np.array(about["head"])
     return windows.pooled(found, windows.weights(found, about["gate"])) @ head[:-1] + head[-1]

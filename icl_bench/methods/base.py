@@ -60,6 +60,7 @@ class Method(Component):
 
     role: ClassVar[str] = ""  # its side in a break-even report: one of ROLES
     needs: ClassVar[tuple[Capability, ...]] = ()  # of its model; with none, it gets no model
+    several_labels: ClassVar[bool] = False  # whether it can serve data with several labels a row
     study: ClassVar[str] = "break-even"  # or "ordering"
     sources: ClassVar[tuple[str, ...]] = ("split", "labels", "shots", "order", "init", "batches")
 

@@ -3,7 +3,6 @@
 import copy
 import re
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
+from icl_bench.data.corpus import Text, class_rows
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, Method, without_prompt
 from icl_bench.methods.estimators import PIPELINE, Estimator, in_skops
-from icl_bench.methods.fitted import Fitted, Predictions, Saved, trained_on
+from icl_bench.methods.fitted import Fitted, Predictions, Saved, labels_state, trained_on
+from icl_bench.methods.label_heads import balanced_regression, fit_label_heads
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.work import Seconds, Work
@@ -28,13 +28,18 @@ MANY_CLASSES, MOST_WEIGHTS = 100, 10**7
 """With more classes, TF-IDF keeps only its commonest terms: L-BFGS takes 250 bytes for each term of each class."""
 
 
-def balanced_regression(features: Any, labels: np.ndarray, c: float) -> Any:
-    """scikit-learn's logistic regression, fitted with the classes weighted equally."""
+def one_against_the_rest(head: np.ndarray) -> Any:
+    """`fit_label_heads` as scikit-learn's classifier, whose `predict` then gives [text, class] of 0 and 1."""
     from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.preprocessing import LabelBinarizer
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # as with one or two labels a class
-        return LogisticRegression(C=c, class_weight="balanced", max_iter=1000).fit(features, labels)
+    model = OneVsRestClassifier(LogisticRegression())
+    model.label_binarizer_ = LabelBinarizer(sparse_output=True).fit(np.eye(head.shape[1], dtype=np.int64))
+    model.classes_, model.estimators_ = model.label_binarizer_.classes_, [LogisticRegression() for _ in head.T]
+    for regression, own in zip(model.estimators_, head.T.astype(float), strict=True):
+        regression.coef_, regression.intercept_, regression.classes_ = own[None, :-1].copy(), own[-1:], np.arange(2)
+    return model
 
 
 @dataclass(eq=False)
@@ -43,11 +48,16 @@ class ClassShares(Fitted):
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        counts = np.bincount(task.corpus.labels[task.labelled], minlength=len(task.corpus.classes))
-        return cls(state={"shares": (counts / counts.sum()).tolist()})
+        counts = class_rows(task.corpus.labels[task.labelled], len(task.corpus.classes))
+        return cls(state={"shares": (counts / task.size).tolist()} | labels_state(task.corpus))
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return Predictions.of(np.tile(self.state["shares"], (len(texts), 1)))
+        """Of several labels, the most frequent one and any other that most rows have. No label scores an F1 of 0."""
+        found = Predictions.of(probs := np.tile(self.state["shares"], (len(texts), 1)))
+        if not self.several:
+            return found
+        labels = (probs > 0.5) | (np.arange(probs.shape[1]) == found.labels[:, None]) & (probs > 0)
+        return Predictions(labels.astype(np.int64), probs)
 
     def files(self) -> dict[str, bytes]:
         return {}
@@ -61,10 +71,10 @@ class WordCounts(Estimator):
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         pipeline = copy.deepcopy(self.model)
-        regression = pipeline[-1]
-        regression.coef_ /= temperature
-        regression.intercept_ /= temperature
-        regression.classes_ = np.array(self.names)[self.seen]
+        for regression in pipeline[-1].estimators_ if self.several else [pipeline[-1]]:
+            regression.coef_ /= temperature
+            regression.intercept_ /= temperature
+        pipeline[-1].classes_ = np.array(self.names)[self.seen]
         (folder / PIPELINE).write_bytes(in_skops(pipeline))
         return {"library": "skops"}
 
@@ -91,9 +101,11 @@ class Majority(Baseline):
 
     id_name = "majority"
     role = "baseline"
+    several_labels = True
 
     def bind(self, given: Inputs) -> Self:
-        return replace(self, uneven=bool(np.ptp(np.unique(given.corpus.labels, return_counts=True)[1])))
+        counts = class_rows(given.corpus.labels)
+        return replace(self, uneven=bool(np.ptp(counts[counts > 0])))
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         """A balanced draw would hide which class is the most frequent."""
@@ -116,6 +128,7 @@ class Tfidf(Baseline, Searchable):
 
     id_name = "tfidf"
     id_keys = ("ngrams", "c")
+    several_labels = True
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", ngrams=1, c=1e-9)
@@ -137,7 +150,7 @@ class Tfidf(Baseline, Searchable):
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.pipeline import make_pipeline
 
-        if len(set(labels := task.corpus.labels[task.labelled])) < 2:
+        if len(np.unique(labels := task.corpus.labels[task.labelled], axis=0)) < 2:
             return ClassShares.of(task)
         start = time.perf_counter()  # after the imports
         pattern = rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[^\w\s]" if self.unspaced else r"\w+|[^\w\s]"
@@ -146,5 +159,9 @@ class Tfidf(Baseline, Searchable):
             ngram_range=(1, self.ngrams), sublinear_tf=True, token_pattern=pattern, max_features=terms
         )
         features = words.fit_transform(map(" ".join, task.texts(task.labelled)))
-        pipeline = make_pipeline(words, balanced_regression(features, labels, self.c))
-        return WordCounts(pipeline, classes, pipeline.classes_, task.corpus.classes, account=trained_on(task, start))
+        if task.corpus.several:
+            last = one_against_the_rest(fit_label_heads(features, labels, self.c, task.families[task.labelled]))
+        else:
+            last = balanced_regression(features, labels, self.c)
+        about: dict[str, Any] = {"state": labels_state(task.corpus), "account": trained_on(task, start)}
+        return WordCounts(make_pipeline(words, last), classes, last.classes_, task.corpus.classes, **about)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
+from icl_bench.data.corpus import Text, classes_in
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Fitted, Predictions
 from icl_bench.methods.task import Task
@@ -19,7 +19,7 @@ def as_fitted(made: Any, task: Task) -> Fitted:
     """From any of the three things that `fit` may return."""
     if isinstance(made, Fitted):
         return made
-    classes, seen = len(task.corpus.classes), np.unique(task.corpus.labels[task.labelled])
+    classes, seen = len(task.corpus.classes), classes_in(task.corpus.labels[task.labelled])
     if callable(made):
         return Function(made, classes, seen)
     if not hasattr(made, "predict_proba") or not np.isin(getattr(made, "classes_", [-1]), range(classes)).all():
@@ -42,10 +42,11 @@ class Function(Fitted):
         return np.asarray(self.model(texts))
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
+        decided = Predictions.each if self.several else Predictions.of
         if (probs := self.probabilities(texts)).shape[1:] != self.seen.shape:
-            return Predictions.of(probs)
+            return decided(probs)
         (every := np.zeros((len(probs), self.classes)))[:, self.seen] = probs
-        return Predictions.of(every)
+        return decided(every)
 
 
 class Estimator(Function):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from icl_bench.data.corpus import classes_in
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Fitted, Predictions, totals
 from icl_bench.methods.task import Task
@@ -15,7 +16,10 @@ from icl_bench.ordered_classes import class_values
 
 @dataclass(frozen=True)
 class Result:
-    """With an entry for the fitted object and for each of its runners-up. `metrics` has their means, and the fit's."""
+    """With an entry for the fitted object and for each of its runners-up. `metrics` has their means, and the fit's.
+
+    With several labels a row, `labels` and `predicted` have a last axis for the class.
+    """
 
     labels: np.ndarray  # [test row]
     predicted: np.ndarray  # [kept, test row]
@@ -29,7 +33,8 @@ def evaluate(fitted: Fitted, task: Task, order: Sequence[str] = ()) -> Result:
     """`order` has the classes from lowest to highest, where their names do not tell."""
     labels, found = task.corpus.labels[task.test], [answers(own, task) for own in (fitted, *fitted.runners_up)]
     drawn_from = task.corpus.labels[task.split.test] if task.setup.split == "official" else task.corpus.labels
-    scale = Scale(class_values(task.corpus.classes, order), untested := len(np.setdiff1d(drawn_from, labels)))
+    untested = len(np.setdiff1d(classes_in(drawn_from), classes_in(labels)))
+    scale = Scale(() if task.corpus.several else class_values(task.corpus.classes, order), untested)
     each = [scores(labels, own.labels, own.probs, scale) | dict(own.metrics) for own in found]
     metrics = {name: float(np.mean([own[name] for own in each])) for name in each[0]}
     metrics |= fitted.account.metrics | totals(fitted.account.metrics, *each) | {"classes_missing": untested}
@@ -50,6 +55,10 @@ def answers(fitted: Fitted, task: Task) -> Predictions:
             f"The method gave probabilities of the shape {found.probs.shape}. They need a row for each of the {rows:,} "
             f"texts, and a column for each of the {classes:,} classes."
         )
-    if found.labels.shape != (rows,) or not np.isin(found.labels, range(-1, classes)).all():
+    if task.corpus.several:
+        if found.labels.shape != (rows, classes) or not np.isin(found.labels, (0, 1)).all():
+            raise InputError(f"The method must give each of the {rows:,} texts a 0 or 1 for all {classes:,} classes.")
+        found = replace(found, labels=found.labels.astype(np.int64))
+    elif found.labels.shape != (rows,) or not np.isin(found.labels, range(-1, classes)).all():
         raise InputError(f"The method must give each of the {rows:,} texts a class from 0 to {classes - 1}, or -1.")
     return replace(found, metrics={"seconds_per_prediction": seconds / rows, **found.metrics})

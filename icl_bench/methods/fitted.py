@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
-from icl_bench.data.corpus import Text
+from icl_bench.data.corpus import Corpus, Text
 from icl_bench.errors import InputError
 from icl_bench.methods import pickling
 from icl_bench.methods.task import Context, Task
@@ -20,7 +21,10 @@ TOTALS = ("tokens", "tokens_computed", "prompts_computed")
 
 @dataclass(frozen=True)
 class Predictions:
-    """`labels` is [text], with -1 for an answer that is no label. `probs` is [text, class]."""
+    """`labels` is [text], with -1 for an answer that is no label. `probs` is [text, class].
+
+    With several labels a row, `labels` is [text, class] of 0 and 1, and each class has a probability of its own.
+    """
 
     labels: np.ndarray
     probs: np.ndarray | None = None
@@ -31,6 +35,17 @@ class Predictions:
     @classmethod
     def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":
         return cls(probs.argmax(axis=-1), probs, metrics)
+
+    @classmethod
+    def each(cls, probs: np.ndarray, **metrics: float) -> "Predictions":
+        """Several labels a row: each one that is likelier than not."""
+        return cls((probs > 0.5).astype(np.int64), probs, metrics)
+
+    @classmethod
+    def from_logits(cls, logits: np.ndarray, several: bool, **metrics: float) -> "Predictions":
+        if several:
+            return cls.each(special.expit(logits), **metrics)
+        return cls.of(special.softmax(logits, axis=-1), **metrics)
 
     def agrees_with(self, other: "Predictions", tolerance: float = 1e-8) -> bool:
         if self.probs is None or other.probs is None:
@@ -104,6 +119,11 @@ class Fitted:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
+    @property
+    def several(self) -> bool:
+        """Whether it gives a text any number of labels."""
+        return bool(self.state.get("several"))
+
     def predict(self, texts: Sequence[Text]) -> Predictions:
         """A text's answer must not depend on the other texts."""
         raise NotImplementedError
@@ -130,6 +150,11 @@ def trained_on(task: Task, start: float, earlier: float = 0.0) -> Account:
     """Of a fit to all labelled rows, which began at `start` of `time.perf_counter`, and reused `earlier` seconds."""
     metrics = {"labels_used": task.size, "train_seconds": earlier + time.perf_counter() - start}
     return Account(examples={"train": task.labelled}, metrics=metrics)
+
+
+def labels_state(corpus: Corpus) -> dict[str, Any]:
+    """The entry of `Fitted.state` behind `Fitted.several`."""
+    return {"several": True} if corpus.several else {}
 
 
 def totals(*steps: Mapping[str, float]) -> dict[str, float]:

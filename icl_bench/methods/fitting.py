@@ -11,11 +11,11 @@ from icl_bench.methods import pickling
 from icl_bench.methods.base import Method
 from icl_bench.methods.estimators import PIPELINE, Estimator, as_fitted
 from icl_bench.methods.evaluation import evaluate
-from icl_bench.methods.fitted import PICKLE, Fitted, Origin, Saved, trained_on
+from icl_bench.methods.fitted import PICKLE, Fitted, Origin, Saved, labels_state, trained_on
 from icl_bench.methods.search import FOLDS, Searchable, settings_of, validation_tasks
 from icl_bench.methods.task import Task
 from icl_bench.methods.work import Work
-from icl_bench.metrics import accuracy, f1_macro
+from icl_bench.metrics import accuracy, f1_macro, f1_micro, log_loss
 
 
 def fit_method(method: Method, task: Task) -> Fitted:
@@ -65,6 +65,7 @@ def _fitted(method: Method, task: Task) -> Fitted:
     """One that gives no account of itself has read all of its labelled rows."""
     start, fitted = time.perf_counter(), as_fitted(method.fit(task), task)
     fitted.origin = Origin(task.context, partial(load_fitted, method))
+    fitted.state |= labels_state(task.corpus)
     if "labels_used" not in fitted.account.metrics:
         whole = trained_on(task if task.setup.train_size else task.with_rows(task.test[:0], task.test), start)
         fitted.account.examples |= whole.examples
@@ -77,6 +78,8 @@ def _validate(method: Method, folds: list[Task]) -> dict[str, float]:
     labels = np.concatenate([result.labels for result in results])
     predicted = np.concatenate([result.predicted[0] for result in results])
     scores = {"validation_f1_macro": f1_macro(labels, predicted), "validation_accuracy": accuracy(labels, predicted)}
+    if labels.ndim == 2:
+        scores["validation_f1_micro"] = f1_micro(labels, predicted)
     if probs := [result.probs[0] for result in results if result.probs is not None]:
-        scores["validation_loss"] = -float(np.log(np.concatenate(probs)[range(len(labels)), labels].clip(1e-12)).mean())
+        scores["validation_loss"] = log_loss(labels, np.concatenate(probs))
     return scores | {"train_seconds": sum(result.metrics.get("train_seconds", 0) for result in results)}

@@ -16,7 +16,8 @@ def held_out_errors(products: np.ndarray, labels: np.ndarray) -> np.ndarray:
     centred = products - means - means[:, None] + means.mean()
     scaled = centred / max(centred.trace() / rows, 1e-6)
     leaving = np.linalg.inv(scaled + RIDGE * np.eye(rows)) - 1 / (RIDGE * rows)  # the intercept has no penalty
-    return ((leaving @ np.eye(labels.max() + 1)[labels] / leaving.diagonal()[:, None]) ** 2).sum(axis=1)
+    targets = labels if labels.ndim == 2 else np.eye(labels.max() + 1)[labels]
+    return ((leaving @ targets / leaving.diagonal()[:, None]) ** 2).sum(axis=1)
 
 
 def clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:

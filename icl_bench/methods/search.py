@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from icl_bench.data.sampling import dealt
 from icl_bench.errors import Incompatible, InputError
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.identity import marked_keys
@@ -51,9 +52,12 @@ def validation_tasks(task: Task, folds: int | None = None) -> list[Task]:
     """Stratified: each class is dealt out over the parts in turn. A group goes whole, with its first row."""
     rows = task.draw(task.labelled, "validation")
     families = task.family_turns(rows)
-    firsts = rows[np.unique(families, return_index=True)[1]]
-    turns = np.argsort(np.argsort(task.corpus.labels[firsts], kind="stable"))[families]
     parts, used = (folds or FOLDS,) * 2 if folds or len(rows) < HOLD_OUT_FROM else (HELD_OUT_PARTS, 1)
+    if task.corpus.several:
+        turns = dealt(task.corpus.labels[rows], families, parts)[families]
+    else:
+        firsts = rows[np.unique(families, return_index=True)[1]]
+        turns = np.argsort(np.argsort(task.corpus.labels[firsts], kind="stable"))[families]
     held = (turns % parts == part for part in range(used))
     return [task.with_rows(rows[~out], rows[out]) for out in held]
 

@@ -176,6 +176,9 @@ class Task:
         return [self.corpus.texts[row] for row in rows]
 
     def examples(self, rows: Iterable[int]) -> list[Example]:
+        if self.corpus.several:
+            labels: Any = self.corpus.labels
+            return [(self.corpus.texts[row], tuple(labels[row].nonzero()[0].tolist())) for row in rows]
         return [(self.corpus.texts[row], int(self.corpus.labels[row])) for row in rows]
 
     def with_rows(self, labelled: np.ndarray, test: np.ndarray) -> "GivenRows":
@@ -214,7 +217,10 @@ class LabelledRows(NamedTuple):
         rows, end = np.array(self.rows, dtype=np.int64), max(self.rows, default=-1) + 1
         texts = [("",) * len(context.columns)] * end + list(queries)
         labels = np.full(len(texts), len(self.classes) - 1)
+        if several := any(isinstance(label, Sequence) for _, label in self.examples):
+            labels = np.zeros((len(texts), len(self.classes)), dtype=np.int64)
         for row, (text, label) in zip(self.rows, self.examples, strict=True):
-            texts[row], labels[row] = tuple(text), label
+            texts[row] = tuple(text)
+            labels[row] = np.isin(range(len(self.classes)), label) if several else label
         corpus = Corpus(texts, labels, tuple(self.classes), np.full(len(texts), "train"), [""] * len(texts))
         return GivenRows(corpus, context, rows, test := np.arange(end, len(texts)), Split(rows, test))

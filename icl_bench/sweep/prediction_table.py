@@ -13,6 +13,7 @@ from icl_bench.data.dataset import Dataset
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.errors import InputError
 from icl_bench.methods.task import Context, Task
+from icl_bench.metrics import confidence, is_right
 from icl_bench.sweep.planning.spec import Corpora, dataset_of, require_same_data, setup_of
 from icl_bench.tracking.record_types import Record
 
@@ -24,11 +25,14 @@ def prediction_table(record: Record, output_dir: Path, rank: int = 0, data: Path
     dataset = dataset_of(record)
     texts = _test_texts(record, dataset, output_dir, data)
     names, predicted = np.array([*details["classes"], None]), np.array(details["predicted"][rank])
-    columns = {"row_id": details["test"], "text": list(map("\n".join, texts))}
-    table = pd.DataFrame(columns | {"label": names[details["labels"]], "predicted": names[predicted]})
+    columns: dict[str, Any] = {"row_id": details["test"], "text": list(map("\n".join, texts))}
+    labels = np.array(details["labels"])
+    for key, own in (("label", labels), ("predicted", predicted)):
+        columns[key] = [names[:-1][row == 1].tolist() for row in own] if own.ndim == 2 else names[own]
+    table = pd.DataFrame(columns)
     probs = np.array(details["probs"][rank]) if details["probs"] else None
-    table["confidence"] = np.nan if probs is None else probs[np.arange(len(probs)), predicted]
-    table["correct"] = predicted == details["labels"]
+    table["confidence"] = np.nan if probs is None else confidence(probs, predicted)
+    table["correct"] = is_right(labels, predicted)
     if "replies" in details:
         table["reply"] = details["replies"]
     more = {} if probs is None else {f"p({name})": probs[:, at] for at, name in enumerate(details["classes"])}

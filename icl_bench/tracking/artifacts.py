@@ -1,7 +1,9 @@
 """The files that go to MLflow with a run."""
 
 import gzip
+import json
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import yaml
 
 from icl_bench.safe_csv import csv_text
 from icl_bench.tracking.packed_details import is_large
-from icl_bench.tracking.record_types import Details, Record
+from icl_bench.tracking.record_types import Details, Record, has_several_labels
 
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 PREDICTIONS = ("predictions.csv", "predictions.csv.gz")
@@ -40,13 +42,20 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _predictions(details: Details) -> Iterator[list[Any]]:
-    classes, probs = details["classes"], details["probs"]
+    """Several labels a row are JSON lists under the heading `labels`, and then every class has a column."""
+    classes, probs, several = details["classes"], details["probs"], has_several_labels(details)
     probs = np.round(probs, 4).tolist() if probs and is_large(details) else probs
-    yield ["rank", "row", "label", "predicted", *(f"p({name})" for name in (classes if probs else ()))]
+
+    def named(answer: Any) -> str:
+        if several:
+            return json.dumps(list(compress(classes, answer)), ensure_ascii=False)
+        return classes[answer] if answer >= 0 else ""
+
+    columns = [f"p({name})" for name in classes if probs or several]
+    yield ["rank", "row", "labels" if several else "label", "predicted", *columns]
     for rank, predicted in enumerate(details["predicted"]):
         for place, (row, label, answer) in enumerate(zip(details["test"], details["labels"], predicted, strict=True)):
-            said = classes[answer] if answer >= 0 else ""
-            yield [rank, row, classes[label], said, *(probs[rank][place] if probs else ())]
+            yield [rank, row, named(label), named(answer), *(probs[rank][place] if probs else [""] * len(columns))]
 
 
 def _candidates(details: Details) -> Iterator[list[Any]]:

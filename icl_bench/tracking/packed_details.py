@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from icl_bench.tracking.record_types import has_several_labels
+
 PACKED_FROM = 2000
 """Answers, over all kept prompts, from which a record is packed. A smaller one stays plain JSON, in format 1."""
 SCALE = 10**7
@@ -14,7 +16,9 @@ SCALE = 10**7
 
 
 def is_large(details: Any) -> bool:
-    return sum(map(len, details.get("predicted", ()))) > PACKED_FROM
+    """With several labels a row, each class's yes or no is an answer."""
+    each = len(details["classes"]) if has_several_labels(details) else 1
+    return each * sum(map(len, details.get("predicted", ()))) > PACKED_FROM
 
 
 def pack(details: Any) -> dict[str, Any]:
@@ -29,7 +33,8 @@ def pack(details: Any) -> dict[str, Any]:
         packed["packed"].append("test")
     if details["probs"] and np.array_equal((probs := np.array(details["probs"])).round(7), probs) and probs.max() <= 1:
         whole = np.moveaxis((probs * SCALE).round().astype(np.int64), -1, 0)
-        whole[-1] = SCALE - whole.sum(axis=0)  # what rounding left over, which is nearly always 0
+        if not has_several_labels(details):
+            whole[-1] = SCALE - whole.sum(axis=0)  # what rounding left over, which is nearly always 0
         packed["probs"] = whole
         packed["packed"].append("probs")
     return packed | {key: _encoded(np.array(packed[key])) for key in packed["packed"]}
@@ -41,7 +46,8 @@ def unpack(packed: dict[str, Any]) -> dict[str, Any]:
     if "test" in arrays:
         details["test"] = [f"{packed['parts'][code]}:{line}" for code, line in arrays.pop("test").T.tolist()]
     if "probs" in arrays:
-        arrays["probs"][-1] = SCALE - arrays["probs"].sum(axis=0)
+        if arrays["labels"].ndim == 1:
+            arrays["probs"][-1] = SCALE - arrays["probs"].sum(axis=0)
         arrays["probs"] = np.moveaxis(arrays["probs"], 0, -1) / SCALE
     return details | {key: array.tolist() for key, array in arrays.items()}
 

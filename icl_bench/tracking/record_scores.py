@@ -6,7 +6,7 @@ import numpy as np
 
 from icl_bench.metrics import Scale, label_scores
 from icl_bench.ordered_classes import class_values
-from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.record_types import Record, has_several_labels
 
 
 def lacks_scores(metrics: Mapping[str, float]) -> bool:
@@ -21,6 +21,8 @@ def untested_classes(metrics: Mapping[str, float], split: object, test_size: obj
 
 def scale_of(record: Record) -> Scale:
     settings, classes = record["settings"], record["details"]["classes"]
+    if has_several_labels(record["details"]):
+        return Scale((), int(record["metrics"]["classes_missing"]))
     values, absent = (
         class_values(classes, settings.get("dataset.order", ())),
         len(classes) - len({*record["details"]["labels"]}),

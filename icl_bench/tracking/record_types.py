@@ -17,9 +17,9 @@ class Details(TypedDict, total=False):
 
     classes: list[str]
     test: list[str]  # row ids
-    labels: list[int]
+    labels: list[Any]  # [test row]; with several labels a row, [test row, class] of 0 and 1
     families: list[int]  # where test rows are near-duplicates or have groups: equal for those that belong together
-    predicted: list[list[int]]  # [kept prompt, test row]
+    predicted: list[list[Any]]  # [kept prompt], each like `labels`
     probs: list[list[list[float]]] | None  # [kept prompt, test row, class]
     replies: list[str]  # [test row], where the model wrote its answers; a long one lacks its middle
     candidates: list[Candidate]
@@ -29,6 +29,10 @@ class Details(TypedDict, total=False):
     state: dict[str, Any]  # what the method's `predict` needs
     curves: dict[str, list[tuple[int, float]]]
     cleaning: dict[str, Any]  # the fields of the `Cleaning` that its texts went through
+
+
+def has_several_labels(details: Details) -> bool:
+    return isinstance(next(iter(details.get("labels", ())), None), list)
 
 
 class Failure(TypedDict):

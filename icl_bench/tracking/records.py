@@ -19,10 +19,10 @@ from icl_bench.terminal import say_once
 from icl_bench.tracking.migrations import with_moved_targets
 from icl_bench.tracking.packed_details import is_large, pack, unpack
 from icl_bench.tracking.record_scores import current_metrics, lacks_scores
-from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.record_types import Record, has_several_labels
 
-FORMAT = 2
-"""The newest that can be read. A record is written in the oldest that suits it."""
+FORMAT = 3
+"""The newest that can be read. A record is written in the oldest that suits it: 3 is for several labels."""
 SCANNED = 2**18
 """Bytes at each end of a record that are checked whenever it is counted. Damage between them shows when it is read."""
 
@@ -57,7 +57,7 @@ class Records:
 
     def write(self, record: Record) -> None:
         large = is_large(rows := record.get("details", {}))
-        summary = {"format": FORMAT if large else 1} | {
+        summary = {"format": 3 if has_several_labels(rows) else 2 if large else 1} | {
             key: value for key, value in record.items() if key not in ("format", "details")
         }
         head, details = (json.dumps(plain(part), allow_nan=False) for part in (summary, pack(rows) if large else rows))
@@ -98,7 +98,7 @@ class Records:
         try:
             with path.open("rb") as file:
                 record = json.loads(file.read() if details else file.readline()[:-2] + b"}")
-            if details and record["format"] == 2:
+            if details and record["format"] <= FORMAT and "packed" in record["details"]:
                 record["details"] = unpack(record["details"])
         except FileNotFoundError:  # a failure that another command has just launched again
             return None

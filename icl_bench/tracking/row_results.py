@@ -4,6 +4,7 @@ import csv
 import gzip
 import hashlib
 import io
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from dataclasses import replace
@@ -85,9 +86,16 @@ def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults
 
 def _from_artifact(path: Path, run: Run) -> RowResults:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
-        ranks, ids, labels, predicted = np.array([cells[:4] for cells in csv.reader(file)][1:]).T
+        header = next(reader := csv.reader(file))
+        ranks, ids, labels, predicted = np.array([cells[:4] for cells in reader]).T
+    rows = int((ranks == "0").sum())
+    if header[2] == "labels":
+        classes = [heading[2:-1] for heading in header[4:]]
+        sets = np.array([[name in own for name in classes] for own in map(json.loads, [*labels[:rows], *predicted])])
+        scale = Scale((), int(run.metrics["classes_missing"]))
+        return _results(ids[:rows].tolist(), classes, sets[:rows], sets[rows:].reshape(-1, rows, len(classes)), scale)
     values = {inert(name): value for name, value in run.about.get("class_values", {}).items()}
-    names, rows = np.setdiff1d([*values, *labels, *predicted], [""]), int((ranks == "0").sum())
+    names = np.setdiff1d([*values, *labels, *predicted], [""])
     true, said = (np.where(own == "", -1, names.searchsorted(own)) for own in (labels[:rows], predicted))
     untested = untested_classes(
         run.metrics, run.params.get("split"), run.params.get("test_size"), len(names) - len({*true})
@@ -99,7 +107,13 @@ def _from_artifact(path: Path, run: Run) -> RowResults:
 def _results(
     ids: Sequence[str], names: Sequence[str], labels: np.ndarray, predicted: np.ndarray, scale: Scale
 ) -> RowResults:
-    """Classes are numbered as they first appear among the labels, and then by name, however they were numbered."""
+    """Classes are numbered as they first appear among the labels, and then by name, however they were numbered.
+
+    With several labels a row, they are numbered by name.
+    """
+    if labels.ndim == 2:
+        true, said = (own[..., np.argsort(names)].astype(np.int16) for own in (labels, predicted))
+        return RowResults(_hashed(tuple(ids)), true, said, scale)
     order = list(dict.fromkeys([*labels.tolist(), *np.argsort(names).tolist()]))
     numbers = np.append(np.argsort(order), -1).astype(np.int16)
     scale = replace(scale, values=scale.values and tuple(scale.values[at] for at in order))

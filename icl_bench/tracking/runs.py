@@ -17,6 +17,8 @@ AXES = ("model", "dataset", "method", "scoring", "shots", "train_size", "seed")
 SCORES = ("accuracy", "f1_macro", "ece", "mcc")
 ORDERED_SCORES = ("mae", "kappa")
 """Only runs on ordered classes have them."""
+FURTHER_SCORES = ("f1_micro", *ORDERED_SCORES)
+"""Those that only some runs have. The first is for several labels a row."""
 NONE = "none"
 """The value of an axis that a method ignores."""
 TAG = "icl_bench."
@@ -29,7 +31,7 @@ LEAKY = "That can flatter its score: see docs/configuration.md#near-duplicates"
 
 class RowResults(NamedTuple):
     ids: np.ndarray  # [row]: a hash of the row's id, the same in every run
-    labels: np.ndarray  # [row]
+    labels: np.ndarray  # [row]; with several labels a row, this and `predicted` have a last axis for the class
     predicted: np.ndarray  # [kept prompt, row]; -1 is an answer that is no label
     scale: Scale = NOMINAL
 

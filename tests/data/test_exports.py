@@ -272,11 +272,10 @@ def test_joined_exports_whose_columns_differ_are_refused(tmp_path):
         load(write_rows(tmp_path / "a.csv", [HEADER, *ROWS[:5], *(row[::-1] for row in (HEADER, *ROWS[5:]))]))
 
 
-def test_a_fasttext_line_may_have_no_label_but_not_two(tmp_path):
+def test_a_fasttext_line_may_have_no_label_or_two(tmp_path):
     text = "".join(f"__label__{label} {text}\n" for text, label in ROWS)
     assert unlabelled(load(saved(tmp_path, "a.txt", f'{text}"Well, no\n'))) == ['"Well, no']
-    with pytest.raises(InputError, match="row 17 has several labels"):
-        load(saved(tmp_path, "a.txt", f"{text}__label__bug __label__idea Both\n"))
+    assert load(saved(tmp_path, "a.txt", f"{text}__label__bug __label__idea Both\n")).labels[-1].sum() == 2
 
 
 def test_decomposed_accents_and_no_break_spaces_change_nothing_in_training_or_prediction(cli, out, tmp_path):

@@ -143,8 +143,7 @@ def test_labelling_tools_exports(cli, tmp_path):
         load(path)
     assert content(load(path, text="data.text", label="annotations.result.value.choices")) == ROWS
     path.write_text(json.dumps([*RECORDS, {"text": "Both", "label": ["bug", "idea"]}]))
-    with pytest.raises(InputError, match="row 4 has several labels"):
-        load(path)
+    assert load(path).labels[-1].sum() == 2
     path.write_text(
         json.dumps(
             [row | {"answer": "accept"} for row in RECORDS] + [{"text": "No", "label": "bug", "answer": "reject"}]

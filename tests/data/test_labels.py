@@ -70,20 +70,33 @@ def test_what_joins_the_words_of_a_label_never_counts_and_a_sign_after_it_always
     [
         ["bug", "ui", "bug#ui"],
         ["Business", "World", "Business|World"],
-        ["Business", "Business; Sports"],
         ["joy", "surprise", "Joy, surprise"],
         ["pay_bill", "refund", "Pay bill\nrefund"],
-        ["bug", "ui", "docs", "bug ui", "docs ui"],
-        ["a/b", "b/c", "c/a"],
         ["[0]", "[0, 1]"],
         ["bug", '{"choices": ["ui", "bug"]}'],
         [f"t{a}|t{b}" for a in range(12) for b in range(12)],
     ],
 )
-def test_several_labels_in_a_cell_are_refused(tmp_path, labels):
-    with pytest.raises(InputError, match=r"several labels in one cell.*dataset\.labels=one"):
+def test_several_labels_in_a_cell_are_found(tmp_path, labels):
+    path = with_labels(tmp_path, labels * 2)
+    assert load(path).labels.sum(axis=1).max() == 2
+    assert len(load(path, labels="one").classes) == len(labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "separator"),
+    [
+        (["Business", "Business; Sports"], ";"),
+        (["bug", "ui", "docs", "bug ui", "docs ui"], " "),
+        (["a/b", "b/c", "c/a"], "/"),
+        (["1", "2", "1,2"], ","),
+    ],
+)
+def test_cells_that_may_be_lists_or_names_get_a_question(tmp_path, labels, separator):
+    with pytest.raises(InputError, match=rf"several labels in one cell.*separator='{separator}'.*dataset\.labels=one"):
         load(path := with_labels(tmp_path, labels * 2))
     assert len(load(path, labels="one").classes) == len(labels)
+    assert load(path, separator=separator).labels.sum(axis=1).max() == 2
 
 
 @pytest.mark.parametrize("both", [["bug", "ui"], "['bug', 'ui']", "['bug' 'ui']", [{"result": ["bug", "ui"]}]])
@@ -92,8 +105,10 @@ def test_a_list_is_a_label_if_it_has_one_value(tmp_path, both):
     one = [[{"result": [label]}] if nested else str([label]) for label in ("bug", "ui")]
     label = "label.result" if nested else "label"
     assert load(with_labels(tmp_path, one), label=label).classes == ("bug", "ui")
+    path = with_labels(tmp_path, [*one, both])
+    assert load(path, label=label).labels.tolist() == [[1, 0], [0, 1], [1, 1]]
     with pytest.raises(InputError, match="row 3 has several labels in one cell"):
-        load(with_labels(tmp_path, [*one, both]), label=label)
+        load(path, label=label, labels="one")
 
 
 @pytest.mark.parametrize("written", [float, lambda score: f"{score:.2f}".replace(".", ","), lambda score: f"{score}%"])

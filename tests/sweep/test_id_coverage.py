@@ -40,7 +40,18 @@ NEUTRAL = {
     )
     | dict.fromkeys(["encoding", "delimiter", "sheet", "header", "quote", "clean"], FINDS_ROWS)
     | dict.fromkeys(
-        ["answer", "answer_confidence", "missing", "fill_down", "bins", "labels", "reader_version"], FINDS_ROWS
+        [
+            "answer",
+            "answer_confidence",
+            "missing",
+            "fill_down",
+            "bins",
+            "labels",
+            "separator",
+            "empty",
+            "reader_version",
+        ],
+        FINDS_ROWS,
     ),
     "method": {
         "save": "It keeps the weights.",

@@ -36,9 +36,11 @@ def _rows(path: Path) -> Rows:
 
 
 def class_names(path: Path) -> dict[str, list[str]]:
-    """By column, where the datasets library has stored them."""
+    """By column, where the datasets library has stored them. Those of a list's items are under `COLUMN[]`."""
     import pyarrow.parquet as pq
 
     about = json.loads((pq.read_schema(path).metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
+    lists = {name: own[0] if isinstance(own, list) else own.get("feature", {}) for name, own in features.items()}
+    features |= {f"{name}[]": own for name, own in lists.items()}
     return {normalise_text(name): feature["names"] for name, feature in features.items() if "names" in feature}

@@ -40,7 +40,7 @@ def best_gate(windows: Windows, vectors: Array, labels: np.ndarray) -> Array:
     """The candidate that foretells held-out labels best, if it is clearly better than the mean."""
     features = windows.features(vectors)
     none = np.zeros(features.shape[1] + 1, dtype=np.float32)
-    if len(set(labels)) < 2 or len(labels) < 4 or windows.counts.max() == 1:
+    if len(np.unique(labels, axis=0)) < 2 or len(labels) < 4 or windows.counts.max() == 1:
         return none
 
     def errors(gate: Array) -> Array:

@@ -16,9 +16,9 @@ from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.models.types import Model
 from icl_bench.errors import Incompatible, require_at_least
 from icl_bench.methods.base import Inputs, Traits, without_prompt
-from icl_bench.methods.baselines import balanced_regression
-from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
+from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, labels_state, trained_on
 from icl_bench.methods.identity import derived, neutral
+from icl_bench.methods.label_heads import UNSEEN, balanced_regression, fit_label_heads
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
@@ -28,12 +28,14 @@ from icl_bench.methods.work import Work, embedding, some_labelled
 if TYPE_CHECKING:
     from icl_bench.engine.embedding import Embedder, SentenceReader
 
-UNSEEN = -1e4
-"""The logit of a class that no labelled row has."""
 
+def fit_head(vectors: Array, labels: np.ndarray, classes: int, c: float, families: np.ndarray | None = None) -> Array:
+    """Logistic regression with the classes weighted equally: [dimension + 1, class], with the biases last.
 
-def fit_head(vectors: Array, labels: np.ndarray, classes: int, c: float) -> Array:
-    """Logistic regression with the classes weighted equally: [dimension + 1, class], with the biases last."""
+    With several labels a row, these are `fit_label_heads`, which holds `families` out together.
+    """
+    if labels.ndim == 2:
+        return fit_label_heads(vectors, labels, c, families)
     head, seen = np.zeros((vectors.shape[1] + 1, classes), dtype=np.float32), np.unique(labels)
     head[-1, np.setdiff1d(np.arange(classes), seen)] = UNSEEN
     if len(seen) > 1:
@@ -46,16 +48,19 @@ def apply_head(head: Array, vectors: Array) -> Array:
     return probabilities((vectors @ head[:-1] + head[-1]).astype(float))
 
 
-def head_predictions(reader: "SentenceReader", texts: Sequence[Text], head: Array, gate: Array | None) -> Predictions:
+def head_predictions(
+    reader: "SentenceReader", texts: Sequence[Text], head: Array, state: dict[str, Any]
+) -> Predictions:
     """Without a gate the head knows short texts, so a long one's sentences are classified one by one, and vote."""
-    if gate is not None:
+    several, logits, total = bool(state.get("several")), [], 0.0
+    if (gate := gate_in(state)) is not None:
         vectors, seconds = reader.timed(joined(texts), gate)
-        return Predictions.of(apply_head(head, vectors), seconds_per_prediction=seconds.mean())
-    logits, total = [], 0.0
-    for windows, vectors, seconds in reader.in_parts(joined(texts), "long"):
-        logits.append(windows.voted((vectors @ head[:-1] + head[-1]).astype(float)))
-        total += seconds.sum()
-    return Predictions.of(probabilities(np.vstack(logits)), seconds_per_prediction=total / len(texts))
+        logits, total = [(vectors @ head[:-1] + head[-1]).astype(float)], seconds.sum()
+    else:
+        for windows, vectors, seconds in reader.in_parts(joined(texts), "long"):
+            logits.append(windows.voted((vectors @ head[:-1] + head[-1]).astype(float), several))
+            total += seconds.sum()
+    return Predictions.from_logits(np.vstack(logits), several, seconds_per_prediction=total / len(texts))
 
 
 def gate_state(gate: Array | None) -> dict[str, Any]:
@@ -74,7 +79,7 @@ class FittedHead(Fitted):
     head: Array
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return head_predictions(_embedder(self.context), texts, self.head, gate_in(self.state))
+        return head_predictions(_embedder(self.context), texts, self.head, self.state)
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save({"head": self.head})}
@@ -87,7 +92,9 @@ def save_encoder(reader: "SentenceReader", head: Array, state: dict[str, Any], f
     from icl_bench.engine.training.export import save_windows, save_with_head
 
     save_with_head(reader.model, head, folder)
-    about = {"split": "all", "gate": state["gate"], "head": head.tolist()} if "gate" in state else {"split": "long"}
+    about: dict[str, Any] = {"split": "long"}
+    about |= {"split": "all", "gate": state["gate"], "head": head.tolist()} if "gate" in state else {}
+    about |= {"several": True} if state.get("several") else {}
     return {"library": "sentence-transformers"} | (save_windows(about, folder) if reader.whole else {})
 
 
@@ -117,6 +124,7 @@ class LinearProbe(Searchable):
     role = "specialised"
     sources = ("split", "labels")
     needs = (Capability.ENCODE,)
+    several_labels = True
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", c=1e-9)
@@ -145,9 +153,14 @@ class LinearProbe(Searchable):
         embedder, own = _embedder(task.context), joined(task.texts(task.labelled))
         gate = learn_gate(embedder, own, task.corpus.labels[task.labelled])
         vectors, seconds = embedder.timed([*own, *texts], gate)
-        start, labels = time.perf_counter(), np.concatenate([task.corpus.labels[task.labelled], described])
-        head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
-        return FittedHead(task.context, head, state=gate_state(gate), account=trained_on(task, start, seconds.sum()))
+        start, corpus = time.perf_counter(), task.corpus
+        own_class = np.eye(len(corpus.classes), dtype=np.int64)[described] if corpus.several else described
+        labels = np.concatenate([corpus.labels[task.labelled], own_class])
+        families = np.append(task.families[task.labelled], [-1] * len(texts)) if corpus.several else None
+        head, state = fit_head(vectors, labels, len(corpus.classes), self.c, families), gate_state(gate)
+        return FittedHead(
+            task.context, head, state=state | labels_state(corpus), account=trained_on(task, start, seconds.sum())
+        )
 
     def load(self, saved: Saved) -> Fitted:
         weights = saved.files.get(WEIGHTS)

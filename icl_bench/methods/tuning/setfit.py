@@ -23,7 +23,6 @@ from icl_bench.methods.tuning.base import Tuning
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.linear_probe import (
     fit_head,
-    gate_in,
     gate_state,
     head_predictions,
     joined,
@@ -60,7 +59,7 @@ class TunedEmbeddings(Fitted):
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         reader, head = _reader(self.model.body, self.context), self.model.head.detach().numpy()
-        return head_predictions(reader, texts, head, gate_in(self.state))
+        return head_predictions(reader, texts, head, self.state)
 
     def files(self) -> dict[str, bytes]:
         return weight_files(self.model)

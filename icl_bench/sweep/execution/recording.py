@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from icl_bench import __version__
+from icl_bench.data.corpus import class_rows
 from icl_bench.data.near_duplicates import leaked_share
 from icl_bench.engine.cuts import Cuts
 from icl_bench.errors import cause_of
@@ -21,7 +22,7 @@ from icl_bench.methods.evaluation import Result
 from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.prompting.whole_replies import shown
 from icl_bench.methods.task import Task
-from icl_bench.metrics import one_class_share, reliability
+from icl_bench.metrics import one_class_share, reliability_of
 from icl_bench.redact import redact
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
@@ -70,7 +71,7 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
     if cuts.texts:
         metrics["truncated_share"] = max(metrics.get("truncated_share", 0.0), cuts.share)
         record["about"] |= {"cuts": cuts.lines()} if cuts.share else {}
-    counts = np.unique(corpus.labels, return_counts=True)[1]
+    counts = (counts := class_rows(corpus.labels))[counts > 0]
     balanced = spec.dataset.balanced
     record["about"]["balanced"] = counts.min() >= BALANCED * counts.max() if balanced is None else balanced
     record["metrics"] = metrics
@@ -106,7 +107,7 @@ def _figure_data(labels: np.ndarray, probs: np.ndarray | None, candidates: list[
     """Small enough for an MLflow tag, so that figures need no artifacts."""
     data: dict[str, Any] = {}
     if probs is not None:
-        bins = reliability((probs.argmax(axis=-1) == labels).ravel(), probs.max(axis=-1).ravel(), DIAGRAM_BINS)
+        bins = reliability_of(np.concatenate([labels] * len(probs)), np.concatenate(probs), DIAGRAM_BINS)
         data["reliability"] = (bins / len(probs)).round(3)
     for name, key in (("criteria", "criterion"), ("accuracies", "accuracy")):
         values = np.array([entry[key] for entry in candidates], dtype=float)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from icl_bench.data.corpus import class_rows, classes_in
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.spelling import some
 from icl_bench.errors import Incompatible
@@ -49,23 +50,24 @@ def _are_bare_numbers(spec: RunSpec) -> bool:
 def rare_classes(task: Task) -> Iterator[str]:
     """Sentences that name them, and say what they do to the score on the task's split."""
     corpus = task.corpus
-    counts = np.bincount(corpus.labels)
+    counts = class_rows(corpus.labels)
     if not len(rare := np.flatnonzero((counts > 0) & (counts < RARE))):
         return
 
     def named(classes: np.ndarray) -> str:
         return some([corpus.classes[at] for at in classes])
 
-    tested = np.unique(corpus.labels[task.split.test])
+    tested = classes_in(labels := corpus.labels[task.split.test])
     yield f"Classes with fewer than {RARE} rows: {named(rare)}."
     if len(untested := np.setdiff1d(rare, tested)):
         yield f"Those with no test row can't be scored: {named(untested)}."
     if len(scored := np.intersect1d(rare, tested)):
+        share = (labels[:, scored].any(axis=1) if corpus.several else np.isin(labels, scored)).mean()
         yield (
             f"The tested ones make up {100 * len(scored) / len(tested):.3g} of its 100 points, and "
-            f"{np.isin(corpus.labels[task.split.test], scored).mean():.1%} of the test rows."
+            f"{share:.1%} of the test rows."
         )
-    if len(untaught := np.setdiff1d(tested, corpus.labels[task.split.train])):
+    if len(untaught := np.setdiff1d(tested, classes_in(corpus.labels[task.split.train]))):
         most = 100 * (1 - len(untaught) / len(tested))
         yield f"No training row has {named(untaught)}, so a model that learns only from rows scores at most {most:.1f}."
 

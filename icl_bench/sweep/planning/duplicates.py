@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
+from icl_bench.data.corpus import Corpus, label_sets
 from icl_bench.data.sampling import published_split, split_rows
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
@@ -32,7 +32,8 @@ def changes_rows(spec: RunSpec, corpus: Corpus) -> bool:
 def _matter(corpus: Corpus, data: str, output_dir: Path) -> bool:
     """A few don't if none shares its label. Nor are they a reason to repeat runs from before the key `duplicates`."""
     exact, near = corpus.families, corpus.near_families
-    apart, joined = (len(np.unique(own * len(corpus.classes) + corpus.labels)) for own in (exact, near))
+    labels = label_sets(corpus.labels)
+    apart, joined = (len(np.unique(own * (labels.max() + 1) + labels)) for own in (exact, near))
     if apart - joined >= FEW_ALIKE * len(near) or exact.max() - near.max() >= FEW * len(near):
         return True
     older = (record for record in Records(output_dir).finished() if "duplicates" not in record["config"])

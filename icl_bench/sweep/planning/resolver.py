@@ -72,6 +72,8 @@ class SpecResolver:
             ["data", config["dataset"], config["data_dir"]], lambda: self._data(config)
         )
         names = {"model": NONE, "dataset": dataset.title() or cell.choices["dataset"], "method": cell.choices["method"]}
+        if corpus.several:
+            _require_several_labels(method, names)
         method = self._once(
             [method, id(dataset), model], lambda: _bound(method, Inputs(model, dataset, corpus, self._memo))
         )
@@ -161,6 +163,16 @@ def _method(config: Any, answered: bool) -> Method:
         found = f"the role {method.role!r}" if method.role else "no `role`, which is its side in a report"
         raise InputError(f"{config['_target_']} has {found}. Choose one of: {', '.join(ROLES)}.")
     return method
+
+
+def _require_several_labels(method: Method, names: dict[str, str]) -> None:
+    parts = (part for part in with_its_parts(method) if isinstance(part, Method))
+    if unable := next((part for part in parts if not part.several_labels), None):
+        which = f"method={names['method']}" + f" with {type(unable).__name__}" * (unable is not method)
+        raise Incompatible(
+            f"{names['dataset']} has several labels a row, and {which} gives a text exactly one. Take a method that "
+            "can give several, such as linear_probe, tfidf or setfit: docs/several-labels.md lists them."
+        )
 
 
 def _template(dataset: Dataset, style: str, corpus: Corpus) -> Template:
