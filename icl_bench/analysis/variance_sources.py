@@ -27,6 +27,7 @@ class VarianceStudy:
     family: Settings
     variances: dict[str, float]  # by source
     freedom: dict[str, int]  # the degrees of freedom of each
+    runs: list[Run]
 
     @property
     def shares(self) -> dict[str, float]:
@@ -50,7 +51,7 @@ def variance_studies(runs: Sequence[Run], metric: str) -> list[VarianceStudy]:
                 variances[source] = sum(len(group) * group.var() for group in scores) / degrees
                 freedom[source] = degrees
         if variances.keys() - {"prompt"}:
-            studies.append(VarianceStudy(family, variances, freedom))
+            studies.append(VarianceStudy(family, variances, freedom, members))
     return sorted(studies, key=lambda study: study.family)
 
 

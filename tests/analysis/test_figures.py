@@ -38,6 +38,10 @@ def legend(figure):
     }
 
 
+def methods(axes):
+    return [line for line in axes.lines if line.get_label().startswith(" ")]
+
+
 def test_no_error_bar_or_tick_passes_the_scores_that_can_be(figures):
     ends = []
     for figure in (figure for figure in figures.values() if figure.axes[0].get_ylabel().endswith("(%)")):
@@ -51,10 +55,9 @@ def test_no_error_bar_or_tick_passes_the_scores_that_can_be(figures):
 def test_a_method_has_one_colour_in_all_figures_and_no_twin_in_any(figures):
     colours = defaultdict(list)
     for figure in figures.values():
-        lines = {label: line for label, line in legend(figure).items() if hasattr(line, "get_marker")}
-        methods = {label: line for label, line in lines.items() if "%" not in label}
-        looks = [(to_hex(line.get_color()), line.get_marker(), line.get_linestyle()) for line in methods.values()]
-        assert len(set(looks)) == len(looks)
+        lines = {line.get_label()[1:]: line for axes in figure.axes for line in methods(axes)}
+        in_grey = [(line.get_marker(), line.get_fillstyle()) for line in lines.values()]
+        assert len(set(in_grey)) == len(in_grey)
         for label, line in lines.items():
             colours[label].append(to_hex(line.get_color()))
     assert len(colours["TF-IDF"]) > 5 and len(colours["PDO (FewShotU)"]) > 3

@@ -23,7 +23,8 @@ def curve(scores, about=GENERAL, **params):
 
 
 def lines(figure, at=0):
-    return {line.get_label().strip(): line.get_ydata().round(1).tolist() for line in draw(figure).axes[at].lines}
+    named = (line for line in draw(figure).axes[at].lines if not line.get_label().startswith("_"))
+    return {line.get_label().strip(): line.get_ydata().round(1).tolist() for line in named}
 
 
 def by_shots(dataset, base, shots=(4, 8, 12), **params):

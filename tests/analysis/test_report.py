@@ -20,7 +20,7 @@ from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report import Report, drawing
 from icl_bench.analysis.report.blocks import Facet, Figure, Table
 from icl_bench.analysis.report.break_even.sections import break_even_sections
-from icl_bench.analysis.report.formats import latex_table
+from icl_bench.analysis.report.latex import latex_table
 from icl_bench.analysis.sentences import sentence
 
 NASTY = "<script>50% & $x_1$ #{|}\\ ~^ é好"
@@ -137,7 +137,7 @@ def test_names_stay_text_and_the_latex_compiles(tmp_path):
     )
     assert b"<script>" not in files["index.html"] and b"&lt;script&gt;50% &amp; $x_1$" in files["index.html"]
     assert f"'={NASTY}" in {row[1] for row in table(files, "cells")} and rb"\<script\>" in files["tables/cells.md"]
-    tables = [content.decode() for name, content in files.items() if name.endswith(".tex")]
+    tables = [content.decode() for name, content in files.items() if re.fullmatch(r"tables/.*\.tex", name)]
     assert "Continued." in "".join(tables) and "Overfull \\hbox" not in compiled(tables, tmp_path)
 
 
@@ -258,8 +258,7 @@ def test_the_combined_side_has_its_curve_its_crossings_and_its_savings():
     saved = {row[1]: row[3] for row in tables["labels-saved"].rows}
     assert list(saved) == ["0", "4", "16", "64", "256", "1,024"] and 25 < int(saved["16"]) < 40  # the truth is 26
     assert re.fullmatch(r"d\nbreak-even: \d+ to \d+", figures["best-against-best"].facets[0].title)
-    legend = [text.get_text().strip() for text in drawing.draw(figures["best-against-best"]).legends[0].texts]
-    assert "the best combined method" in legend and sum("overtakes" in text for text in legend) == 3
+    assert sum(" > " in text.get_text() for text in drawing.draw(figures["best-against-best"]).axes[0].texts) == 3
     compute = tables["compute-d"]
     [row] = (dict(zip(compute.header, row, strict=True)) for row in compute.rows if "distillation" in row[0])
     assert (row["Labels used"], row["Teacher calls"]) == ("0", "2,000")
@@ -307,4 +306,6 @@ def test_a_method_of_no_side_is_drawn_and_competes_for_none(role):
     ]
     figures, tables, _ = blocks(runs)
     assert "Majority" in str(tables["across-datasets"].rows) and "Majority" not in str(tables["best-against-best"].rows)
-    assert "Majority class (variant=0)" in str(drawing.draw(figures["curves-d"]).legends[0].texts)
+    assert "Majority class (variant=0)" in [
+        " ".join(text.get_text().split()) for text in drawing.draw(figures["curves-d"]).axes[0].texts
+    ]

@@ -14,7 +14,8 @@ from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report.blocks import Block, Figure, Table, Text, paged
 from icl_bench.analysis.report.break_even.sections import break_even_sections
 from icl_bench.analysis.report.drawing import rendering
-from icl_bench.analysis.report.formats import FORMATS, file_stem, layout
+from icl_bench.analysis.report.formats import csv_table, file_stem, layout, markdown_table
+from icl_bench.analysis.report.latex import latex_figure, latex_table
 from icl_bench.analysis.report.ordering.baselines import baseline_sections
 from icl_bench.analysis.report.ordering.sections import ordering_sections
 from icl_bench.analysis.report.run_inventory import inventory_blocks
@@ -29,6 +30,7 @@ from icl_bench.written import Written, numbered_names
 
 PAGE, CONTENTS = "index.html", ".contents"
 WRITING_SECONDS = 30
+FORMATS = {"csv": csv_table, "md": markdown_table, "tex": latex_table}
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,8 @@ class Report:
                 if isinstance(block, Table)
             }
             meanwhile()
-            contents |= zip(
-                (_stem(block) for block in blocks[::-1] if isinstance(block, Figure)), pictures, strict=True
-            )
+            for block, own in zip((own for own in blocks[::-1] if isinstance(own, Figure)), pictures, strict=True):
+                contents[_stem(block)] = own | {"tex": latex_figure(block).encode()}
         files = {f"{stem}.{ending}": content for stem, own in contents.items() for ending, content in own.items()}
         shown = {title: [_shown(block, contents) for block in own] for title, own in sections.items()}
         failed = sum(run.status == "failed" for run in runs)

@@ -9,8 +9,12 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.cells import grouped
 from icl_bench.terminal import count
 
+COLUMN_WIDTH, TEXT_WIDTH, TEXT_HEIGHT = 3.03, 6.3, 7.2
+"""In inches: one column of a paper in the ACL's style, both, and what a page leaves beside a legend and a caption."""
 MOST_FACETS = 15
-"""In one figure. Further ones go on in another."""
+"""That are drawn of models and settings. Those of further datasets always are."""
+LOWEST_FACET = 1.44
+"""In inches. Facets are made that low to fit a page, and further ones go on in another figure."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     bold: Collection[tuple[int, int]] = ()  # (row, column)
     headings: int = 0  # leading columns that are shown once, above the rows that share them
+    tied: Collection[tuple[int, int]] = ()  # the cells that can't be told from the bold one, which are underlined
 
     @classmethod
     def of(cls, name: str, caption: str, rows: Sequence[Mapping[str, str]], **options: Any) -> "Table":
@@ -51,9 +56,19 @@ class Figure:
     name: str
     caption: str
     facets: Sequence[Facet]
-    size: tuple[float, float] = (2.3, 2.2)  # of a facet, in inches
+    size: tuple[float, float] = (2.1, 2.0)  # that a facet needs, in inches
     share_x: bool = True
     share_y: bool = True
+    named: bool = False  # methods are named at the ends of their curves, and not in the legend
+
+    @property
+    def columns(self) -> int:
+        across = max(1, int(TEXT_WIDTH / max(self.size[0], COLUMN_WIDTH * self.named) + 1e-6))
+        return min(across, 2 if len(self.facets) == 4 else len(self.facets))
+
+    @property
+    def width(self) -> float:
+        return COLUMN_WIDTH if len(self.facets) == 1 and self.size[0] <= COLUMN_WIDTH else TEXT_WIDTH
 
     def pages(self) -> list["Figure"]:
         """Whole series until a figure is full, and beyond that any that has a dataset not yet shown."""
@@ -65,7 +80,9 @@ class Figure:
         caption = self.caption
         if rest := len(self.facets) - len(shown):
             caption += f" {count(rest, 'panel')} of other models or settings can be drawn with --where."
-        parts = [shown[start : start + MOST_FACETS] for start in range(0, len(shown), MOST_FACETS)]
+        across = max(1, replace(self, facets=shown).columns)
+        most = across * max(1, int(TEXT_HEIGHT / (self.size[1] if self.named else LOWEST_FACET) + 1e-6))
+        parts = [shown[start : start + most] for start in range(0, len(shown), most)]
         if len(parts) == 1:
             return [replace(self, caption=caption, facets=shown)]
         return [

@@ -3,7 +3,6 @@
 import gc
 import io
 import math
-import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any
 import joblib
 import matplotlib
 import numpy as np
-from matplotlib import figure
+from matplotlib import figure, font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.layout_engine import TightLayoutEngine
@@ -21,7 +20,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator
 from numpy.typing import ArrayLike
 
-from icl_bench.analysis.report.blocks import Figure
+from icl_bench.analysis.report.blocks import COLUMN_WIDTH, LOWEST_FACET, TEXT_HEIGHT, Figure
+from icl_bench.analysis.report.curve_names import SMALLEST, added_names, is_method, place_names
+from icl_bench.analysis.report.text_widths import text_width, wrapped
 from icl_bench.devices import process_pool
 
 Style = dict[str, Any]
@@ -38,19 +39,21 @@ STYLE: dict[Any, Any] = {
     "figure.dpi": 150,  # the PNG's, so that a text is measured once for the layout and the picture
     "font.size": 8,
     "axes.titlesize": 8,
+    "xtick.labelsize": SMALLEST,
+    "ytick.labelsize": SMALLEST,
+    "legend.fontsize": SMALLEST,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "lines.markersize": 3.5,
+    "lines.markersize": 4,
+    "lines.markeredgewidth": 0.7,
     "lines.linewidth": 1.2,
     "pdf.fonttype": 42,
 }
-COLUMNS = 3
-LETTERS_PER_INCH = 15
-TEXT_WIDTH = 6.9
-"""Of a two-column page, in inches. No figure is wider, so its text is printed at its own size."""
-TEXT_HEIGHT = 8.0
-"""Likewise. Facets are made lower to fit it, but only while they can be read."""
+OTHER_SCRIPTS = ("Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi Micro Hei", "Noto Sans CJK JP")
+"""Fonts that, where they are installed, give the characters that matplotlib's own lacks."""
+NAMES_SHARE, AROUND_AXES = 0.28, 1.0
+"""The share of a facet's width that names on curves may take, and the inches of its height that are not its axes."""
 GREY = "#666666"
 DODGE = 0.012
 """The share of an axis between two curves' error bars."""
@@ -98,54 +101,78 @@ def rendering(blocks: Iterable[Figure]) -> Iterator[Iterator[dict[str, bytes]]]:
 
 
 def draw(block: Figure) -> figure.Figure:
-    """Laid out at print size."""
-    facets = block.facets
-    fit = max(1, min(COLUMNS, round(TEXT_WIDTH / min(block.size[0], 3.4 if len(facets) < 3 else TEXT_WIDTH))))
-    columns = min(fit, 2 if len(facets) == 4 else len(facets))
-    rows, (width, height) = math.ceil(len(facets) / columns), block.size
-    width = min(max(width, 4.6 if columns == 1 else 3.2), TEXT_WIDTH / columns)
-    height = max(height, 2.7) if len(facets) == 1 else min(height, max(TEXT_HEIGHT / rows, 1.6))
+    """Laid out at print size: one column wide, or two."""
+    facets, columns = block.facets, block.columns
+    rows, width = math.ceil(len(facets) / columns), block.width / columns
     with _styled():
-        canvas = figure.Figure((width * columns, height * rows))
+        canvas = figure.Figure((block.width, block.size[1] * rows))
         FigureCanvasAgg(canvas)  # so that all measuring shares one renderer, and its cache of texts
-        entries: dict[str, Any] = {}
-        titles: list[str] = []
-        for number, facet in enumerate(facets):
-            first = canvas.axes[0] if number else None
-            shared = {"sharex": first if block.share_x else None, "sharey": first if block.share_y else None}
-            axes = canvas.add_subplot(rows, columns, number + 1, **shared)
-            lines = (textwrap.fill(line, int(LETTERS_PER_INCH * (width - 0.3))) for line in facet.title.split("\n"))
-            axes.set_title("\n".join(lines), y=1)  # or matplotlib would measure both axes whenever it is drawn
-            facet.draw(axes)
-            titles.append(axes.get_ylabel())
-            if number % columns and (block.share_y or titles[-1] == titles[-2]):
-                axes.set_ylabel("")
-                axes.tick_params(labelleft=not block.share_y)
-            if block.share_x and number + columns < len(facets):
-                axes.set_xlabel("")
-                axes.tick_params(labelbottom=False)
-            handles, labels = axes.get_legend_handles_labels()
-            entries |= dict(zip(labels, handles, strict=True))
-        for axes, title in zip(canvas.axes, titles, strict=True):
-            limits = axes.get_ylim()  # a margin may reach beyond the scores that can be, but no tick does
-            if title.endswith("(%)") and (limits[0] < 0 or limits[1] > 100):
-                lowest = -100 if axes.dataLim.y0 < 0 else 0  # as a correlation may be
-                axes.set(yticks=[tick for tick in axes.get_yticks() if lowest <= tick <= 100], ylim=limits)
+        entries = _draw_facets(block, canvas)
+        names = {axes: added_names(axes, NAMES_SHARE * width) for axes in canvas.axes if block.named}
+        entries = {label: own for label, own in entries.items() if not (block.named and is_method(label))}
         below = _add_legend(entries, canvas) if entries else 0
         for text in canvas.findobj(Text) if hasattr(Text, "set_fontfeatures") else ():
             text.set_fontfeatures(["-liga"])  # for a ligature, a PDF would embed its font a second time
-        canvas.set_figheight(height * rows + below)
-        TightLayoutEngine(pad=0.5, h_pad=1, rect=(0, below / canvas.get_figheight(), 1, 1)).execute(canvas)
+        height = min(max(block.size[1], 2.3 * (len(facets) == 1)), max(TEXT_HEIGHT / rows, LOWEST_FACET))
+        height = max([height, *(AROUND_AXES + sum(name.height for name in own) / 72 for own in names.values())])
+        _fit_titles(block, canvas, [width - 0.5] * len(facets))
+        for _ in range(2):
+            more = max(axes.get_title().count("\n") - 1 for axes in canvas.axes)
+            canvas.set_figheight((height + 0.14 * max(0, more)) * rows + below)
+            TightLayoutEngine(pad=0.4, h_pad=1, rect=(0, below / canvas.get_figheight(), 1, 1)).execute(canvas)
+            lefts = [axes.get_position().x0 * block.width for axes in canvas.axes[:columns]]
+            if not _fit_titles(block, canvas, np.resize(np.diff([*lefts, block.width]) - 0.05, len(facets)).tolist()):
+                break
+        for axes, own in names.items():
+            place_names(own, axes)
     return canvas
+
+
+def _draw_facets(block: Figure, canvas: figure.Figure) -> dict[str, Any]:
+    """Returns the legend's handles by label."""
+    facets, columns = block.facets, block.columns
+    entries: dict[str, Any] = {}
+    titles: list[str] = []
+    for number, facet in enumerate(facets):
+        first = canvas.axes[0] if number else None
+        shared = {"sharex": first if block.share_x else None, "sharey": first if block.share_y else None}
+        axes = canvas.add_subplot(math.ceil(len(facets) / columns), columns, number + 1, **shared)
+        axes.set_title("", x=0, y=1, ha="left")  # without y, matplotlib would measure both axes whenever it is drawn
+        facet.draw(axes)
+        titles.append(axes.get_ylabel())
+        if number % columns and (block.share_y or titles[-1] == titles[-2]):
+            axes.set_ylabel("")
+            axes.tick_params(labelleft=not block.share_y)
+        if block.share_x and number + columns < len(facets):
+            axes.set_xlabel("")
+            axes.tick_params(labelbottom=False)
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    for axes, title in zip(canvas.axes, titles, strict=True):
+        limits = axes.get_ylim()  # a margin may reach beyond the scores that can be, but no tick does
+        if title.endswith("(%)") and (limits[0] < 0 or limits[1] > 100):
+            lowest = -100 if axes.dataLim.y0 < 0 else 0  # as a correlation may be
+            axes.set(yticks=[tick for tick in axes.get_yticks() if lowest <= tick <= 100], ylim=limits)
+    return entries
+
+
+def _fit_titles(block: Figure, canvas: figure.Figure, inches: Sequence[float]) -> bool:
+    """Returns whether any now has more lines or fewer."""
+    changed = False
+    for facet, axes, room in zip(block.facets, canvas.axes, inches, strict=True):
+        title = wrapped(facet.title, room, STYLE["axes.titlesize"])
+        changed |= title.count("\n") != axes.get_title().count("\n")
+        axes.title.set_text(title)
+    return changed
 
 
 def _add_legend(entries: dict[str, Any], canvas: figure.Figure) -> float:
     """In as many columns as fit. Returns its height in inches."""
-    room = int(LETTERS_PER_INCH * canvas.get_figwidth())
-    labels = [f" {textwrap.fill(label.removeprefix(' '), room - 7)}" for label in entries]
-    lengths = np.array(list(map(len, labels))) + 7  # with the handle
-    fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(lengths, n))) <= 1.1 * room)
-    options = {"frameon": False, "borderaxespad": 0, "columnspacing": 1.2, "handletextpad": 0.3}
+    room, handle = canvas.get_figwidth() - 0.1, 3.2 * SMALLEST / 72
+    labels = [f" {wrapped(label.removeprefix(' '), COLUMN_WIDTH - 0.15 - handle, SMALLEST)}" for label in entries]
+    widths = np.array([max(text_width(line, SMALLEST) for line in label.split("\n")) for label in labels]) + handle
+    fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room)
+    options = {"frameon": False, "borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.2, "labelspacing": 0.3}
     legend = canvas.legend(entries.values(), labels, loc="lower center", ncols=next(fitting, 1), **options)
     return legend.get_window_extent().height / canvas.dpi
 
@@ -170,6 +197,8 @@ def _render(block: Figure) -> dict[str, bytes]:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    installed = font_manager.fontManager.get_font_names()
+    fonts = ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
+    with matplotlib.rc_context(STYLE | {"font.family": fonts}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

@@ -1,6 +1,6 @@
 """The report's section on the sources of randomness."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.display_names import DATASETS, method_title
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, best_cells
 from icl_bench.analysis.report.drawing import COLOURS
-from icl_bench.analysis.variance_sources import SOURCES, VarianceStudy, variance_studies
+from icl_bench.analysis.report.protocol import with_protocol
+from icl_bench.analysis.variance_sources import SOURCES, variance_studies
 from icl_bench.tracking.runs import Run
 
 
@@ -39,21 +40,24 @@ def variance_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]
     )
     sources = [source for source in SOURCES if any(source in study.variances for study in studies)]
     facets = [
-        Facet(names[study.family], partial(_draw, study, sources), dict(study.family)["dataset"]) for study in studies
+        Facet(names[study.family], partial(_draw, study.shares, sources), dict(study.family)["dataset"])
+        for study in studies
     ]
-    return {"Sources of variance": [Figure("variance-sources", "Each source's share of the variance.", facets), table]}
+    figure = Figure("variance-sources", f"Each source's share of the variance of {METRICS[metric]}.", facets)
+    cells = ({run.seed: run for run in study.runs} for study in studies)
+    return {"Sources of variance": with_protocol([figure, table], cells)}
 
 
 def _title(row: dict[str, str]) -> str:
     return f"{method_title(row)} on {DATASETS.get(row['dataset'], row['dataset'])}"
 
 
-def _draw(study: VarianceStudy, sources: Sequence[str], axes: Axes) -> None:
+def _draw(shares: Mapping[str, float], sources: Sequence[str], axes: Axes) -> None:
     bars = axes.barh(
-        [sources.index(source) for source in study.shares],
-        [100 * share for share in study.shares.values()],
+        [sources.index(source) for source in shares],
+        [100 * share for share in shares.values()],
         color=COLOURS[0],
     )
     axes.bar_label(bars, fmt="%.0f", padding=2)
     axes.set_yticks(range(len(sources)), [SOURCES[source] for source in sources])
-    axes.set(xlabel="Share of the variance (%)", xlim=(0, 108), ylim=(len(sources) - 0.5, -0.5))
+    axes.set(xlabel="Share of the variance (%)", xlim=(0, 115), ylim=(len(sources) - 0.5, -0.5))

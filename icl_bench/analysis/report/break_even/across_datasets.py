@@ -10,10 +10,13 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.best_against_best import SIDES, BestAgainstBest
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.curves import METRICS, Curve, Panel
-from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
+from icl_bench.analysis.report.blocks import COLUMN_WIDTH, Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.break_even.contenders import contender_titles
 from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_interval, size_axis
+from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import GREY, Style
+from icl_bench.analysis.report.protocol import cells_of, with_protocol
+from icl_bench.analysis.report.text_widths import wrapped
 from icl_bench.analysis.statistics.across_datasets import MedianCrossing, Standing, median_crossing, standing
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.terminal import count
@@ -45,12 +48,13 @@ def across_blocks(
         facets.append(Facet("Mean ranks", partial(_draw_ranks, found, shown)))
         about += f"Mean ranks over {count(len(panels), 'dataset')}, where 1 is the best"
         about += f", of the {MOST_COLUMNS} best methods of {len(order)}." if len(order) > MOST_COLUMNS else "."
-    height = max(2.6, 0.9 + 0.11 * sum(len(own) + 1 for own in crossings.values()))
-    return [
+    height = max(2.6, 0.9 + (len(panels) + 1) * max(0.2, 0.11 * len(crossings)))
+    blocks: list[Block] = [
         Text([_sentence(pair, median_crossing(list(own.values()))) for pair, own in crossings.items()]),
-        Figure("across-datasets", about.strip(), facets, (3.4, min(height, 8)), share_x=False, share_y=False),
+        Figure("across-datasets", about.strip(), facets, (COLUMN_WIDTH, height), share_x=False, share_y=False),
         _table(found, order, len(by_title), len(panels), panels[0].curves[0].metric),
     ]
+    return with_protocol(blocks, cells_of(curve for panel in panels for curve in panel.curves))
 
 
 def one_per_dataset(panels: Sequence[Panel]) -> list[Panel]:
@@ -147,7 +151,7 @@ def _draw_crossings(crossings: Crossings, axes: Axes) -> None:
         elif low or math.isfinite(high):
             axes.plot(low or high, at, ">" if low else "<", color=color, markersize=5)
     axes.axhline(len(datasets) - 0.5, color=GREY, linewidth=0.5)
-    axes.set_yticks(range(len(datasets) + 1), [*datasets, "Median"])
+    axes.set_yticks(range(len(datasets) + 1), [wrapped(name, 1.1, SMALLEST) for name in (*datasets, "Median")])
     axes.set_ylim(len(datasets) + 0.5, -0.5)
 
 

@@ -13,7 +13,7 @@ from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.display_names import RULES, method_title
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.break_even.contenders import side_style
-from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_crossing, draw_curves
+from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_crossings, draw_curves
 from icl_bench.analysis.report.drawing import Style, Styles
 from icl_bench.analysis.sentences import bound_text, interval_text, saving_sentence, sentence, size_text
 from icl_bench.analysis.statistics.crossing import BreakEven
@@ -39,7 +39,7 @@ def best_blocks(found: Sequence[BestAgainstBest], metric: str, styles: Mapping[C
     )
     return [
         Text([line for best in found for line in _lines(best)]),
-        Figure("best-against-best", about, facets, (2.3, 2.7), share_x=False, share_y=False),
+        Figure("best-against-best", about, facets, (3.03, 2.4), share_x=False, share_y=False, named=True),
         _winners(found, metric),
         _savings(found, metric),
     ]
@@ -111,8 +111,7 @@ def _drawing(best: BestAgainstBest, styles: Mapping[Curve, Style]) -> Callable[[
 
 def _draw(curves: list[Curve], style: Styles, crossings: dict[Pair, BreakEven], axes: Axes) -> None:
     draw_curves(curves, style, axes, ahead=curves[:1])
-    for row, (pair, result) in enumerate(reversed(crossings.items())):
-        draw_crossing(result, axes, row, **CROSSINGS[pair])
+    draw_crossings([(result, CROSSINGS[pair]) for pair, result in crossings.items()], axes)
 
 
 def _winners(found: Sequence[BestAgainstBest], metric: str) -> Table:

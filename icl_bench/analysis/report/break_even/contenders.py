@@ -17,6 +17,8 @@ SIDE_COLOURS = {
     "baseline": ("#555555", "#AAAAAA"),  # and any role of a plugin's own
 }
 """Blues for tuning, reds for prompts and greens for both, mostly from Okabe and Ito's and from Tol's palettes."""
+FILLS = {"general": "none", "combined": "left"}
+"""Markers that are full, empty or half full tell the sides apart in grey."""
 LINES = (*DASHES, (0, (5, 1, 1, 1, 1, 1)))
 
 
@@ -42,10 +44,12 @@ def contender_titles(panels: Sequence[Panel]) -> dict[Curve, str]:
 
 def side_style(side: str, title: str, place: int = 0) -> Style:
     """Of a side's strongest method, or of the one at a later place."""
-    colours = SIDE_COLOURS[side]
+    colours, markers = SIDE_COLOURS[side], "x+12" if side == "baseline" else MARKERS
     return {
         "color": colours[place % len(colours)],
-        "marker": MARKERS[(list(SIDE_COLOURS).index(side) + 3 * place + place // len(MARKERS)) % len(MARKERS)],
+        "marker": markers[(list(SIDE_COLOURS).index(side) + place + place // len(markers)) % len(markers)],
+        "fillstyle": FILLS.get(side, "full"),
+        "markerfacecoloralt": "white",
         "linestyle": LINES[place // len(colours) % len(LINES)],
         "label": f" {title}",  # matplotlib drops a label that begins with an underscore
     }

@@ -14,7 +14,9 @@ from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
 from icl_bench.analysis.report.break_even.plots import axis_title
+from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import GREY, Style
+from icl_bench.analysis.report.protocol import cells_of, with_protocol
 from icl_bench.terminal import count
 
 MOST_NAMED, NUMBER_ROOM = 8, 0.07
@@ -53,11 +55,12 @@ def cost_blocks(panels: Sequence[Panel], metric: str, prices: Prices, styles: Ma
         for point in front(points)
     ]
     header = ["Dataset", "Method", "Labels", f"{METRICS[metric]} (%)", "Labelling", "Training", "Prediction", "Cost"]
-    return [
+    blocks: list[Block] = [
         Text([_sentence(panel, points) for panel, points in found]),
-        Figure("score-against-cost", about, facets, (2.3, 2.5), share_x=False, share_y=False),
+        Figure("score-against-cost", about, facets, (2.1, 2.3), share_x=False, share_y=False),
         Table("cost-front", f"The front, from the cheapest method to the best. {basis}", header, rows, headings=1),
     ]
+    return with_protocol(blocks, cells_of(curve for panel, _ in found for curve in panel.curves))
 
 
 def cost_text(cost: float, total: float | None = None) -> str:
@@ -137,5 +140,5 @@ def _draw(points: Sequence[Priced], styles: Mapping[Curve, Style], named: set[st
         at = (point.cost.total, 100 * point.score)
         spot = (axes.transScale + axes.transLimits).transform(at)
         if all(np.abs(spot - other).max() > NUMBER_ROOM for other in taken):
-            axes.annotate(f"{_labels(point):,}", at, (-3, 4), textcoords="offset points", ha="right", fontsize=6.5)
+            axes.annotate(f"{_labels(point):,}", at, (-3, 4), textcoords="offset points", ha="right", fontsize=SMALLEST)
             taken.append(spot)

@@ -10,7 +10,7 @@ from icl_bench.analysis.cells import distinct_names, grouped, settings, spread
 from icl_bench.analysis.costs import Prices, cost_of
 from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel, panels
 from icl_bench.analysis.display_names import method_title
-from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
+from icl_bench.analysis.report.blocks import COLUMN_WIDTH, Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.break_even.across_datasets import across_blocks, bounds_text, one_per_dataset
 from icl_bench.analysis.report.break_even.best_against_best import (
     best_blocks,
@@ -20,9 +20,11 @@ from icl_bench.analysis.report.break_even.best_against_best import (
 )
 from icl_bench.analysis.report.break_even.contenders import contender_titles, curve_styles
 from icl_bench.analysis.report.break_even.costs import cost_blocks, cost_text
-from icl_bench.analysis.report.break_even.plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves
+from icl_bench.analysis.report.break_even.plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves, facet_size
+from icl_bench.analysis.report.break_even.scores import scores_blocks
 from icl_bench.analysis.report.break_even.variants import schedule_blocks, similar_shots_blocks
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
+from icl_bench.analysis.report.protocol import cells_of, with_protocol
 from icl_bench.analysis.sentences import interval_text, p_text, sentence, size_text
 from icl_bench.analysis.statistics.across_datasets import median_crossing
 from icl_bench.analysis.statistics.crossing import BreakEven
@@ -49,16 +51,18 @@ def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices) -> dic
     pairs = {panel.name: [item for item in panel.comparisons if item.general in main[panel.name]] for panel in found}
     sections: dict[str, list[Block]] = {
         "Best against best": best_blocks(best, metric, styles),
+        "Scores": scores_blocks(found, metric),
         "Across datasets": across_blocks(found, best, styles),
         "Score against cost": cost_blocks(found, metric, prices, styles),
-        "Method against method": [_points(found, pairs), wording_table(found, best)],
+        "Method against method": with_protocol([_points(found, pairs), wording_table(found, best)], cells_of(styles)),
         "Similar against random shots": similar_shots_blocks(found, metric, styles),
         "Instruction-tuning schedules": schedule_blocks(found, metric, styles),
     }
     for panel in found:
         style = {curve.name: styles[curve] for curve in panel.curves}
         blocks = _blocks(panel, main[panel.name], pairs[panel.name], metric, style)
-        sections[f"Break-even on {panel.title}"] = [*blocks, _compute(panel, metric, prices)]
+        blocks.append(_compute(panel, metric, prices))
+        sections[f"Break-even on {panel.title}"] = with_protocol(blocks, cells_of(panel.curves))
     return sections
 
 
@@ -102,7 +106,7 @@ def _blocks(panel: Panel, curves: list[Curve], pairs: list[Comparison], metric: 
 
 def _zones(panel: Panel, ours: Curve, pairs: list[Comparison], style: Styles) -> Figure:
     about = f"Where {ours.title} overtakes each other method on {panel.title}. In the white zone it has no "
-    about += f"lasting lead. {OPEN_ENDS}"
+    about += f"lasting lead. Curves are means ± one standard deviation over seeds. {OPEN_ENDS}"
     strongest = sorted(pairs, key=lambda item: item.lead.difference.mean if item.lead else math.inf)[:MOST_RIVALS]
     if len(pairs) > MOST_RIVALS:
         about += f" These are the {MOST_RIVALS} strongest of {len(pairs)}. The others can be drawn with --where."
@@ -111,12 +115,12 @@ def _zones(panel: Panel, ours: Curve, pairs: list[Comparison], style: Styles) ->
         for item in pairs
         if any(item is kept for kept in strongest)
     ]
-    return Figure(f"zones-{panel.name}-{ours.name}", about, facets)
+    return Figure(f"zones-{panel.name}-{ours.name}", about, facets, (COLUMN_WIDTH, 2.3), share_x=False, named=True)
 
 
 def _overview(panel: Panel, curves: list[Curve], style: Styles, metric: str) -> Figure:
     """Many curves are parted by side, and each side shows as many as can be told apart."""
-    parts, about = {panel.title: curves}, f"Mean {METRICS[metric]} on {panel.test_rows:,} test rows of {panel.title}, "
+    parts, about = {panel.title: curves}, f"Mean {METRICS[metric]} on {panel.title}, "
     about += "± one standard deviation over seeds."
     if len(curves) > MOST_CURVES:
         parts = grouped(curves, lambda curve: PARTS.get(curve.role, PARTS["specialised"]))
@@ -130,7 +134,8 @@ def _overview(panel: Panel, curves: list[Curve], style: Styles, metric: str) -> 
         for title, own in parts.items()
         if any(len(curve.sizes) > 1 for curve in own)
     ]
-    return Figure(f"curves-{panel.name}", about, facets, (6.9, 3.2), share_x=False)
+    size = facet_size([curve.title for curve in own] for own in parts.values())
+    return Figure(f"curves-{panel.name}", about, facets, size, share_x=False, named=True)
 
 
 def _shots(panel: Panel, style: Styles, metric: str) -> Figure:
@@ -147,7 +152,7 @@ def _shots(panel: Panel, style: Styles, metric: str) -> Figure:
     draw = partial(draw_by_shots, dict(sorted(scores.items())), lines, axis_title(panel.curves[0]))
     facets = [Facet(panel.title, draw, panel.name)] if scores else []
     about = f"Mean {METRICS[metric]} on {panel.title} by the number of shots, ± one standard deviation over seeds."
-    return Figure(f"shots-{panel.name}", about, facets)
+    return Figure(f"shots-{panel.name}", about, facets, facet_size([names.values()]), named=True)
 
 
 def _shots_of(curve: Curve) -> int:

@@ -7,8 +7,9 @@ from icl_bench.analysis.cells import grouped, spread
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table
-from icl_bench.analysis.report.break_even.plots import draw_curves
+from icl_bench.analysis.report.break_even.plots import draw_curves, facet_size
 from icl_bench.analysis.report.drawing import Style
+from icl_bench.analysis.report.protocol import cells_of, with_protocol
 from icl_bench.analysis.sentences import gain_cells
 
 Family = tuple[Panel, list[Curve]]
@@ -65,8 +66,9 @@ def _blocks(
             for curve in curves
             for size, runs in curve.runs.items()
         ]
-    return [
-        Figure(name, about, facets, share_x=False),
+    room = facet_size([curve.title for curve in curves] for _, curves in families)
+    blocks: list[Block] = [
+        Figure(name, about, facets, room, share_x=False, named=True),
         Table(
             name,
             f"{about} The gain over {plain} is in points, and paired by seed. Its interval counts the seeds and the "
@@ -76,3 +78,4 @@ def _blocks(
             headings=2,
         ),
     ]
+    return with_protocol(blocks, cells_of(curve for _, curves in families for curve in curves))

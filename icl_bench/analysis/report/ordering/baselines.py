@@ -13,9 +13,12 @@ from icl_bench.analysis.cells import spread
 from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
 from icl_bench.analysis.paired_runs import mean_difference, mean_scores
-from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, numbered
-from icl_bench.analysis.report.drawing import COLOURS, TEXT_WIDTH
+from icl_bench.analysis.report.blocks import TEXT_WIDTH, Block, Facet, Figure, Table, numbered
+from icl_bench.analysis.report.curve_names import SMALLEST
+from icl_bench.analysis.report.drawing import COLOURS
 from icl_bench.analysis.report.ordering.comparisons import BASELINE, OrderingComparison, by_setting, comparisons_of
+from icl_bench.analysis.report.protocol import with_protocol
+from icl_bench.analysis.report.text_widths import wrapped
 from icl_bench.analysis.sentences import gain_cells, p_text
 from icl_bench.analysis.statistics.differences import ALPHA, Tested, holm
 from icl_bench.analysis.variance_sources import without_varied_sources
@@ -23,7 +26,7 @@ from icl_bench.tracking.runs import Run
 
 NAME = "selection-baselines"
 SPENT = {"labels_used": "Labels read", "tokens_computed": "Tokens computed"}
-ROW_INCHES = 0.15
+ROW_INCHES = 0.14
 PROTOCOL = ("test_size", "prompt", "overflow", "chat_turns")
 DEFAULTS = {"method.retriever": "embeddings", "method.order": "nearest_last"}
 """Of `icl_similar`, whose runs record these keys only away from their defaults."""
@@ -112,7 +115,8 @@ def baseline_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]
     studies = baseline_studies(runs, metric)
     figures = [_figure(numbered(NAME, at), study) for at, study in enumerate(studies, start=1)]
     by_dataset = _by_dataset([study for study in studies if len(study.datasets) > 1], metric)
-    return {"Baselines for choosing shots": [_summary(studies, metric), *figures, by_dataset]}
+    cells = (runs for study in studies for item in study.datasets for runs in item.methods.values())
+    return {"Baselines for choosing shots": with_protocol([_summary(studies, metric), *figures, by_dataset], cells)}
 
 
 def _names(variant: str) -> list[str]:
@@ -181,10 +185,11 @@ def _by_dataset(studies: Sequence[BaselineStudy], metric: str) -> Table:
 
 
 def _figure(name: str, study: BaselineStudy) -> Figure:
-    tested = {_title(variant): gain for variant, gain in study.gains.items() if gain}
+    tested = {wrapped(_title(variant), 3.5, SMALLEST): gain for variant, gain in study.gains.items() if gain}
     facet = Facet(_heading(study, study.datasets), partial(_draw, tested, _title(study.baseline)))
     about = f"Each method's gain in {METRICS[study.metric]} over a random order, with its own 95% interval."
-    return Figure(name, about, [facet] if tested else [], (TEXT_WIDTH, 0.8 + ROW_INCHES * len(tested)))
+    lines = len(tested) * max((title.count("\n") + 1 for title in tested), default=1)
+    return Figure(name, about, [facet] if tested else [], (TEXT_WIDTH, 0.8 + ROW_INCHES * lines))
 
 
 def _draw(gains: Mapping[str, Tested], baseline: str, axes: Axes) -> None:
@@ -193,4 +198,4 @@ def _draw(gains: Mapping[str, Tested], baseline: str, axes: Axes) -> None:
     axes.errorbar(means, range(len(gains)), xerr=margins, fmt="o", color=COLOURS[0], capsize=2)
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.set_yticks(range(len(gains)), list(gains))
-    axes.set(xlabel=f"Gain over {baseline} (points)", ylim=(len(gains) - 0.5, -0.5))
+    axes.set(xlabel=wrapped(f"Gain over {baseline} (points)", 2.6, 8), ylim=(len(gains) - 0.5, -0.5))

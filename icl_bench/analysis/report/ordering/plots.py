@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
 from icl_bench.analysis.report.blocks import Facet, Figure
+from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import (
     COLOURS,
     DASHES,
@@ -21,8 +22,11 @@ from icl_bench.analysis.report.drawing import (
     mean_and_deviation,
 )
 from icl_bench.analysis.report.ordering.comparisons import OrderingComparison
+from icl_bench.analysis.report.text_widths import wrapped
 
 ACCURACY = "Test accuracy (%)"
+MOST_NAMED = 4
+"""With more facets, one legend stands for the names on their curves."""
 PAPERS_CRITERIA = ("pdo_fewshot", "pdo_up")
 
 
@@ -45,6 +49,7 @@ def ordering_figures(
     tested = [method for method in style if any(method in item.tests for item in found)]
     by_model = grouped(found, lambda item: (item.dataset, item.setting))
     by_shots = grouped(found, lambda item: (item.model, item.dataset, item.protocol))
+    by_shots = {key: group for key, group in by_shots.items() if len(group) > 1}
     most_models = max(map(len, by_model.values()))
     return [
         Figure(
@@ -76,7 +81,7 @@ def ordering_figures(
                 for (dataset, setting), group in by_model.items()
                 if len(group) > 1 or len(group[0].methods) > 1
             ],
-            (max(2.3, 0.75 * most_models), 2.2 if most_models < 3 else 1.6),
+            (max(2.1, 0.7 * most_models), 2.0 if most_models < 3 else 1.7),
             share_x=len({tuple(item.model for item in group) for group in by_model.values()}) == 1,
         ),
         Figure(
@@ -85,9 +90,9 @@ def ordering_figures(
             [
                 Facet(group[0].title.partition(", ")[0], partial(_shots, group, style), dataset, f"{model} {protocol}")
                 for (model, dataset, protocol), group in by_shots.items()
-                if len(group) > 1
             ],
             share_x=False,
+            named=len(by_shots) <= MOST_NAMED,
         ),
         Figure(
             f"{name}-reliability",
@@ -112,8 +117,8 @@ def _differences(
         marks = _marks(style[method], label=None, markerfacecolor=None if method in passed else "white")
         axes.errorbar(100 * gap.mean, methods.index(method), xerr=100 * (gap.high - gap.mean), capsize=2, **marks)
     axes.axvline(0, color="grey", linewidth=0.8)
-    axes.set_yticks(range(len(methods)), [display(method.replace(" (", " \n("), METHODS) for method in methods])
-    axes.set(xlabel="Gain over Random (points)", ylim=(len(methods) - 0.5, -0.5))
+    axes.set_yticks(range(len(methods)), [wrapped(display(method, METHODS), 1.2, SMALLEST) for method in methods])
+    axes.set(xlabel="Gain (points)", ylim=(len(methods) - 0.5, -0.5))
 
 
 def _criterion_facets(comparison: OrderingComparison, style: Styles) -> list[Facet]:
@@ -135,7 +140,7 @@ def _criterion_facets(comparison: OrderingComparison, style: Styles) -> list[Fac
 
 def _criterion(method: str, points: np.ndarray, style: Styles, axes: Axes) -> None:
     axes.plot(points[0], 100 * points[1], alpha=0.6, **_marks(style[method], label=None))
-    axes.set(xlabel=f"Criterion of {display(method.split(' ')[0], METHODS)}", ylabel=ACCURACY)
+    axes.set(xlabel=f"{display(method.split(' ')[0], METHODS)} criterion", ylabel=ACCURACY)
 
 
 def _models(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> None:
@@ -158,7 +163,7 @@ def _models(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> N
         draw_deviations(np.add(own, shift), mean, deviation, style[method]["color"], axes)
     slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if len(group) > 2 else {}
     axes.set_xticks(
-        range(len(group)), [display(comparison.model, MODELS).replace(" (", "\n(") for comparison in group], **slant
+        range(len(group)), [wrapped(display(comparison.model, MODELS), 0.9, SMALLEST) for comparison in group], **slant
     )
     axes.set(xlabel="Model", ylabel=ACCURACY, xlim=(-0.55, len(group) - 0.45))
 

@@ -10,6 +10,7 @@ from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, d
 from icl_bench.analysis.paired_runs import mean_difference, mean_scores
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
+from icl_bench.analysis.report.marks import MARKS, Place, best_and_tied
 from icl_bench.analysis.report.ordering.comparisons import (
     OrderingComparison,
     by_form,
@@ -17,10 +18,10 @@ from icl_bench.analysis.report.ordering.comparisons import (
     method_rank,
     ordering_comparisons,
 )
-from icl_bench.analysis.report.ordering.plots import ACCURACY, method_styles, ordering_figures
+from icl_bench.analysis.report.ordering.plots import ACCURACY, MOST_NAMED, method_styles, ordering_figures
+from icl_bench.analysis.report.protocol import with_protocol
 from icl_bench.analysis.sentences import gain_cells, p_text
 from icl_bench.analysis.statistics.differences import ALPHA, holm
-from icl_bench.terminal import count
 from icl_bench.tracking.runs import Run
 
 TITLES = {"accuracy": "Accuracy", "ece": "Expected calibration error"}
@@ -41,7 +42,9 @@ def ordering_sections(runs: Sequence[Run]) -> dict[str, list[Block]]:
         blocks += [*ordering_figures(name, found, shown, style), _differences(name, found, adjusted)]
         blocks += _mean_by_shots(name, found, style)
         blocks += [_by_dataset(name, found, metric) for metric in TITLES]
-        sections["Choosing examples" if sets else "Choosing an order"] = blocks
+        sections["Choosing examples" if sets else "Choosing an order"] = with_protocol(
+            blocks, (runs for item in found for runs in item.methods.values())
+        )
     return sections
 
 
@@ -115,22 +118,33 @@ def _by_dataset(name: str, found: Sequence[OrderingComparison], metric: str) -> 
         scores = list(item.scores(method, metric).values()) if item else []
         return spread(scores) + (f" ({len(scores)})" if len(seeds) > 1 else "") if scores else "missing"
 
-    rows = []
+    rows: list[list[str]] = []
+    rivals: list[dict[Place, dict[int, Run]]] = []
     for (model, setting), group in grouped(found, lambda item: (item.model, item.setting)).items():
-        own = {item.dataset: item for item in group}
-        rows += [
-            [*_names(model, setting, method), *(cell(own.get(key), method) for key in datasets)]
-            for method in _methods(group)
+        own, methods = {item.dataset: item for item in group}, _methods(group)
+        competing = [(row, method) for row, method in enumerate(methods, len(rows)) if method.split(" ")[0] != "oracle"]
+        rivals += [
+            {
+                (row, 3 + datasets.index(key)): item.methods[method]
+                for row, method in competing
+                if method in item.methods
+            }
+            for key, item in own.items()
         ]
-    over = "seeds (their number)" if len(seeds) > 1 else count(min(seeds), "seed")
-    return Table(
-        f"{name}-{metric}-by-dataset",
-        f"{TITLES[metric]} (%): mean ± standard deviation over {over}. The best but for the oracle is bold.",
-        ["Model", "Setting", "Method", *(display(key, DATASETS) for key in datasets)],
-        rows,
-        _best(rows, range(3, 3 + len(datasets)), metric),
-        headings=2,
-    )
+        rows += [
+            [*_names(model, setting, method), *(cell(own.get(key), method) for key in datasets)] for method in methods
+        ]
+    caption = f"{TITLES[metric]} (%): mean ± standard deviation over seeds{' (their number)' * (len(seeds) > 1)}. "
+    if metric == "accuracy":
+        (bold, tied), marks = best_and_tied(rivals, metric), MARKS.format("dataset and setting, but for the oracle,")
+    else:
+        bold, tied, marks = (
+            _best(rows, range(3, 3 + len(datasets)), metric),
+            set(),
+            "The best but for the oracle is bold.",
+        )
+    header = ["Model", "Setting", "Method", *(display(key, DATASETS) for key in datasets)]
+    return Table(f"{name}-{metric}-by-dataset", caption + marks, header, rows, bold, 2, tied)
 
 
 def _differences(name: str, found: Sequence[OrderingComparison], adjusted: dict[tuple[int, str], float]) -> Table:
@@ -177,7 +191,7 @@ def _mean_by_shots(name: str, found: Sequence[OrderingComparison], style: Styles
             ]
     about = "Accuracy by the number of shots, averaged over the datasets: mean ± standard deviation over seeds."
     return [
-        Figure(f"{name}-mean-by-shots", about, facets, share_x=False),
+        Figure(f"{name}-mean-by-shots", about, facets, share_x=False, named=len(facets) <= MOST_NAMED),
         Table(
             f"{name}-mean-by-shots",
             f"{about} The gain over a random order is in points, and paired by seed. Its interval counts the seeds and "

@@ -1,0 +1,53 @@
+"""How wide a text is in print, by which figures and tables are laid out before anything is drawn or compiled."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from matplotlib.ft2font import FT2Font
+
+SANS, ROMAN = "DejaVuSans", "cmr10"
+"""The figures' font, and LaTeX's default, which is wider than the Times of most papers. Both come with matplotlib."""
+
+
+def text_width(text: str, points: float, font: str = SANS) -> float:
+    """Of one line, in inches."""
+    return sum(_advance(mark, font) for mark in text) * points / 72
+
+
+def wrapped(text: str, inches: float, points: float, font: str = SANS) -> str:
+    """With line breaks: between words, or in a word that is wider than a line."""
+    lines = []
+    for paragraph in text.split("\n"):
+        lines.append("")
+        for word in paragraph.split(" "):
+            for at, piece in enumerate(pieces(word, inches, points, font)):
+                longer = f"{lines[-1]}{' ' * (at == 0 and lines[-1] != '')}{piece}"
+                if lines[-1] and text_width(longer, points, font) > inches:
+                    lines.append(piece)
+                else:
+                    lines[-1] = longer
+    return "\n".join(lines)
+
+
+def pieces(word: str, inches: float, points: float, font: str = SANS) -> list[str]:
+    """A word that is too wide may break after its punctuation, and failing that anywhere."""
+    if text_width(word, points, font) <= inches:
+        return [word]
+    parts = re.findall(r"[^-_/=,.]+[-_/=,.]?|.", word)
+    return [piece for part in parts for piece in ([part] if text_width(part, points, font) <= inches else part)]
+
+
+@cache
+def _advance(mark: str, font: str) -> float:
+    """In units of the font's size. What the font lacks is taken to be square."""
+    face = _face(font)
+    return face.load_char(ord(mark)).linearHoriAdvance / 65536 / 100 if face.get_char_index(ord(mark)) else 1.0
+
+
+@cache
+def _face(font: str) -> FT2Font:
+    face = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{font}.ttf")))
+    face.set_size(100, 72)
+    return face
