@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ import sys
 import threading
 from concurrent.futures import Executor, ProcessPoolExecutor
 from itertools import takewhile
+
+from icl_bench.errors import BenchError
 
 SPREADING = ("auto", "balanced", "balanced_low_0", "sequential")
 """Values of `model.device` that name one of accelerate's ways to spread a model, and no device."""
@@ -32,6 +35,20 @@ def installed_gpus() -> list[str]:
     return [
         uuid for card in cards for uuid in re.findall(r"UUID: (MIG-[^)]+)", card) or re.findall(r"UUID: ([^)]+)", card)
     ]
+
+
+def has_apple_gpu() -> bool:
+    """An empty CUDA_VISIBLE_DEVICES hides it too, as that is how a process is kept to the CPU."""
+    return (sys.platform, platform.machine()) == ("darwin", "arm64") and os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+
+
+def require_posix() -> None:
+    """Workers, servers and the privacy of outputs rest on POSIX's pipes, process groups and permissions."""
+    if platform.system() == "Windows":
+        raise BenchError(
+            "icl-bench does not run on Windows itself. Use WSL: run `wsl --install` in PowerShell, and install "
+            "icl-bench in the Linux that it opens."
+        )
 
 
 def process_pool(processes: int) -> Executor:

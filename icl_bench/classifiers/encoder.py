@@ -14,7 +14,7 @@ from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import Budget, by_length
 from icl_bench.engine.cuts import note_cuts, segments, splitter_of, truncated
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
-from icl_bench.engine.models.loading import FIRST_GPU, cuda_works, speed_up
+from icl_bench.engine.models.loading import default_device, speed_up
 from icl_bench.engine.windows import whole_logits
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
@@ -24,7 +24,7 @@ Tokens = dict[str, list[list[int]]]
 
 def open_encoder(folder: Path, manifest: dict[str, Any], dtype: str = "float32") -> "Encoder":
     """On the first GPU if there is one. Pooling and the head are in float32 under any `dtype`."""
-    encoder = Encoder(folder, manifest, FIRST_GPU if cuda_works() else "cpu")
+    encoder = Encoder(folder, manifest, default_device())
     encoder.model[0].to(getattr(torch, dtype))
     speed_up(encoder.model)
     return encoder

@@ -8,6 +8,7 @@ import typer
 
 from icl_bench import __version__
 from icl_bench.cli import advice, predict, results, sweeps
+from icl_bench.devices import require_posix
 from icl_bench.errors import BenchError, Cancelled
 from icl_bench.terminal import say
 
@@ -40,7 +41,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    require_posix()
 
 
 def _interrupt(*_: object) -> None:

@@ -18,6 +18,8 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     def now() -> float:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
+        elif torch.backends.mps.is_available():
+            torch.mps.synchronize()
         return time.perf_counter()
 
     start, result = now(), work()

@@ -22,6 +22,8 @@ ATTENTION_KERNELS = [
     SDPBackend.OVERRIDEABLE,
 ]
 """All but cuDNN's, which an H100 prefers. It builds a plan for every new shape, and our batches' shapes all differ."""
+NO_MEMORY = ("allocate memory", "MPS backend out of memory", "Invalid buffer size")
+"""The CPU and Apple's GPU raise a plain RuntimeError. The last is for one tensor that is too large."""
 IN_FLOAT32 = "Try model.dtype=float32."
 
 
@@ -40,7 +42,12 @@ def padded(rows: Sequence[list[int]], pad: int, device: torch.device, side: str 
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
     ids = pad_sequence(tensors, batch_first=True, padding_value=pad, padding_side=side)
     mask = pad_sequence([torch.ones_like(row) for row in tensors], batch_first=True, padding_side=side)
-    return {"input_ids": ids.to(device, non_blocking=True), "attention_mask": mask.to(device, non_blocking=True)}
+    return {"input_ids": sent(ids, device), "attention_mask": sent(mask, device)}
+
+
+def sent(values: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """On `device`. Only CUDA is not waited for: Apple's GPU would read the host's memory after it has been freed."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 class Budget:
@@ -59,8 +66,7 @@ class Budget:
                 if not out_of_memory(error) or self.tokens == 1:
                     raise
             # Outside the handler, where the traceback no longer holds the failed batch's tensors.
-            gc.collect()
-            torch.cuda.empty_cache()
+            release_memory()
             self.tokens //= 2
             log.warning("Out of memory: going on with %d tokens a batch.", self.tokens)
 
@@ -88,7 +94,14 @@ def in_order(rows: np.ndarray, batches: list[list[int]], remedy: str = "") -> np
 
 
 def out_of_memory(error: Exception) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(words in str(error) for words in NO_MEMORY)
+
+
+def release_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
 
 
 def input_device(model: Any) -> torch.device:

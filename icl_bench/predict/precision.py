@@ -80,7 +80,8 @@ def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blo
 def _suited_to(encoder: Encoder) -> str:
     if encoder.model.device.type == "cpu":
         return "int8"
-    return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+    fast = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if fast else "float32"
 
 
 def _choose(

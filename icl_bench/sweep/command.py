@@ -18,6 +18,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from icl_bench.devices import require_posix
 from icl_bench.errors import BenchError, InputError
 from icl_bench.interruption import checkpoint, interruptible
 from icl_bench.sweep.execution import recording
@@ -62,6 +63,9 @@ class Command:
     mates: dict[str, Sequence[RunSpec]] = field(default_factory=dict)  # by id: the later runs of its training group
     quiet: bool = False  # whether its caller tells the progress
     owns_process: bool = False  # whether `icl-bench cancel` may end this process
+
+    def __post_init__(self) -> None:
+        require_posix()
 
     @classmethod
     def active(cls, config: DictConfig) -> "Command":

@@ -1,6 +1,7 @@
 """Two pretend accelerators, sim:0 and sim:1, which compute on the CPU but keep a GPU's rules.
 
 No operator mixes devices, NumPy can't read their tensors, and whatever would wait for a GPU is noted as a read.
+As on Apple's GPU, nothing on them is in float64, and no copy to or from them may go unawaited.
 `install` can't be undone, so it needs a process of its own. To try a command:
 
     python tests/device/pretend_device.py run model=gpt2 method=icl
@@ -75,6 +76,8 @@ class OnSim(torch.Tensor):
     def __new__(cls, held, device=None, requires_grad=False):
         if device is None:  # accelerate makes a weight anew from its class
             return torch.nn.Parameter(held, requires_grad)
+        if held.dtype == torch.float64:
+            raise TypeError("This device has no float64")
         inference = held.is_inference()
         with nullcontext() if inference == torch.is_inference_mode_enabled() else torch.inference_mode(inference):
             self = torch.Tensor._make_wrapper_subclass(
@@ -152,6 +155,8 @@ class Rules(TorchDispatchMode):
         if name in IN_PARTS and is_composite(func):
             with self:
                 return func.decompose(*args, **kwargs)
+        if kwargs.get("non_blocking") or (name is aten.copy_ and any(args[2:])):
+            raise RuntimeError(f"{func} is non_blocking, which only CUDA does safely")
         if name in UNREPEATABLE and args[0].is_floating_point() and torch.get_deterministic_debug_mode() == STRICT:
             raise RuntimeError(f"{func} does not have a deterministic implementation")
         device = asked[0] if asked else args[0].device if name in CROSSING else device_of(func, args, tensors)

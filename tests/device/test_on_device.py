@@ -97,6 +97,18 @@ def models(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_real_gpu(monkeypatch):
     monkeypatch.setattr(loading, "cuda_works", lambda: False)
+    monkeypatch.setattr(loading, "has_apple_gpu", lambda: False)
+
+
+def copy_to_device(dtype, non_blocking):
+    return torch.ones(2, dtype=dtype).to("sim:0", non_blocking=non_blocking).tolist()
+
+
+def test_the_device_refuses_what_apples_would_get_wrong(device):
+    assert device(copy_to_device, torch.float32, False)[0] == [1, 1]
+    for dtype, non_blocking, words in ((torch.float64, False, "float64"), (torch.float32, True, "non_blocking")):
+        with pytest.raises((TypeError, RuntimeError), match=words):
+            device(copy_to_device, dtype, non_blocking)
 
 
 def keys_of(method):

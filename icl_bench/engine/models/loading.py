@@ -11,7 +11,7 @@ import transformers
 from huggingface_hub import snapshot_download
 from torch import nn
 
-from icl_bench.devices import SPREADING, installed_gpus, visible_gpus
+from icl_bench.devices import SPREADING, has_apple_gpu, installed_gpus, visible_gpus
 from icl_bench.engine.models.faster_layers import fuse_activations, onednn_is_faster, through_onednn
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS, import_bitsandbytes
 from icl_bench.engine.models.local_model import LocalModel
@@ -21,7 +21,7 @@ from icl_bench.errors import InputError
 log = logging.getLogger(__name__)
 
 CLASSES = {"causal": "AutoModelForCausalLM", "seq2seq": "AutoModelForSeq2SeqLM", "encoder": "AutoModel"}
-FIRST_GPU = "cuda:0"
+FIRST_GPU, APPLE_GPU = "cuda:0", "mps"
 ONE_GPU_SHARE = 0.8
 """Weights up to this share of the first GPU's free memory stay on it; larger ones are spread by accelerate."""
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
@@ -124,9 +124,13 @@ def cuda_works() -> bool:
     return False
 
 
+def default_device() -> str:
+    return FIRST_GPU if cuda_works() else APPLE_GPU if has_apple_gpu() and torch.backends.mps.is_available() else "cpu"
+
+
 def one_device(spec: LocalModel) -> str:
     """For a model that is not spread."""
-    return spec.device if spec.device not in SPREADING else FIRST_GPU if cuda_works() else "cpu"
+    return default_device() if spec.device in SPREADING else spec.device
 
 
 def hardware(model: Any) -> dict[str, Any]:
@@ -147,6 +151,8 @@ def _placement(spec: LocalModel, auto: Any, dtype: torch.dtype) -> str:
     with torch.device("meta"):
         parameters = auto.from_config(_config(spec)).num_parameters()
     size = parameters * (0.6 if spec.quantization else dtype.itemsize)
+    if device == APPLE_GPU:  # which shares the CPU's memory, but may use only part of it, and has no fast 4-bit kernel
+        return device if size < ONE_GPU_SHARE * torch.mps.recommended_max_memory() and not spec.quantization else "cpu"
     return device if size < ONE_GPU_SHARE * torch.cuda.mem_get_info(device)[0] else "auto"
 
 

@@ -44,7 +44,10 @@ class LocalModel:
         Raises OSError if the model is not found.
         """
         if self.quantization and not find_spec("bitsandbytes"):
-            raise InputError("model.quantization needs bitsandbytes: pip install bitsandbytes")
+            raise InputError(
+                "model.quantization needs bitsandbytes, which is installed only on systems that it has a build for. "
+                "Pass model.quantization=null, or build bitsandbytes yourself."
+            )
         folder = Path(self.name).expanduser()
         name = str(folder.resolve()) if folder.is_dir() else self.name
         if (path := model_files.find_file(name, self.revision, "config.json")) is None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from icl_bench.engine.batching import Budget, input_device, padded
+from icl_bench.engine.batching import Budget, input_device, padded, sent
 from icl_bench.engine.cuts import ends_that_fit, segments, truncated
 from icl_bench.engine.models.tokenizer import PromptTokenizer
 from icl_bench.engine.training.checkpoints import tuned
@@ -167,7 +167,7 @@ class ClassifierTraining(Training):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         logits = self.model([self.rows[index] for index in batch])
-        return F.cross_entropy(logits, torch.as_tensor(self.labels[batch]).to(logits.device, non_blocking=True))
+        return F.cross_entropy(logits, sent(self.labels[batch], logits.device))
 
     def inputs(self, batch: np.ndarray) -> dict[str, Padded]:
         labels = Padded(self.labels[batch], ("example rows",), IGNORED)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from icl_bench.engine.batching import sent
 from icl_bench.engine.training.loop import Training
 from icl_bench.engine.training.optimisation import vocabulary
 
@@ -50,4 +51,4 @@ class PairTraining(Training):
         return self.model(inputs)["sentence_embedding"]
 
     def _placed(self, values: Tensor) -> Tensor:
-        return values.to(self.device, non_blocking=True)
+        return sent(values, self.device)

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from icl_bench.engine.batching import sent
+
 Draw = Callable[[Tensor, float], Tensor]
 """Takes a tensor and the share to keep, and gives a mask of ones and zeros in its shape."""
 
@@ -89,7 +91,7 @@ class GroupMasks:
             if axis:
                 view = [size if other == at else 1 for other in range(len(shape))]
                 inside = inside & (np.arange(size) < own[:, None]).reshape(runs, *view)
-        return counts.tolist(), torch.from_numpy(inside).to(device, non_blocking=True)
+        return counts.tolist(), sent(inside, device)
 
 
 class _PerRun(torch.autograd.Function):

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from icl_bench.engine.batching import sent
 from icl_bench.engine.training.dropout import DrawnDropout, GroupMasks
 from icl_bench.engine.training.loop import CHECK_EVERY, Padded, Training
 from icl_bench.engine.training.optimisation import only_used_rows, training_on
@@ -139,5 +140,5 @@ def _stacked(
         whole = np.full((len(inputs), *map(padded.__getitem__, part.axes)), part.fill)
         for place, each in zip(whole, inputs, strict=True):
             place[tuple(map(slice, each[name].values.shape))] = each[name].values
-        tensors[name] = torch.from_numpy(whole).to(device, non_blocking=True)
+        tensors[name] = sent(whole, device)
     return tensors, sizes

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from icl_bench.engine.batching import sent
 from icl_bench.engine.training.dropout import DrawnDropout, draw_alone
 from icl_bench.engine.training.optimisation import History, adam, only_used_rows, training_on, warm_then_decay
 from icl_bench.errors import NonFinite
@@ -32,7 +33,7 @@ class Padded(NamedTuple):
 
 
 def on_device(inputs: dict[str, Padded], device: torch.device) -> dict[str, Tensor]:
-    return {name: torch.from_numpy(part.values).to(device, non_blocking=True) for name, part in inputs.items()}
+    return {name: sent(part.values, device) for name, part in inputs.items()}
 
 
 class Training:

@@ -125,12 +125,14 @@ def training_on(device: torch.device) -> Iterator[None]:
 
     A CPU's kernels already are repeatable. With `warn_only`, the backward pass of a GPU's fused attention would not be.
     A plugin whose operators have no deterministic kernel can choose `warn_only` itself, and that choice stays.
+    Apple's GPU has none for the backward pass of indexing, and would refuse to train, so its last digits may vary.
     """
     with ExitStack() as undo:
         if device.type != "cpu":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             undo.callback(torch.set_deterministic_debug_mode, chosen := torch.get_deterministic_debug_mode())
-            torch.set_deterministic_debug_mode(chosen or "error")
+            if device.type != "mps":
+                torch.set_deterministic_debug_mode(chosen or "error")
             undo.enter_context(sdpa_kernel(ATTENTION_KERNELS))
             for name in ("sdpa", "eager"):
                 MASK_FUNCTIONS[name] = partial(_always_a_mask, MASK_FUNCTIONS[name])

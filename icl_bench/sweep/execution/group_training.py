@@ -1,6 +1,5 @@
 """Training several of a worker's runs at once, before each of them runs and takes its weights."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -44,9 +43,7 @@ class GroupTrainer:
 
     def _trained(self, recipes: dict[str, Recipe]) -> bool:
         """False if memory ran out. Runs that can't be set up or stacked are left to train, or to fail, alone."""
-        import torch
-
-        from icl_bench.engine.batching import out_of_memory
+        from icl_bench.engine.batching import out_of_memory, release_memory
         from icl_bench.engine.training.groups import train_together
 
         runs = {}
@@ -65,8 +62,7 @@ class GroupTrainer:
             if not out_of_memory(error):
                 raise
         runs.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_memory()
         return False
 
 

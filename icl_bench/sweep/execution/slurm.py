@@ -13,6 +13,8 @@ from typing import NamedTuple
 from icl_bench.errors import ServiceError
 
 DEFAULTS = ("account", "partition", "qos", "constraint", "reservation", "wckey", "clusters")
+REACHING = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
+"""What sbatch needs to find its controller, and be let in."""
 LOST = {"TIMEOUT", "NODE_FAIL", "BOOT_FAIL", "PREEMPTED"}
 """The states of a task that SLURM itself has ended."""
 ENDED = {*LOST, "COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "DEADLINE", "REVOKED"}
@@ -90,7 +92,7 @@ def submitting(given: Collection[str]) -> Iterator[None]:
 
     A user's default account and the like stay, unless the job has its own among `given`.
     """
-    kept = {"SLURM_CONF", "SLURM_CLUSTERS", *(f"SBATCH_{key.upper()}" for key in DEFAULTS if key not in given)}
+    kept = {*REACHING, *(f"SBATCH_{key.upper()}" for key in DEFAULTS if key not in given)}
     prefixes = ("SLURM_", "SLURMD_", "SRUN_", "SBATCH_", "SUBMITIT_")
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefixes) and name not in kept}
     try:

@@ -10,7 +10,7 @@ from hydra_plugins.icl_bench_launchers._executor import Executor
 from hydra_plugins.icl_bench_launchers._options import LocalConf
 from hydra_plugins.icl_bench_launchers._pool import run_pool
 
-from icl_bench.devices import cores, visible_gpus
+from icl_bench.devices import cores, has_apple_gpu, visible_gpus
 from icl_bench.errors import BenchError, InputError, require_at_least
 from icl_bench.sweep.calls import Call
 from icl_bench.sweep.command import Command
@@ -54,7 +54,8 @@ class LocalExecutor(Executor):
 
     def _slots(self, most: int) -> list[dict[str, str]]:
         """The variables that give each worker its GPUs and its cores."""
-        options, gpus, each = self.options, visible_gpus(), self.options.gpus_per_worker
+        options, each = self.options, self.options.gpus_per_worker
+        gpus = ["0"] if has_apple_gpu() else visible_gpus()
         require_at_least(options, "hydra.launcher.", workers=1, workers_per_gpu=1, gpus_per_worker=0)
         if 0 < len(gpus) < each:
             raise InputError(f"hydra.launcher.gpus_per_worker is {each}, but only {len(gpus)} are visible.")
