@@ -14,8 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.common import parser, planned
-from icl_bench.analysis.best_against_best import study_of
-from icl_bench.analysis.curves import Curve
+from icl_bench.analysis.curves import Curve, study_of
 from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.methods.evaluation import evaluate

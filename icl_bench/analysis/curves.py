@@ -1,7 +1,8 @@
 """Runs as learning curves, and the pairs of curves that can be compared."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +10,12 @@ import numpy as np
 from icl_bench.analysis.cells import Settings, distinct_names, grouped, rows_settings, settings
 from icl_bench.analysis.display_names import DATASETS, display, method_title
 from icl_bench.analysis.paired_runs import mean_difference, row_gaps
-from icl_bench.analysis.statistics.crossing import BreakEven, Rows, break_even
+from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of, winners_of
 from icl_bench.analysis.statistics.differences import Tested, squared_margins
 from icl_bench.analysis.statistics.forecast import FACTORS, Forecast, extrapolate
 from icl_bench.analysis.statistics.row_variance import shared_variance
+from icl_bench.analysis.statistics.sides import Sides
+from icl_bench.analysis.study import Study
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.errors import InputError
 from icl_bench.terminal import count, say
@@ -114,6 +117,11 @@ class Curve:
         allowed = [size for read, size in self.labels_read.items() if read <= labels]
         return self.runs[allowed[-1]] if allowed else {}
 
+    def counted_at(self, labels: int) -> dict[int, Run]:
+        """The runs whose mean is its score with so many labels: none, where that is interpolated."""
+        between = labels not in self.labels_read and labels < max(self.labels_read)
+        return {} if between else self.within(labels)
+
     def scores(self, size: int, metric: str | None = None) -> dict[int, float]:
         """By seed."""
         name = metric or self.metric
@@ -137,18 +145,12 @@ class Curve:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two curves and their crossing. Where they are the winners among several, its interval allows for the choice."""
+
     specialised: Curve
     general: Curve
-    result: BreakEven | None  # None if no seed and size is in both
-    unpaired: int  # runs of the specialised curve that were left out for want of a partner
-
-    @cached_property
-    def lead(self) -> Tested | None:
-        """At the largest size that both have."""
-        if self.result is None:
-            return None
-        size = int(self.result.sizes[-1])
-        return mean_difference([(self.specialised.at(size), self.general.at(size))], self.specialised.metric)
+    result: BreakEven | None  # None if there is no size at which both are known
+    lead: Tested | None = None  # at the largest size; None unless both have runs of the same seeds that count there
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,13 @@ class Panel:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """Each tuned method against each that prompts. Instruction-tuning is both, as in the paper's Table 2."""
-        return [compare(ours, theirs) for ours in self.curves for theirs in self.curves if _is_rival(ours, theirs)]
+        pairs = [(ours, theirs) for ours in self.curves for theirs in self.curves if _is_rival(ours, theirs)]
+        return [compare([ours], [theirs], self.study) for ours, theirs in pairs]
+
+    @cached_property
+    def study(self) -> Study | None:
+        """Of the curves that count. None unless a seed's runs are known to have the same rows."""
+        return study_of([curve for curve in self.curves if not curve.unusable])
 
 
 def panels(runs: Iterable[Run], metric: str) -> list[Panel]:
@@ -219,28 +227,37 @@ def _curves(runs: Sequence[Run], full: int, metric: str) -> list[Curve]:
     return [Curve(names[key], metric, by_size(members[key])) for key in sorted(names, key=names.__getitem__)]
 
 
-def compare(ours: Curve, theirs: Curve) -> Comparison:
-    seeds = sorted({seed for size in ours.sizes for seed in ours.at(size).keys() & theirs.at(size).keys()})
-    unpaired = sum(len(ours.at(size).keys() - theirs.at(size).keys()) for size in ours.sizes)
-    tables = [
-        np.array([[scores.get(seed, np.nan) for seed in seeds] for scores in map(curve.scores, ours.sizes)]).T
-        for curve in (ours, theirs)
-    ]
-    result = break_even(ours.sizes, tables[0], tables[1], _rows(ours, theirs, seeds)) if seeds else None
-    return Comparison(ours, theirs, result, unpaired)
+def study_of(curves: Sequence[Curve]) -> Study | None:
+    """None unless a seed's runs are known to have the same rows."""
+    return study if curves and (study := Study.of(curves)).has_rows else None
 
 
-def _rows(ours: Curve, theirs: Curve, seeds: Sequence[int]) -> Rows | None:
-    ids, values = [], []
-    for seed in seeds:
-        paired = [size for size in ours.sizes if seed in ours.at(size) and seed in theirs.at(size)]
-        gaps = {
-            size: found
-            for size in paired
-            if (found := row_gaps(ours.at(size)[seed], theirs.at(size)[seed], ours.metric))
-        }
-        if len(gaps) < len(paired):
-            return None
-        ids.append(gaps[paired[0]][0])
-        values.append([gaps[size][1] if size in gaps else np.zeros(len(ids[-1])) for size in ours.sizes])
-    return ids, values
+def compare(ours: Sequence[Curve], theirs: Sequence[Curve], study: Study | None = None) -> Comparison:
+    """Where the best of `ours` overtakes the best of `theirs`. Every crossing of stored runs comes from here.
+
+    Every run counts, with or without a partner of its seed. A `study` that holds these curves only saves time.
+    """
+    study = study or Study.of([*ours, *theirs])
+    own, kept = study.cells_of(ours), study.cells_of([*ours, *theirs])
+    pair = "specialised", "general" if all(curve.role == "general" for curve in theirs) else "combined"
+    table = study.sides.table.only(kept)
+    if not (band := Sides(table, np.where(own[kept], *pair)).band(pair)):
+        return Comparison(ours[0], theirs[0], None)
+    cells = (side.members[at] for side, at in zip((band.ours, band.theirs), winners_of(band), strict=True))
+    winner, rival = (study.curves[table.contender[own][0]] for own in cells)
+    result = replace(crossing_of(band), methods=(winner.title, rival.title))
+    if len(ours) + len(theirs) > 2 and (alone := compare([winner], [rival], study).result):
+        result = _as_alone(result, alone)
+    runs = [curve.counted_at(int(result.sizes[-1])) for curve in (winner, rival)]
+    if (lead := mean_difference([(runs[0], runs[1])], winner.metric)) and lead.difference.seeds > 1:
+        result = replace(result, last_gap=lead.difference)
+    return Comparison(winner, rival, result, lead)
+
+
+def _as_alone(result: BreakEven, alone: BreakEven) -> BreakEven:
+    """Other contenders' sizes move the points at which the winners' curves are read, and so their last digits."""
+    if not math.isclose(result.on_average, alone.on_average, rel_tol=0.1):
+        return result
+    low, high = result.interval
+    interval = min(low, alone.on_average), max(high, alone.on_average)
+    return replace(result, on_average=alone.on_average, beyond_deviation=alone.beyond_deviation, interval=interval)

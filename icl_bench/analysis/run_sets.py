@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from icl_bench.analysis.best_against_best import best_against_best, study_of
+from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.cells import TEST_ROWS, grouped, settings
 from icl_bench.analysis.curves import Panel, compare, panels
 from icl_bench.analysis.paired_runs import common_seeds, mean_difference, row_gaps
-from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of
-from icl_bench.analysis.statistics.sides import PAIRS, Sides
+from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import AXES, Run
 
@@ -64,17 +61,8 @@ def crossing_between(ours: Sequence[Run], theirs: Sequence[Run], metric: str) ->
     if {run.id for run in ours} & {run.id for run in theirs}:
         raise InputError("Some runs are in both sets.")
     _one_panel([*ours, *theirs], metric)
-    own, other = _one_panel(ours, metric).curves, _one_panel(theirs, metric).curves
-    result = None
-    if len(own) == len(other) == 1 and own[0].sizes[0] > 0 and not own[0].flat:
-        result = compare(own[0], other[0]).result
-    elif study := study_of([*own, *other]):
-        rivals = "general" if all(curve.role == "general" for curve in other) else "combined"
-        roles = np.array(["specialised" if curve in own else rivals for curve, _ in study.cells])
-        band = Sides(study.sides.table, roles).band((PAIRS[0][0], rivals))
-        result = crossing_of(band) if band else None
-    if result is None:
-        raise InputError("The two sets have no seed and training size in common. The first is the one that learns.")
+    if not (result := compare(_one_panel(ours, metric).curves, _one_panel(theirs, metric).curves).result):
+        raise InputError("The two sets have no training size in common. The first is the one that learns.")
     return result
 
 

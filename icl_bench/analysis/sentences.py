@@ -76,7 +76,7 @@ def gain_cells(tested: Tested | None) -> list[str]:
 def sentence(comparison: Comparison) -> str:
     ours, theirs, result = comparison.specialised.title, comparison.general.title, comparison.result
     if result is None:
-        return f"{ours} and {theirs} can't be compared: they have no seed and training size in common."
+        return f"{ours} and {theirs} can't be compared: they have no training size in common."
     evidence = _evidence(result)
     high, size = result.interval[1], size_text(result.on_average, result)
     if math.isinf(result.on_average):
@@ -98,8 +98,6 @@ def sentence(comparison: Comparison) -> str:
         text += f" The lead changes {count(result.crossings, 'time')}, and only one that lasts counts."
     if result.too_few_seeds:
         text += " Too few seeds" + (" to trust the interval." if result.seeds > 1 else " for an interval.")
-    if comparison.unpaired:
-        text += f" Left out: {count(comparison.unpaired, 'run')} with no partner of the same seed and size."
     if result.dominant and result.interval[0] < result.interval[1]:
         text += f" {REMEDIES[result.dominant]}"
     return text

@@ -6,13 +6,13 @@ from math import inf
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.interpolate import PchipInterpolator
 
 from benchmarks.coverage import flattery
 from benchmarks.fields import FIELDS, Contender, Field, behind, head_start, prompt
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.sentences import bound_text, saving_sentence, sentence
-from icl_bench.analysis.statistics.band import POINTS
 from icl_bench.analysis.statistics.crossing import crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.tracking.runs import RowResults
@@ -40,6 +40,12 @@ def best(runs):
     return best_against_best(panel)
 
 
+def reaches(scores, level):
+    """The size at which SciPy's monotone cubic through scores at 10, 100 and 1,000 labels does."""
+    [found] = PchipInterpolator([1, 2, 3], scores).solve(level, extrapolate=False)
+    return 10**found
+
+
 TUNED = contender("specialised", {10: 0.5, 100: 0.7, 1000: 0.9})
 PROMPT = contender("general", {"none": 0.6})
 
@@ -60,9 +66,9 @@ def test_a_prompt_that_read_more_labels_than_its_size_is_no_rival_at_that_size()
 def test_the_combined_side_has_its_own_curve_crossings_and_savings():
     found = best(TUNED + PROMPT + contender("combined", {0: 0.6, 10: 0.7, 100: 0.8, 1000: 0.85}))
     assert [found.curves["combined"].mean(size) for size in (10, 100, 1000)] == approx([0.7, 0.8, 0.85])
-    assert {pair: item.result.on_average for pair, item in found.comparisons.items()} == approx(
-        {("specialised", "general"): 10**1.5, ("combined", "general"): 10, ("specialised", "combined"): 10 ** (8 / 3)}
-    )
+    crossings = [found.comparisons[pair].result.on_average for pair in PAIRS]
+    assert crossings[:2] == approx([10**1.5, 10])
+    assert reaches([0.7, 0.8, 0.85], 0.3 + 0.2 * np.log10(crossings[2])) == approx(crossings[2], rel=0.01)
     assert found.comparison is found.comparisons["specialised", "general"] and len(found.panel.comparisons) == 1
     assert {labels: needs.on_average for labels, needs in found.savings} == approx(
         {0: 10**1.5, 10: 100, 100: 10**2.5, 1000: 10**2.75}
@@ -72,7 +78,7 @@ def test_the_combined_side_has_its_own_curve_crossings_and_savings():
 
 def test_the_combined_side_needs_only_one_other():
     found = best(TUNED + contender("combined", {10: 0.92, 100: 0.95}))
-    assert "the best tuned method has not overtaken the best combined method" in sentence(found.comparison)
+    assert "specialised has not overtaken combined" in sentence(found.comparison)
     assert "has not caught up at 1,000" in saving_sentence(found.savings[0])
     assert best(PROMPT + contender("combined", {10: 0.5, 100: 0.7})).comparison.result.on_average == approx(10**1.5)
 
@@ -112,11 +118,13 @@ def test_the_report_gets_what_the_simulation_measures(pool):
         assert (ours.on_average, *ours.interval) == approx((theirs.on_average, *theirs.interval), rel=1e-4)
 
 
-def test_the_drawn_curves_are_those_that_cross():
+def test_a_sides_curve_is_the_plain_mean_of_its_best_method_at_each_size():
     field = FIELDS["mixed"]
     found = best(as_runs(field, *field.runs(3, np.random.default_rng(1))))
-    gaps = [found.curves["specialised"].mean(size) - found.curves["general"].mean(size) for size in field.sizes]
-    assert gaps == approx(found.study.sides.band(PAIRS[0]).gap[::POINTS], abs=1e-6)
+    for side, curve in found.curves.items():
+        for size in field.sizes:
+            highest = max(own.mean(size) for own in found.panel.curves if own.role == side)
+            assert (curve.mean(size), found.winners[side][size][0].mean(size)) == approx((highest, highest))
 
 
 @pytest.mark.parametrize(("pool", "seeds"), [(None, 3), (400, 3), (400, 10)])
@@ -148,7 +156,7 @@ def test_each_contender_is_interpolated_before_the_choice():
     level = contender("specialised", {10: 0.55, 100: 0.6, 1000: 0.65}, lr=3)
     rivals = contender("general", {"none": 0.7}) + contender("general", {"none": 0.5}, shots=0)
     found = best(steep + level + rivals)
-    assert found.comparison.result.on_average == approx(10**2.5)  # a line from 0.6 to 0.95 would give 193
+    assert found.comparison.result.on_average == approx(reaches([0.3, 0.45, 0.95], 0.7), rel=0.002)
     assert [[own.name[-2] for own in found.winners["specialised"][size]] for size in (100, 1000)] == [["3"], ["2"]]
     [weak] = [curve for curve in found.panel.curves if curve.example.params["shots"] == "0"]
     assert found.against(weak).result.at_most

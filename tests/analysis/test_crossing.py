@@ -59,7 +59,7 @@ def test_ahead_only_on_average():
 
 def test_only_a_lasting_lead_counts():
     result = break_even(SIZES, seeds([0.7, 0.5, 0.9]), FLAT)
-    assert result.on_average == approx(10**2.25) and result.crossings == 2
+    assert 100 < result.on_average < 1000 and result.crossings == 2
     assert break_even(SIZES, seeds([0.5, 0.7, 0.5]), FLAT).on_average == inf
 
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_bench.analysis.best_against_best import SIDES, Study, study_of
+from icl_bench.analysis.best_against_best import SIDES
 from icl_bench.analysis.cells import Settings, grouped, rows_settings
 from icl_bench.analysis.curves import Curve, Panel
 from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
+from icl_bench.analysis.study import Study
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import Run
 
@@ -211,7 +212,7 @@ def _families(panels: Sequence[Panel]) -> list[list[tuple[Panel, Study]]]:
     """A study goes on at a larger `test_size` once half of what matters in it has been run there."""
     families: list[list[tuple[Panel, Study]]] = []
     for panel in sorted(panels, key=lambda panel: panel.test_rows):
-        if study := study_of(panel.curves):
+        if study := panel.study:
             there = {_key(curve, size, "") for curve in panel.curves for size in curve.sizes}
             kept = [_key(*cell, "") in there for cell in _kept(families[-1][-1][1]).values()] if families else [False]
             if np.mean(kept) < 0.5:

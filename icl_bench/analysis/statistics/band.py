@@ -48,6 +48,7 @@ class Band:
 
     @cached_property
     def gap(self) -> np.ndarray:
+        """Between the two blends. The margins are around this, and the plain means give the estimate."""
         return self.ours.score - self.theirs.score
 
     @cached_property
@@ -61,9 +62,9 @@ class Band:
         table, ours, theirs = self.table, self.ours, self.theirs
         seeds = _seed_margins(table, self.contrasts)
         rows = Z**2 * table.shared_in(self.contrasts)
-        doubt = DOUBT * np.array([side.leader @ table.mean - side.score for side in (ours, theirs)]).clip(0)
+        doubt = DOUBT * np.array([side.curves.max(axis=1) - side.score for side in (ours, theirs)]).clip(0)
         widening = 1 + doubt**2 / (seeds + rows + 1e-20)  # what blurs the scores also blurs the choice
-        between = (ours.bow - theirs.bow) ** 2 + (ours.jump + theirs.jump[:, ::-1]).T ** 2
+        between = (ours.slack**2 + theirs.slack[:, ::-1] ** 2).T
         falls = np.array([side.weights @ (table.falls / table.seeds) for side in (theirs, ours)])
         collapses = (Z * falls) ** 2 + np.array([ours.hidden, theirs.hidden]) ** 2
         return np.array([widening * seeds, widening * rows, between, collapses])
@@ -71,7 +72,7 @@ class Band:
     @cached_property
     def bounds(self) -> np.ndarray:
         """[(upper, lower), place]"""
-        return self.gap + self.ours.bend - self.theirs.bend + np.sqrt(self.parts.sum(axis=0)) * [[1], [-1]]
+        return self.gap + np.sqrt(self.parts.sum(axis=0)) * [[1], [-1]]
 
 
 def freedom_of(table: ScoreTable, contrasts: np.ndarray) -> np.ndarray:

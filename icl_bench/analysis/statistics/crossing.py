@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +40,7 @@ class BreakEven:
     crossings: int  # how often the means change places
     sources: dict[str, float] = field(default_factory=dict)  # their shares of the squared margin at the crossing
     last_gap: Difference | None = None  # the lead at the largest size
+    methods: tuple[str, str] | None = field(default=None, compare=False)  # of stored runs: the two that cross there
 
     @property
     def at_least(self) -> float | None:
@@ -102,7 +103,7 @@ def break_even(sizes: ArrayLike, specialised: ArrayLike, general: ArrayLike, row
     shared = np.zeros((len(scores),) * 2)
     if rows is not None:
         shared[: len(sizes), : len(sizes)] = _shared(rows, given.shape, kept, sizes, ours.T)
-    table = ScoreTable(sides, np.tile(sizes, 2), scores, np.zeros_like(scores), shared, np.zeros(len(scores)))
+    table = replace(ScoreTable.of(sides, np.tile(sizes, 2), scores, None), shared=shared)
     return crossing_of(band_between(table, sides == 0, sides == 1, sizes))
 
 
@@ -112,20 +113,44 @@ def band_between(table: ScoreTable, ours: np.ndarray, theirs: np.ndarray, sizes:
     return Band(table, places, best_of(table, ours, places), best_of(table, theirs, places))
 
 
+def winners_of(band: Band) -> tuple[int, int]:
+    """Of our contenders, the first to be ahead of all theirs for good; and of theirs, the last that it overtakes.
+
+    Both are places among their side's members. Of several, those with the highest mean at that size.
+    """
+    ours, theirs = band.ours.curves.T, band.theirs.curves.T
+    crossings = lasting_crossing(band.places, _gaps(ours[:, None], theirs))  # [ours, theirs]
+    first = crossings.max(axis=1).min()
+    place = min(int(np.searchsorted(band.places, first)), len(band.places) - 1)
+    winner = int(np.lexsort([-ours[:, place], crossings.max(axis=1)])[0])
+    return winner, int(np.lexsort([-theirs[:, place], -crossings[winner]])[0])
+
+
+def _gaps(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Where a contender reads more labels than there are, ours is far behind and theirs is no obstacle."""
+    return ours.clip(-1e9) - theirs.clip(-1e6)
+
+
 def crossing_of(band: Band) -> BreakEven:
-    """The interval's ends are where the band's bounds cross zero for good."""
-    table, places, gap, leaders = band.table, band.places, band.gap, band.ours.leader + band.theirs.leader
+    """The estimate is where the winners' plain means cross. The interval is about each side's best, whichever that is:
+    its ends are where the band's bounds cross zero for good."""
+    table, places, leaders = band.table, band.places, band.ours.leader + band.theirs.leader
     sizes, seeds = tuple(band.sizes.tolist()), int(table.seeds[leaders[::POINTS].any(axis=0)].min())
+    ours, theirs = winners_of(band)
+    gap = _gaps(band.ours.curves[:, ours], band.theirs.curves[:, theirs])
     on_average, crossings = float(lasting_crossing(places, gap)), int(np.diff(gap[::POINTS].round(12) > 0).sum())
+    lead = float(band.ours.curves[-1].max() - band.theirs.curves[-1].max())
     if seeds < 2:
-        last = Difference(float(gap[-1]), math.nan, math.nan, seeds)
+        last = Difference(lead, math.nan, math.nan, seeds)
         return BreakEven(on_average, math.nan, (math.nan, math.nan), sizes, seeds, crossings, last_gap=last)
-    deviations = leaders @ np.sqrt(table.variance * table.seeds)
+    parts = band.ours.parts * band.ours.members[ours] + band.theirs.parts * band.theirs.members[theirs]
+    deviations = parts @ np.sqrt(table.variance * table.seeds)
     upper, lower = band.bounds
-    strict = upper + RELAPSE * (upper - gap) * np.maximum.accumulate(gap > 0)
+    strict = upper + RELAPSE * (upper - band.gap) * np.maximum.accumulate(band.gap > 0)
     low, high, beyond = lasting_crossing(places, np.array([strict, lower, gap - deviations])).tolist()
-    last = Difference(float(gap[-1]), float(lower[-1]), float(upper[-1]), int(table.seeds[leaders[-1] > 0].min()))
-    return BreakEven(on_average, beyond, (low, high), sizes, seeds, crossings, _sources(band, on_average), last)
+    last = Difference(lead, float(lower[-1]), float(upper[-1]), int(table.seeds[leaders[-1] > 0].min()))
+    interval = min(low, on_average), max(high, on_average)
+    return BreakEven(on_average, beyond, interval, sizes, seeds, crossings, _sources(band, on_average), last)
 
 
 def _sources(band: Band, crossing: float) -> dict[str, float]:

@@ -29,9 +29,15 @@ class ScoreTable:
 
     @classmethod
     def of(
-        cls, contender: np.ndarray, labels: np.ndarray, scores: np.ndarray, rows: Sequence[tuple[np.ndarray, ...]]
+        cls,
+        contender: np.ndarray,
+        labels: np.ndarray,
+        scores: np.ndarray,
+        rows: Sequence[tuple[np.ndarray, ...]] | None,
     ) -> "ScoreTable":
         """`rows` has, for each seed, its row ids, [row], and their `contributions` to each score, [cell, row]."""
+        if rows is None:
+            return cls(contender, labels, scores, 0 * scores, np.zeros((len(scores),) * 2), np.zeros(len(scores)))
         present = np.isfinite(scores).astype(float)
         codes, distinct = pd.factorize(np.concatenate([ids for ids, _ in rows]))
         repeated = len(distinct) < len(codes)
@@ -51,6 +57,11 @@ class ScoreTable:
         across = (summed.T @ summed - within) * repeated
         shared = np.where(pairs > 0, across / pairs.clip(1), within)  # one seed can't average its rows away
         return cls(contender, labels, scores, tilt, shared, np.diag(within) / seeds)
+
+    def only(self, cells: np.ndarray) -> "ScoreTable":
+        """`cells` is a mask of whole contenders."""
+        own = (part[cells] for part in (self.contender, self.labels, self.scores, self.tilt))
+        return ScoreTable(*own, self.shared[np.ix_(cells, cells)], self.row_noise[cells])
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -87,14 +98,6 @@ class ScoreTable:
     def step(self) -> np.ndarray:
         """The mean's rise over `span`."""
         return np.where(np.isfinite(self.span), np.append(np.diff(self.mean), 0), 0).round(12)
-
-    @cached_property
-    def bend(self) -> np.ndarray:
-        """A parabola through a neighbouring cell lies u (1 - u) times this above the step's line, u of the way on."""
-        known, slope = np.isfinite(self.span), self.step / self.span
-        span, both = np.where(known, self.span, 1), known & np.roll(known, 1)
-        turns = both * (np.roll(slope, 1) - slope) / (np.roll(span, 1) + span)
-        return span**2 * (turns + np.roll(turns, -1)) / np.maximum(1, both.astype(int) + np.roll(both, -1))
 
     @cached_property
     def collapsed(self) -> np.ndarray:

@@ -31,7 +31,8 @@ class Sides(NamedTuple):
         learning = [own for side, own in labels.items() if side != "general" and own.any()]
         if not learning or not all(map(len, labels.values())):
             return np.zeros(0)
-        sizes, first = np.unique(np.concatenate(learning)), max(own.min() for own in labels.values())
+        first = max(own.min() for own in labels.values())
+        sizes = np.unique(np.concatenate([*learning, [first]]))
         return sizes[(sizes >= max(1, first)) & (sizes <= min(own.max() for own in learning))].astype(float)
 
     def band(self, pair: Pair) -> Band | None:
