@@ -71,8 +71,8 @@ def test_break_even_tables_and_figures(drawn_alone):
     ("runs", "words"),
     [
         (tuned(seeds=[1]) + prompted([1]), "(1 seed). Too few seeds for an interval."),
-        (tuned() + prompted([0, 1]), "Left out: 3 runs with no partner"),
-        (tuned() + prompted([7]), "can't be compared"),
+        (tuned() + prompted([0, 1]), "at about 32 labels (2 seeds"),
+        (tuned() + prompted([7, 8]), "at about 32 labels (2 seeds"),
         (tuned((0.7, 0.5, 0.9)) + prompted(), "The lead changes 2 times"),
         (tuned((0.7, 0.8, 0.9)) + prompted(), "with at most 10 labels"),
         (tuned((0.3, 0.4, 0.5)) + prompted(), "It takes at least 1,000 labels."),
@@ -204,7 +204,7 @@ def test_the_report_leads_with_each_sides_best_at_each_size():
     assert [row[3] for row in rows] == ["65.0 ± 1.0", "70.0 ± 1.0", "90.0 ± 1.0"]
     assert [row[5] for row in rows[:2]] == ["80.0 ± 0.0"] * 2 and "prompt=question" in rows[0][4]
     page = files["index.html"].decode()
-    assert page.index("Best against best") < page.index("Method against") and "best prompt at about 3" in page
+    assert page.index("Best against best") < page.index("Method against") and ") at about 3" in page
     assert [(*row[2:5], row[5][:3]) for row in table(files, "wordings")] == [
         ("instruction", "Generate", "60.0", "at "),
         ("question", "Batch", "80.0", "316"),
@@ -251,9 +251,7 @@ def test_a_selection_that_keeps_every_ordering_says_so():
 def test_the_combined_side_has_its_curve_its_crossings_and_its_savings():
     figures, tables, lines = blocks(three_sides(prompt=0.6))
     assert tables["best-against-best"].header[2::2] == ["Best tuned method", "Best prompt", "Best combined method"]
-    assert [line.split(" method ")[0] for line in lines[:3]] == [
-        f"On d, the best {side}" for side in ("tuned", "combined", "tuned")
-    ]
+    assert lines[0].startswith("On d, MPNet linear probe overtakes Flan-T5-large prompting (prompt=question")
     assert re.match(r"On d, the best combined method needs \d+ labels where tuning alone needs about \d+", lines[3])
     saved = {row[1]: row[3] for row in tables["labels-saved"].rows}
     assert list(saved) == ["0", "4", "16", "64", "256", "1,024"] and 25 < int(saved["16"]) < 40  # the truth is 26

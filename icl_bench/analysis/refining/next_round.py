@@ -82,7 +82,7 @@ def next_round(sides: Sides, pair: Pair, market: Market, factor: float, budget: 
         return edge
     near = (band.places * 1.2 >= min(low, result.sizes[-1])) & (band.places <= high * 1.2)
     options = list(_options(sides, band, result, market, near, usable & matter[near].any(axis=0), factor))
-    if stop := _hopeless(options[0], market, factor):
+    if stop := _hopeless(options[0], market, factor, result.closed):
         beyond = above if math.isinf(high) and above.seeds else below if not result.at_least else Round()
         return _within(beyond, budget) if beyond.seeds else Round(stop=stop)
     paths = [_path(option, factor, budget) for option in options if option.first.cost <= budget]
@@ -188,15 +188,16 @@ def _arrives(outlook: Outlook, seeds: np.ndarray, factor: float) -> bool:
     return bool(np.isfinite(high) and high <= factor * low)
 
 
-def _hopeless(option: _Option, market: Market, factor: float) -> Stop | None:
+def _hopeless(option: _Option, market: Market, factor: float, closed: bool) -> Stop | None:
     """Why all that can be bought would not do, once what it would still gain is slight or plainly not enough."""
     best, most = option.outlook.with_rows(market.more_rows, market.same_rows).with_parts(bows=0), _most(option)
     now, places = option.outlook.margin(option.seeds)[best.near] + 1e-12, best.band.places[best.near]
 
     def within_reach(outlook: Outlook) -> bool:
-        """Noise gives level curves a slope here and there, so the whole interval must also shrink with its margin."""
-        width = np.log(places[-1] / places[0]) * np.median(outlook.margin(most)[best.near] / now)
-        return _arrives(outlook, most, factor) and width <= 1.5 * math.log(factor)
+        """Noise gives level curves a slope here and there, and rising ones a level stretch. So what counts most is how
+        the whole interval would shrink with its margin."""
+        width = np.log(places[-1] / places[0]) * np.median(outlook.margin(most)[best.near] / now) / math.log(factor)
+        return width <= 1.5 if _arrives(outlook, most, factor) else closed and width <= 0.8
 
     if within_reach(best):
         return None

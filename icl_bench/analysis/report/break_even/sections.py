@@ -187,7 +187,7 @@ def _points(found: Sequence[Panel], pairs: dict[str, list[Comparison]]) -> Table
 def _variance(panel: Panel, compared: Sequence[Comparison]) -> Table:
     rows = []
     for item, p in zip(compared, holm([item.lead.p if item.lead else math.nan for item in compared]), strict=True):
-        assert item.result and item.lead
+        assert item.result and item.result.last_gap
         result = item.result
         average, beyond = result.on_average, result.beyond_deviation
         extra = "unknown"
@@ -207,7 +207,7 @@ def _variance(panel: Panel, compared: Sequence[Comparison]) -> Table:
                 "Extra labels": extra,
                 "Seeds": str(result.seeds),
                 "Main error": result.dominant or "",
-                "Lead": f"{100 * item.lead.difference.mean:z.1f}",
+                "Lead": f"{100 * item.result.last_gap.mean:z.1f}",
                 "p": p_text(p),
             }
         )
