@@ -11,6 +11,8 @@ from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 
 Example = tuple[Text, int]
+QUESTION = -1
+"""The piece of a template that stands for a label's question, which follows a text's columns."""
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
@@ -22,6 +24,11 @@ class Template:
     pieces: tuple[str | int, ...]
     label_words: tuple[str, ...]
     system: str = ""
+    questions: tuple[str, ...] = ()  # with several labels a row: the one that asks about each
+
+    def yes_or_no(self) -> "Template":
+        """For texts that have one of `questions` as a further column."""
+        return replace(self, label_words=("no", "yes"), questions=())
 
     @property
     def continuations(self) -> list[str]:

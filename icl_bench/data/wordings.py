@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from icl_bench.data.spelling import normalise_text
-from icl_bench.data.templates import Template, split_template
+from icl_bench.data.templates import QUESTION, Template, split_template
+from icl_bench.errors import InputError
 
 Style = str
 """A wording's name."""
@@ -19,6 +20,12 @@ FRAMES = {
     "statement": ("Text: ", "\nGiven the choice of {labels}, the {label_name} of this text is"),
 }
 """What stands before and after the text, in the wordings that are built from the label words."""
+YES_OR_NO = {
+    "question": ("Text: ", "\nQuestion: {question} Yes or no?\nAnswer:"),
+    "options": ("", "\n\n{question}\nOPTIONS:\n- yes\n- no\nAnswer:"),
+    "statement": ("Text: ", "\n{question} The answer, yes or no, is"),
+}
+"""The same with several labels a row, where each label has a question."""
 BUILT_IN = (*PAPERS, *FRAMES)
 
 
@@ -44,12 +51,7 @@ def build_template(
     listed = [word.strip() for word in (words if isinstance(wording.words, dict) else wording.words or words)]
     if instruction is None and name == "instruction":
         instruction = f"Classify the text. Answer using one of these labels: {', '.join(listed)}."
-    before, after = FRAMES.get(name, ("Text: ", "\nLabel:"))
-    fields = [f"{normalise_text(column).capitalize()}: {{{column}}}" for column in columns]
-    body = "\n".join(fields) if len(fields) > 1 else before + "{text}"
-    pieces = split_template(wording.template or body, columns)
-    if not wording.template:  # added now, so that no column is mistaken for one of its placeholders
-        pieces = (*pieces[:-1], after)
+    pieces = _pieces(wording, columns, *FRAMES.get(name, ("Text: ", "\nLabel:")))
     values = {} if name in PAPERS else _placeholders(listed, label_name)
     glossary = "\n".join(f"- {word}: {sentences[word]}" for word in listed if sentences[word])
     placed = "{descriptions}" in "".join([instruction or "", *map(str, pieces)])
@@ -62,6 +64,39 @@ def build_template(
     pieces = tuple(filled(piece) if isinstance(piece, str) else piece for piece in pieces)
     instruction = "\n\n".join(filter(None, [opening, filled(instruction or "")]))
     return Template(instruction, pieces, words, wording.system or "")
+
+
+def build_questions(
+    name: Style, wording: Wording, columns: Sequence[str], label_name: str, sentences: Mapping[str, str]
+) -> Template:
+    """As `build_template`, for several labels a row. A template's `{question}` or `{label}` is each label's own."""
+    *pieces, end = _pieces(wording, columns, *YES_OR_NO.get(name, ("Text: ", "\nQuestion: {question}\nAnswer:")))
+    if not (found := re.search(r"\{(question|label)\}", end := str(end))):
+        raise InputError(
+            f"With several labels a row, a prompt asks about each in turn, so the template {wording.template!r} needs "
+            "{label} or {question} after the text, as in 'Text: {text} Is it about {label}? Yes or no:'."
+        )
+
+    def asked(word: str, sentence: str) -> str:
+        plain = f'Does the {label_name} "{word}" apply to this text' + (
+            f" ({sentence.rstrip('.')})?" if sentence else "?"
+        )
+        values = {"label": word, "question": sentence[0].upper() + sentence[1:] if sentence.endswith("?") else plain}
+        return re.sub(r"\{(question|label)\}", lambda own: values[own[1]], end[found.start() :])
+
+    usual = "Answer each question about a text with yes or no." * (name == "instruction")
+    instruction = usual if wording.instruction is None else wording.instruction
+    questions = tuple(asked(word, sentence).removesuffix("\n") for word, sentence in sentences.items())
+    own = (*pieces, end[: found.start()], QUESTION, "\n" * end.endswith("\n"))
+    return Template(instruction, own, tuple(sentences), wording.system or "", questions)
+
+
+def _pieces(wording: Wording, columns: Sequence[str], before: str, after: str) -> tuple[str | int, ...]:
+    """`after` is added last, so that no column is mistaken for one of its placeholders."""
+    if wording.template:
+        return split_template(wording.template, columns)
+    fields = [f"{normalise_text(column).capitalize()}: {{{column}}}" for column in columns]
+    return (*split_template("\n".join(fields) if len(fields) > 1 else before + "{text}", columns)[:-1], after)
 
 
 def _placeholders(words: Sequence[str], label_name: str) -> dict[str, str]:

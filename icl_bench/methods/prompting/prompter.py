@@ -76,7 +76,9 @@ class Prompter:
 
     def prompt(self, shots: Shots, text: Text) -> str:
         """Under `scoring=channel`, the first label's."""
-        shots, text = self._as_read(shots, text)
+        return self._written(*self._as_read(shots, text))
+
+    def _written(self, shots: Shots, text: Text) -> str:
         if self.setup.scoring == "channel":
             return "".join(channel_pairs(self.template, shots, text)[0])
         if self.form == "messages":
@@ -174,9 +176,7 @@ class Prompter:
             case "pmi" | "contextual" if len(cases) == 1:
                 return self._content_free_offsets(cases)[0]
             case "batch" | "auto":
-                asker = replace(self, spent=Spending()) if tested else self
-                scores = asker.label_scores(cases)[None]
-                self.computed = asker.computed
+                scores = self._calibration_scores(cases, tested)[None]
                 return bias(self.setup.scoring, scores, scores)[0, 0]
         return None
 
@@ -198,15 +198,11 @@ class Prompter:
 
     def predict(self, cases: Sequence[Case], offset: Array | None) -> Predictions:
         """For each query of each case. Its metrics count all that this prompter has asked."""
-        answers = self._ask(cases)
-        metrics = {name: faults / len(answers.values) for name, faults in answers.faults.items()}
-        metrics |= {"seconds_per_prediction": answers.seconds.mean(), "tokens_per_prediction": answers.tokens.mean()}
+        metrics = self._costs(answers := self._ask(cases))
         if self.setup.scoring == "generate":
             replies = answers.values.tolist()
             return Predictions(self._read(replies), None, metrics | self.totals(), replies=replies)
-        if offset is None and self.setup.scoring in ("pmi", "contextual"):
-            offset = np.repeat(self._content_free_offsets(cases), [len(texts) for _, texts in cases], axis=0)
-        offset = for_listed(np.zeros(1) if offset is None else offset, answers.values, answers.partial)
+        offset = for_listed(self._offsets(cases, offset), answers.values, answers.partial)
         found = Predictions.of(probabilities(answers.values, offset), **metrics, **self.totals())
         if answers.partial is not None:
             found.labels[answers.partial.all(axis=1)] = -1
@@ -214,6 +210,24 @@ class Prompter:
 
     def totals(self) -> dict[str, float]:
         return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
+
+    def _costs(self, answers: Answers) -> dict[str, float]:
+        metrics = {name: faults / len(answers.values) for name, faults in answers.faults.items()}
+        return metrics | {
+            "seconds_per_prediction": answers.seconds.mean(),
+            "tokens_per_prediction": answers.tokens.mean(),
+        }
+
+    def _calibration_scores(self, cases: Sequence[Case], tested: bool) -> Array:
+        asker = replace(self, spent=Spending()) if tested else self
+        scores = asker.label_scores(cases)
+        self.computed = asker.computed
+        return scores
+
+    def _offsets(self, cases: Sequence[Case], offset: Array | None) -> Array:
+        if offset is None and self.setup.scoring in ("pmi", "contextual"):
+            return np.repeat(self._content_free_offsets(cases), [len(texts) for _, texts in cases], axis=0)
+        return np.zeros(1) if offset is None else offset
 
     def _as_read(self, shots: Shots, text: Text) -> tuple[Shots, Text]:
         if self.limit is None and self._speller is None:
@@ -335,7 +349,8 @@ class Prompter:
     def _lengths(self, cases: Iterable[Case]) -> list[int]:
         tokens = self.backend.tokens
         assert tokens is not None
-        return [len(ids) for chunk in _chunks(self._prompts(cases)) for ids in tokens.encode(chunk, self.form)]
+        prompts = (self.prompt(shots, text) for shots, texts in cases for text in texts)
+        return [len(ids) for chunk in _chunks(prompts) for ids in tokens.encode(chunk, self.form)]
 
     def _longest(self, cases: Sequence[Case]) -> int:
         """Tokens in the longest prompt. Of queries that many cases share, only the longest few are tried in each."""
