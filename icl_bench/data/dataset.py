@@ -10,7 +10,16 @@ from icl_bench.data.descriptions import by_class, read_descriptions
 from icl_bench.data.sampling import Sampling, SplitName
 from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.templates import Template
-from icl_bench.data.wordings import BUILT_IN, PAPERS, Style, Wording, Words, build_template, natural_order
+from icl_bench.data.wordings import (
+    BUILT_IN,
+    PAPERS,
+    Style,
+    Wording,
+    Words,
+    build_questions,
+    build_template,
+    natural_order,
+)
 from icl_bench.errors import InputError
 
 T = TypeVar("T")
@@ -99,7 +108,7 @@ class Dataset:
         """The built-in wordings, and then the dataset's own."""
         return tuple(dict.fromkeys([*BUILT_IN, *self.styles]))
 
-    def wording(self, style: Style, classes: tuple[str, ...]) -> Template:
+    def wording(self, style: Style, classes: tuple[str, ...], several: bool = False) -> Template:
         if style not in (names := self.wording_names()):
             raise InputError(
                 f"There is no wording {style!r}. Choose one of: {', '.join(names)}; or add dataset.styles."
@@ -115,7 +124,8 @@ class Dataset:
         spoken = [entry["name"] or name for entry, name in zip(described, classes, strict=True)]
         words = self.words_of(own.words or {}, classes, "dataset.words", spoken)
         sentences = {word: entry["description"] for word, entry in zip(words, described, strict=True)}
-        return build_template(style, own, self.columns, self.label_name or "category", sentences)
+        build = build_questions if several else build_template
+        return build(style, own, self.columns, self.label_name or "category", sentences)
 
     def class_order(self, classes: Sequence[str]) -> list[int]:
         """The classes' numbers, in the order in which a list in a config means them: 2 comes before 10."""

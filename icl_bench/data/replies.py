@@ -44,7 +44,7 @@ def read_reply(reply: str, words: Sequence[str]) -> int:
     labels, reply = _labels(tuple(words)), after_thinking(reply)
     if (key := label_key(reply)) in labels.exact:
         return labels.exact[key]
-    for value in _json_values(reply):
+    for value in json_values(reply):
         if (label := _in_json(value, labels)) != UNPARSED:
             return label
     text = "\n".join(filter(None, map(normalise_text, reply.splitlines())))
@@ -115,7 +115,7 @@ def _spellings(word: str) -> str:
     return r"[ _\\-]*".join(map(re.escape, parts)) + f"(?:{re.escape(word[len(stem) :])})?"
 
 
-def _json_values(reply: str) -> Iterator[Any]:
+def json_values(reply: str) -> Iterator[Any]:
     """The objects in a reply, the last first; or the list that it is."""
     decoder, found, end = json.JSONDecoder(strict=False), [], 0
     for opening in re.finditer(r'\{\s*"|^\[', reply):

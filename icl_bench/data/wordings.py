@@ -70,8 +70,9 @@ def build_questions(
     name: Style, wording: Wording, columns: Sequence[str], label_name: str, sentences: Mapping[str, str]
 ) -> Template:
     """As `build_template`, for several labels a row. A template's `{question}` or `{label}` is each label's own."""
-    *pieces, end = _pieces(wording, columns, *YES_OR_NO.get(name, ("Text: ", "\nQuestion: {question}\nAnswer:")))
-    if not (found := re.search(r"\{(question|label)\}", end := str(end))):
+    pieces = _pieces(wording, columns, *YES_OR_NO.get(name, ("Text: ", "\nQuestion: {question}\nAnswer:")))
+    after = 1 + max(at for at, piece in enumerate(pieces) if isinstance(piece, int))
+    if not (found := re.search(r"\{(question|label)\}", end := "".join(map(str, pieces[after:])))):
         raise InputError(
             f"With several labels a row, a prompt asks about each in turn, so the template {wording.template!r} needs "
             "{label} or {question} after the text, as in 'Text: {text} Is it about {label}? Yes or no:'."
@@ -87,7 +88,7 @@ def build_questions(
     usual = "Answer each question about a text with yes or no." * (name == "instruction")
     instruction = usual if wording.instruction is None else wording.instruction
     questions = tuple(asked(word, sentence).removesuffix("\n") for word, sentence in sentences.items())
-    own = (*pieces, end[: found.start()], QUESTION, "\n" * end.endswith("\n"))
+    own = (*pieces[:after], end[: found.start()], QUESTION, "\n" * end.endswith("\n"))
     return Template(instruction, own, tuple(sentences), wording.system or "", questions)
 
 

@@ -31,6 +31,14 @@ class Predictions:
     metrics: Mapping[str, float] = field(default_factory=dict)  # what they cost, and what went wrong
     sent: np.ndarray | None = None  # [text]: of a cascade, whether it is for the large model to answer
     replies: Sequence[str] | None = None  # [text]: what a model wrote, where its label was read from that
+    unread: np.ndarray | None = None  # [text]: with several labels a row, whether it has none for want of an answer
+
+    @property
+    def answered(self) -> np.ndarray:
+        """[text]"""
+        if self.labels.ndim == 1:
+            return self.labels >= 0
+        return np.ones(len(self.labels), dtype=bool) if self.unread is None else ~self.unread
 
     @classmethod
     def of(cls, probs: np.ndarray, **metrics: float) -> "Predictions":

@@ -3,8 +3,9 @@
 import heapq
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class Reading:
     teacher: bool = False  # whether its answers stand in for labels
     labels: tuple[str, ...] = ()  # the words that a prompt is scored for; none where the model generates
     opening: float = 0  # the part of `tokens` that rows share, which a server may have cached
+    prompts: int = 1  # of a row, which a server gets one by one
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,12 @@ def prompting(
     Of shots that are not `shared`, a decoder computes `own_shots` for each row, where prompts begin alike.
     """
     template, text = template or task.template, text_tokens(model := task.model, task.corpus)
+    if questions := template.questions:
+        question = tokens_of(model, [(own,) for own in questions])
+        options: dict[str, Any] = {"shots": 2 * shots, "shot_tokens": (shot_tokens or text) + question}
+        options |= {"drawn": drawn, "shared": shared, "max_tokens": max_tokens}
+        one = prompting(task, rows, template=template.yes_or_no(), **options)
+        return replace(_for_each_label(one, len(questions), question, model), key=(one.key, questions))
     opening, frame, word = template_tokens(model, template, len(task.corpus.texts[0]))
     shot = (shot_tokens or text) + frame + word + 2
     prefix, query = opening + shots * shot, text + frame
@@ -112,6 +120,14 @@ def prompting(
         return Reading(key, rows, own + query + answers - 1, answers, common, cached=SCORE_BYTES)
     labels, tokens = () if generates else words, prefix + query + answers - 1
     return Reading(key, rows, tokens, answers, cached=SCORE_BYTES, labels=labels, opening=prefix * shared)
+
+
+def _for_each_label(one: Reading, labels: int, question: float, model: Model | None) -> Reading:
+    """`one` is without its question. A decoder that runs here reads that part once for all labels."""
+    if not isinstance(model, LocalModel):
+        return replace(one, tokens=one.tokens + question, cached=labels * one.cached, prompts=labels)
+    tokens = one.tokens * (labels if model.kind == "seq2seq" else 1) + labels * question
+    return replace(one, tokens=tokens, answers=labels * one.answers, cached=labels * one.cached)
 
 
 @lru_cache(maxsize=64)

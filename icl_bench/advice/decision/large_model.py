@@ -12,6 +12,7 @@ from icl_bench.analysis.statistics.differences import design_effect
 from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus
 from icl_bench.methods.prompting.stored_answers import StoredAnswers, commonest, unread_answers
+from icl_bench.metrics import is_right
 from icl_bench.promises import RISK, highest_rate, lowest_rate
 from icl_bench.terminal import count
 
@@ -31,7 +32,7 @@ def answer_lines(trials: Sequence[Trial], corpus: Corpus) -> Iterator[str]:
     texts = [*corpus.texts, *(text for text, _ in corpus.unlabelled)]
     answered = sum(bool(answer_of(text).reply) for text in texts)
     yield f"Your large model has answered {answered:,} of {count(len(texts), 'row')}."
-    if unread := unread_answers(texts, corpus.classes, method.words):
+    if unread := unread_answers(texts, corpus.classes, method.words, corpus.several):
         yield (
             f"Answers that are none of the classes count as wrong, in {count(unread.total(), 'row')}: "
             f"{commonest(unread)}. If one is a class that no labelled row has, label a row of it."
@@ -74,6 +75,6 @@ def _labels_add(stored: Trial, joined: Trial, situation: Situation) -> str:
 
 def _accuracy(result: HeldOut) -> tuple[float, float, float]:
     """With its 95% interval."""
-    right = (result.labels == result.predicted).astype(float)
+    right = is_right(result.labels, result.predicted).astype(float)
     share, rows = float(np.mean(right)), result.tested / design_effect(right, result.rows, result.units)
     return share, float(lowest_rate(share * rows, rows, RISK / 2)), float(highest_rate(share * rows, rows, RISK / 2))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from icl_bench.metrics import Scale, class_counts, f1_weights, mcc, weighted_kappa
+from icl_bench.metrics import Scale, class_counts, f1_micro, f1_weights, is_right, mcc, weighted_kappa
 from icl_bench.tracking.runs import RowResults
 
 SeedRows = tuple[np.ndarray, np.ndarray]
@@ -25,10 +25,20 @@ def _f1_macro(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.nda
     both, (times, classes) = (true + said).clip(1), f1_weights(true, said, scale.untested)
     weights = len(labels) * times / classes / both
     costs = weights * 2 * hits / both
+    if labels.ndim == 2:
+        return 2 * (labels * predicted) @ weights[:-1] - (labels + predicted) @ costs[:-1]
     return 2 * (labels == predicted) * weights[labels] - costs[labels] - costs[predicted]
 
 
+def _f1_micro(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    """Only runs with several labels a row have it."""
+    hits, both = (labels * predicted).sum(axis=1), (labels + predicted).sum(axis=1)
+    return len(labels) * (2 * hits - f1_micro(labels, predicted) * both) / max(both.sum(), 1)
+
+
 def _mcc(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
+    if labels.ndim == 2:
+        return _mcc(labels.ravel(), predicted.ravel(), scale).reshape(labels.shape).mean(axis=1)
     _, true, said = class_counts(labels, predicted) / len(labels)
     if not (across := 1 - true @ true) * (down := 1 - said @ said):
         return np.zeros(len(labels))
@@ -49,8 +59,9 @@ def _mae(labels: np.ndarray, predicted: np.ndarray, scale: Scale) -> np.ndarray:
 
 
 INFLUENCES: dict[str, Callable[[np.ndarray, np.ndarray, Scale], np.ndarray]] = {
-    "accuracy": lambda labels, predicted, scale: labels == predicted,
+    "accuracy": lambda labels, predicted, scale: is_right(labels, predicted),
     "f1_macro": _f1_macro,
+    "f1_micro": _f1_micro,
     "mcc": _mcc,
     "kappa": _kappa,
     "mae": _mae,

@@ -15,6 +15,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.base import Method, Traits
 from icl_bench.methods.combined.answer_weights import Joining, link_log_odds
+from icl_bench.methods.combined.label_joining import LabelJoining
 from icl_bench.methods.combined.teaching import FAULTS, Teaching, card_entries, files_of, saved_part
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, totals
 from icl_bench.methods.fitting import fit_method, load_fitted, work_of
@@ -35,22 +36,21 @@ WEIGHT_METRICS = ("probe_weight", "answer_weight", "confidence_weight")
 class Joined(Fitted):
     teacher: Fitted
     student: Fitted | None  # there is none without labels
-    joining: Joining
+    joining: Joining | LabelJoining
     model: LocalModel | None  # the student's
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         return self.join(texts, self.teacher.predict(texts))
 
     def join(self, texts: Sequence[Text], said: Predictions) -> Predictions:
-        """With the teacher's answers to `texts`, from wherever they come. Where one is -1, the student answers."""
+        """With the teacher's answers to `texts`, from wherever they come. Where it has none, the student answers."""
         metrics = {name: value for name, value in said.metrics.items() if name != "unparsed_share"}
-        metrics["teacher_unparsed_share"] = float((said.labels < 0).mean())
+        metrics["teacher_unparsed_share"] = float((~said.answered).mean())
         if self.student is None:
-            even = np.full((len(texts), len(self.joining.table)), 1 / len(self.joining.table))
-            return Predictions(said.labels, self.joining.probabilities(even, said), metrics)
+            return self.joining.predictions(None, said, **metrics)
         probs, seconds = _probed(self.student, texts)
         metrics["seconds_per_prediction"] = seconds + metrics.get("seconds_per_prediction", 0)
-        return Predictions.of(self.joining.probabilities(probs, said), **metrics)
+        return self.joining.predictions(probs, said, **metrics)
 
     def files(self) -> dict[str, bytes]:
         return files_of(self.teacher, self.student)
@@ -66,6 +66,7 @@ class AnswerProbe(Teaching):
     teacher: Method = field(metadata={"plain": "prompting", "answered": "stored_answers"})
 
     id_name = "answer_probe"
+    several_labels = True
 
     def traits(self, context: Context) -> Traits:
         return replace(super().traits(context), holds_out=True)
@@ -83,7 +84,7 @@ class AnswerProbe(Teaching):
         known, learnt = teacher.account, (student or teacher).account
         read = np.unique(np.concatenate([task.test[:0], *known.examples.values()]))
         metrics = learnt.metrics | {name: known.metrics[name] for name in TAKEN_OVER if known.metrics.get(name)}
-        metrics |= totals(known.metrics, *spent) | dict(zip(WEIGHT_METRICS, joining.weights.tolist(), strict=True))
+        metrics |= totals(known.metrics, *spent) | dict(zip(WEIGHT_METRICS, joining.weights.tolist(), strict=False))
         metrics["labels_used"] = task.size + max(0, known.metrics["labels_used"] - np.isin(read, task.labelled).sum())
         metrics["train_seconds"] = learnt.metrics.get("train_seconds", 0) + time.perf_counter() - start
         account = replace(learnt, metrics=metrics, prompt=known.prompt)
@@ -96,7 +97,8 @@ class AnswerProbe(Teaching):
         teacher = load_fitted(self.teacher, saved_part(saved, "teacher", saved.context, self._teacher_task))
         learnt = None if state["student"] is None else saved_part(saved, "student", context, self._student_task)
         student = load_fitted(self.student, learnt) if learnt else None
-        return Joined(teacher, student, Joining.from_json(state["joining"]), self._student_model, state=state)
+        joining = (LabelJoining if state.get("several") else Joining).from_json(state["joining"])
+        return Joined(teacher, student, joining, self._student_model, state=state)
 
     def work(self, task: Task) -> list[Work] | None:
         tasks = [task, *_folds(task)]
@@ -111,11 +113,11 @@ class AnswerProbe(Teaching):
         student, whole = self.student.for_shipping(task, rows, texts)
         return replace(self, student=student), whole
 
-    def _joining(self, teacher: Fitted, task: Task) -> tuple[Joining, list[Mapping[str, float]]]:
+    def _joining(self, teacher: Fitted, task: Task) -> tuple[Joining | LabelJoining, list[Mapping[str, float]]]:
         """And the metrics of the teacher's further work. No row is answered by a part that has read its label."""
         stage, folds, classes = self._teacher_task(task), _folds(task), len(task.corpus.classes)
         if not folds:
-            return Joining.without_labels(classes), []
+            return (LabelJoining if task.corpus.several else Joining).without_labels(classes), []
         probe, said, spent = [], [], list[Mapping[str, float]]()
         for fold in folds:
             own, texts = teacher, fold.texts(fold.test)
@@ -124,7 +126,8 @@ class AnswerProbe(Teaching):
             said.append(own.predict(texts))
             probe.append(_probed(fit_method(self.student, self._student_task(fold)), texts)[0])
         labels, link = [task.corpus.labels[fold.test] for fold in folds], partial(self._link, teacher, task)
-        return Joining.fit(probe, said, labels, link), [*spent, *(own.metrics for own in said)]
+        fit = LabelJoining.fit if task.corpus.several else partial(Joining.fit, link=link)
+        return fit(probe, said, labels), [*spent, *(own.metrics for own in said)]
 
     def _link(self, teacher: Fitted, task: Task) -> float:
         """Of stored answers. The student learns them on half of some training texts, and foretells the others."""

@@ -89,6 +89,12 @@ class Joining(NamedTuple):
         sure = ((_log_odds(said) - self.centre) / self.spread).clip(-3, 3)[:, None]
         return np.stack([centred, self.table[said.labels], sure * np.eye(probe.shape[1])[said.labels]], axis=-1)
 
+    def predictions(self, probe: Array | None, said: Predictions, **metrics: float) -> Predictions:
+        if probe is not None:
+            return Predictions.of(self.probabilities(probe, said), **metrics)
+        even = np.full((len(said.labels), len(self.table)), 1 / len(self.table))
+        return Predictions(said.labels, self.probabilities(even, said), metrics)
+
     def probabilities(self, probe: Array, said: Predictions) -> Array:
         """[row, class]: the probe's own where there is no answer, or the answers count for nothing."""
         joined = probabilities(self.terms(probe, said) @ self.weights)

@@ -51,6 +51,7 @@ class Distill(Teaching):
     resembles: bool = field(default=False, metadata={"derived": True, "neutral": True})  # but see `id_version`
 
     id_name = "distill"
+    several_labels = True
     teacher_roles = ("general", "combined")
 
     def __post_init__(self) -> None:
@@ -91,7 +92,7 @@ class Distill(Teaching):
     def fit(self, task: Task) -> Fitted:
         teacher = fit_method(self.teacher, stage := self._teacher_task(task))
         said = (found := answers(teacher, stage)).labels
-        used = (said >= 0) & ~np.isin(stage.test, task.labelled)
+        used = found.answered & ~np.isin(stage.test, task.labelled)
         if not used.any():
             raise InputError("None of the teacher's answers is a label word. Look at `icl-bench prompt`.")
         state: dict[str, Any] = {"rows": stage.test[used].tolist(), "labels": said[used].tolist()}
@@ -107,7 +108,7 @@ class Distill(Teaching):
             "teacher_calls": calls,
             "teacher_seconds": calls * spent["seconds_per_prediction"],
             "teacher_tokens": tokens or calls * each,
-            "teacher_unparsed_share": float((said < 0).mean()),
+            "teacher_unparsed_share": float((~found.answered).mean()),
             "prompts_computed": spent.get("prompts_computed", 0),
         }
         account = replace(
@@ -127,7 +128,9 @@ class Distill(Teaching):
     def work(self, task: Task) -> list[Work] | None:
         stage = self._teacher_task(task)
         rows = np.setdiff1d(stage.test, task.labelled)
-        learning = self._student_task(task, {"rows": rows, "labels": np.arange(len(rows)) % len(task.corpus.classes)})
+        labels = np.arange(len(rows)) % (classes := len(task.corpus.classes))
+        labels = np.eye(classes, dtype=np.int64)[labels] if task.corpus.several else labels
+        learning = self._student_task(task, {"rows": rows, "labels": labels})
         teaching, learning_work = work_of(self.teacher, stage), work_of(self.student, learning)
         if teaching is None or learning_work is None:
             return None

@@ -51,7 +51,7 @@ def _pool_order(rows: int, own: int) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def with_unlabelled(corpus: Corpus) -> Corpus:
-    """With the file's distinct unlabelled texts as further rows of class 0."""
+    """With the file's distinct unlabelled texts as further rows, whose labels are zeros."""
     rows = {text_key(text): (text, group) for text, group in corpus.unlabelled}
     rows |= {text_key(text): (text, group) for text, group in corpus.unlabelled if answer_of(text).reply}
     for key in map(text_key, corpus.texts if rows else ()):
@@ -61,7 +61,7 @@ def with_unlabelled(corpus: Corpus) -> Corpus:
     texts, groups = zip(*rows.values(), strict=True)
     return Corpus(
         [*corpus.texts, *texts],
-        np.append(corpus.labels, [0] * len(texts)),
+        np.concatenate([corpus.labels, np.zeros((len(texts), *corpus.labels.shape[1:]), dtype=corpus.labels.dtype)]),
         corpus.classes,
         np.append(corpus.parts, ["other"] * len(texts)),
         [*corpus.ids, *[""] * len(texts)],

@@ -15,6 +15,7 @@ from icl_bench.errors import Incompatible
 from icl_bench.methods.base import Method
 from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, weight_files
 from icl_bench.methods.prompting.calibration import Array
+from icl_bench.methods.prompting.label_questions import prompter_for
 from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
 from icl_bench.methods.prompting.text_scoring import require_text_scores
 from icl_bench.methods.task import Context, Task
@@ -28,6 +29,8 @@ class Prompted(Method):
 
     def check(self, task: Task) -> None:
         if task.setup.scoring == "channel":
+            if task.corpus.several:
+                raise Incompatible("Several labels a row take a yes or a no each, and scoring=channel asks for texts.")
             if {Capability.TRAIN, Capability.ADAPT} & {*self.needs}:
                 raise Incompatible("This method learns to give the label, and scoring=channel asks for the text.")
             require_text_scores("scoring=channel", task.context)
@@ -35,7 +38,7 @@ class Prompted(Method):
 
     def first_prompt(self, task: Task) -> tuple[str, Prompter]:
         """The first prompt about a test row that a run would send. By default it has no shots."""
-        return (prompter := Prompter.of(task.context)).prompt((), task.corpus.texts[task.test[0]]), prompter
+        return (prompter := prompter_for(task.context)).prompt((), task.corpus.texts[task.test[0]]), prompter
 
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         """A frozen model's prompt stays the one that was tested."""
@@ -56,7 +59,7 @@ class FittedPrompt(Fitted):
 
     def prompter(self) -> Prompter:
         limits = {"limit": self.state["limit"], "reply_tokens": self.state.get("reply_tokens", 0)}
-        return Prompter.of(self.context, self.tuned, max_tokens=self.max_tokens, **limits)
+        return prompter_for(self.context, self.tuned, max_tokens=self.max_tokens, **limits)
 
     def cases(self, prompter: Prompter, texts: Sequence[Text]) -> Sequence[Case]:
         return [([(tuple(text), label) for text, label in self.state["shots"]], texts)]
@@ -100,11 +103,14 @@ def write_prompts(folder: Path, fitted: Sequence[FittedPrompt]) -> dict[str, Any
     for own in fitted:
         prompter, limit = replace(own.prompter(), limit=None), own.state["limit"]
         shots = [(prompter.cut(tuple(text), limit), label) for text, label in own.state["shots"]]
-        text, tokens = prompter.prompt(shots, tuple(f"{{{name}}}" for name in context.columns)), prompter.backend.tokens
+        query, tokens = tuple(f"{{{name}}}" for name in context.columns), prompter.backend.tokens
         alone = tokens is None or tokens.seq2seq or prompter.form != "text"
         answers = prompter.template.label_words if alone else prompter.template.continuations
-        text = tokens.render(text, prompter.form) if tokens else prompter.readable(text)
-        prompts.append({"text": text, "answers": answers, "bias": own.state["bias"], "most_characters": limit})
+        for text in prompter.prompts(shots, query):
+            text = tokens.render(text, prompter.form) if tokens else prompter.readable(text)
+            prompts.append({"text": text, "answers": answers, "bias": own.state["bias"], "most_characters": limit})
     (folder / "prompt.txt").write_text("\n\n---\n\n".join(prompt["text"] for prompt in prompts), encoding="utf-8")
+    if context.template.questions:
+        return {"usage": "`prompt.txt` has a prompt for each class. A text gets those to which the model says yes."}
     scored = "prompt" if isinstance(context.model, LocalModel) else "served"
     return {"library": "generation" if context.setup.scoring == "generate" else scored, "prompts": prompts}

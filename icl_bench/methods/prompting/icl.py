@@ -20,6 +20,7 @@ from icl_bench.methods.base import Inputs, Method, Traits, with_labels
 from icl_bench.methods.fitted import Fitted, Saved
 from icl_bench.methods.identity import derived
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_account, prompt_state
+from icl_bench.methods.prompting.label_questions import prompter_for
 from icl_bench.methods.prompting.prompter import Case, Prompter
 from icl_bench.methods.prompting.query_shots import EXAMPLES, Asking, FittedChoice, ShotRows
 from icl_bench.methods.prompting.retrievers.base import Pool
@@ -159,7 +160,7 @@ class SinglePrompt(Prompted):
         return [prompting(task, task.test, shots=shots, drawn=drawn, **options)]
 
     def _asking(self, task: Task, tuned: LocalBackend | None = None) -> Asking:
-        prompter = Prompter.of(task.context, tuned, max_tokens=self.max_tokens)
+        prompter = prompter_for(task.context, tuned, max_tokens=self.max_tokens)
         return Asking(**vars(task.context), prompter=prompter, pool=self.pool(task))
 
     def _within_context(self, task: Task, context: Asking, number: int) -> tuple[int, ShotRows]:
@@ -176,6 +177,7 @@ class Icl(SinglePrompt):
     examples: tuple[FixedExample, ...] | None = None
 
     id_name = "icl"
+    several_labels = True
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         setup = super().resolve_defaults(setup)
@@ -183,6 +185,8 @@ class Icl(SinglePrompt):
 
     def check(self, task: Task) -> None:
         super().check(task)
+        if self.examples and task.corpus.several:
+            raise Incompatible("An entry of method.examples has one label. With several labels a row, pass shots.")
         tested = set(map(text_key, task.texts(task.test))) if self.examples else set()
         for example in self.examples or ():
             if text_key(example.resolved(task.corpus)[0]) in tested:
@@ -206,6 +210,7 @@ class Prompting(SinglePrompt):
     """No examples. The seed only chooses the test rows."""
 
     id_name = "prompting"
+    several_labels = True
     sources = ("split",)
     for_shipping = Method.for_shipping  # so that a bias comes from more texts than one test has
 

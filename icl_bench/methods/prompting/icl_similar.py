@@ -43,6 +43,7 @@ class IclSimilar(SinglePrompt):
     order: Order = field(default_factory=NearestLast)
 
     id_name = "icl_similar"
+    several_labels = True
     sources = ("split", "labels")
     id_keys = EMBEDDER_KEYS
     for_shipping = Method.for_shipping  # so that it retrieves from all labelled rows
@@ -83,6 +84,8 @@ class IclSimilar(SinglePrompt):
 
     def check(self, task: Task) -> None:
         setting, shots = f"method.order={self.order.identity()['order']}", task.setup.shots or 0
+        if self.order.judges and task.corpus.several:
+            raise Incompatible(f"{setting} weighs the classes against each other, and here a row has several labels.")
         if (self.order.work(shots, self.order.retrieves(shots)) or Judged()).query_logprobs:
             require_text_scores(setting, task.context)
         if self.order.judges:

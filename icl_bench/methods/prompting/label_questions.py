@@ -3,7 +3,7 @@
 A question comes after its text, so a decoder reads the shots and the text once for all labels.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -40,10 +40,10 @@ class LabelQuestions(Prompter):
         """With the longest question."""
         return next(self.prompts(shots, text, [self._longest_question]))
 
-    def prompts(self, shots: Shots, text: Text, questions: Sequence[str]) -> Iterator[str]:
+    def prompts(self, shots: Shots, text: Text, questions: Sequence[str] = ()) -> Iterator[str]:
         shots, text = self._as_read(shots, text)
         answered = self._answered(shots)
-        return (self._written(answered, (*text, question)) for question in questions)
+        return (self._written(answered, (*text, question)) for question in questions or self.questions)
 
     def offset(self, cases: Sequence[Case], tested: bool = True) -> Array | None:
         if self.setup.scoring not in ("batch", "auto"):
@@ -57,9 +57,8 @@ class LabelQuestions(Prompter):
         if self.setup.scoring == "generate":
             said = self._read(answers.values.ravel().tolist()).reshape(answers.values.shape)
             metrics |= {"unparsed_share": float((said < 0).mean())} | self.totals()
-            return Predictions((said == 1).astype(np.int8), None, metrics)
-        odds = answers.values - self._offsets(cases, offset)
-        return Predictions((odds > 0).astype(np.int8), expit(odds), metrics | self.totals())
+            return Predictions((said == 1).astype(np.int64), None, metrics, unread=(said < 0).all(axis=1))
+        return Predictions.each(expit(answers.values - self._offsets(cases, offset)), **metrics, **self.totals())
 
     @cached_property
     def _longest_question(self) -> str:
@@ -72,14 +71,11 @@ class LabelQuestions(Prompter):
         asked, found = np.zeros((2, len(self.questions)), dtype=int), []
         for number, (text, labels) in enumerate(shots):
             for answer in (0, 1) if number % 2 else (1, 0):
-                if len(among := np.flatnonzero(np.equal(labels, answer))):
+                if len(among := np.flatnonzero(np.isin(range(len(self.questions)), labels) == answer)):
                     label = among[np.lexsort((-asked[1 - answer, among], asked[answer, among]))[0]]
                     asked[answer, label] += 1
                     found.append(((*text, self.questions[label]), answer))
         return found
-
-    def _prompts(self, cases: Iterable[Case]) -> Iterator[str]:
-        return (own for shots, texts in cases for text in texts for own in self.prompts(shots, text, self.questions))
 
     def _ask(self, cases: Sequence[Case]) -> Answers:
         shape = (sum(len(texts) for _, texts in cases), len(self.questions))

@@ -78,12 +78,9 @@ class Prompter:
         """Under `scoring=channel`, the first label's."""
         return self._written(*self._as_read(shots, text))
 
-    def _written(self, shots: Shots, text: Text) -> str:
-        if self.setup.scoring == "channel":
-            return "".join(channel_pairs(self.template, shots, text)[0])
-        if self.form == "messages":
-            return json.dumps(self.template.messages(shots, text, bool(self.setup.chat_turns)))
-        return self.template.prefix(shots) + self.template.item(text)
+    def prompts(self, shots: Shots, text: Text) -> Iterable[str]:
+        """All that it takes to label one text."""
+        return [self.prompt(shots, text)]
 
     def outline(self, shots: Shots) -> str:
         """A prompt for people to read, with {text} where the query goes."""
@@ -211,6 +208,13 @@ class Prompter:
     def totals(self) -> dict[str, float]:
         return {"tokens": self.tokens, "tokens_computed": self.spent.computed, "prompts_computed": self.computed}
 
+    def _written(self, shots: Shots, text: Text) -> str:
+        if self.setup.scoring == "channel":
+            return "".join(channel_pairs(self.template, shots, text)[0])
+        if self.form == "messages":
+            return json.dumps(self.template.messages(shots, text, bool(self.setup.chat_turns)))
+        return self.template.prefix(shots) + self.template.item(text)
+
     def _costs(self, answers: Answers) -> dict[str, float]:
         metrics = {name: faults / len(answers.values) for name, faults in answers.faults.items()}
         return metrics | {
@@ -304,7 +308,7 @@ class Prompter:
         return (filler,) * (1 + max(piece for piece in self.template.pieces if isinstance(piece, int)))
 
     def _prompts(self, cases: Iterable[Case]) -> Iterator[str]:
-        return (self.prompt(shots, text) for shots, texts in cases for text in texts)
+        return (prompt for shots, texts in cases for text in texts for prompt in self.prompts(shots, text))
 
     def _ask(self, cases: Sequence[Case]) -> Answers:
         total, labels = sum(len(texts) for _, texts in cases), len(self.template.label_words)

@@ -10,6 +10,7 @@ import numpy as np
 
 from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Text
+from icl_bench.data.listed_replies import read_label_set
 from icl_bench.data.replies import UNPARSED, read_reply
 from icl_bench.data.spelling import some
 from icl_bench.engine.models.size import mean_tokens
@@ -31,10 +32,22 @@ def read_answers(texts: Sequence[Text], classes: Sequence[str], words: Sequence[
     return np.array([read[reply] for reply in replies], dtype=np.int64)
 
 
-def unread_answers(texts: Sequence[Text], classes: Sequence[str], words: Sequence[str]) -> Counter[str]:
+def stored(texts: Sequence[Text], classes: Sequence[str], words: Sequence[str], several: bool) -> Predictions:
+    """What their answers say, with no probabilities."""
+    replies = [answer_of(text).reply for text in texts]
+    if not several:
+        return Predictions(read_answers(texts, classes, words), replies=replies)
+    sets = {reply: read_label_set(reply, [*classes, *words]) for reply in set(replies)}
+    labels = np.zeros((len(texts), len(classes)), dtype=np.int64)
+    for row, reply in enumerate(replies):
+        labels[row, [place % len(classes) for place in sets[reply] or ()]] = 1
+    return Predictions(labels, replies=replies, unread=np.array([sets[reply] is None for reply in replies]))
+
+
+def unread_answers(texts: Sequence[Text], classes: Sequence[str], words: Sequence[str], several: bool) -> Counter[str]:
     """The replies that give no class."""
-    pairs = zip(map(answer_of, texts), read_answers(texts, classes, words), strict=True)
-    return Counter(answer.reply for answer, label in pairs if answer.reply and label == UNPARSED)
+    pairs = zip(map(answer_of, texts), stored(texts, classes, words, several).answered, strict=True)
+    return Counter(answer.reply for answer, read in pairs if answer.reply and not read)
 
 
 def commonest(replies: Counter[str]) -> str:
@@ -48,19 +61,21 @@ class FittedAnswers(Fitted):
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
         """The tokens are an estimate of what the same answers would take again."""
-        labels, stored = read_answers(texts, self.state["classes"], self.state["words"]), list(map(answer_of, texts))
-        calls = [" ".join([*text, answer.reply]) for text, answer in zip(texts, stored, strict=True)]
+        said, given = stored(texts, self.state["classes"], self.state["words"], self.several), [*map(answer_of, texts)]
+        calls = [" ".join([*text, answer.reply]) for text, answer in zip(texts, given, strict=True)]
         metrics = {"tokens_per_prediction": self.state["prompt_tokens"] + mean_tokens(None, calls)}
         metrics["tokens"] = len(texts) * metrics["tokens_per_prediction"]
-        metrics["unparsed_share"] = float((labels == UNPARSED).mean())
-        replies = [answer.reply for answer in stored]
+        metrics["unparsed_share"] = float((~said.answered).mean())
         if (usual := self.state["usual"]) is None:
-            return Predictions(labels, None, metrics, replies=replies)
-        classes = len(self.state["classes"])
-        sure = np.array([usual if answer.confidence is None else answer.confidence for answer in stored])
+            return replace(said, metrics=metrics)
+        classes, labels = len(self.state["classes"]), said.labels
+        sure = np.array([usual if answer.confidence is None else answer.confidence for answer in given])
+        if self.several:  # the confidence is in the whole set, and so the product over the classes
+            sure = ((sure * said.answered) ** (1 / classes)).clip(0.5 + 1e-6)[:, None]
+            return replace(said, probs=np.where(labels, sure, 1 - sure), metrics=metrics)
         sure = np.where(labels == UNPARSED, 1 / classes, sure.clip(1 / classes + 1e-6))[:, None]
         probs = np.where(np.arange(classes) == labels[:, None], sure, (1 - sure) / (classes - 1))
-        return Predictions(labels, probs, metrics, replies=replies)
+        return replace(said, probs=probs, metrics=metrics)
 
     def files(self) -> dict[str, bytes]:
         return {}
@@ -75,6 +90,7 @@ class StoredAnswers(Method):
     words: tuple[str, ...] = derived(())  # the label words, where they are not the classes' names
 
     id_name = "stored_answers"
+    several_labels = True
     role = "general"
     sources = ("split",)
 
@@ -89,7 +105,7 @@ class StoredAnswers(Method):
         every = (*corpus.texts, *(text for text, _ in corpus.unlabelled))
         if not (texts := [text for text in every if answer_of(text).reply][:CHECKED_ROWS]):
             raise InputError(f"The column {column!r} of dataset.answer is empty.")
-        if (unread := unread_answers(texts, corpus.classes, words)).total() > MOST_UNREAD * len(texts):
+        if (unread := unread_answers(texts, corpus.classes, words, corpus.several)).total() > MOST_UNREAD * len(texts):
             raise InputError(
                 f"Most answers in the column {column!r} are none of the classes, as {commonest(unread)}. The classes "
                 f"are: {some(corpus.classes)}. If the model has other words for them, give those in dataset.words."

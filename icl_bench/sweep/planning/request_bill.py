@@ -31,7 +31,7 @@ class Requests:
     @classmethod
     def of(cls, part: Reading, model: ApiModel | ServedModel, rows: int, fresh: bool) -> "Requests":
         """For `rows` that no run has asked about. `fresh` says that no run has had their shots."""
-        prompts = rows + len(CONTENT_FREE) * bool(fresh and part.labels)
+        prompts = part.prompts * (rows + len(CONTENT_FREE) * bool(fresh and part.labels))
         each = _nodes(part.labels) if part.labels and isinstance(model, ServedModel) else 1
         length = part.tokens - part.answers + 1
         sent, generated = prompts * each * length, prompts * (each if part.labels else part.answers)

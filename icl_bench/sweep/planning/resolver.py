@@ -83,7 +83,8 @@ class SpecResolver:
             names["model"] = PurePath(model.name).name if named else cell.choices["model"]
             require_needs(method, names["method"], model)
         style = setup.prompt or "minimal"
-        template = self._once([id(dataset), style], lambda: _template(dataset, style, corpus))
+        asks = corpus.several and setup.prompt is not None
+        template = self._once([id(dataset), style, asks], lambda: _template(dataset, style, corpus, asks))
         setup = _with_seeds(_with_turns(Context(template=template, setup=setup, model=model), method), method)
         data = self._once(["digest", id(corpus)], lambda: self._digest(corpus))
         source = [data, *map(type, with_its_parts(method))]
@@ -175,9 +176,10 @@ def _require_several_labels(method: Method, names: dict[str, str]) -> None:
         )
 
 
-def _template(dataset: Dataset, style: str, corpus: Corpus) -> Template:
-    template = dataset.wording(style, corpus.classes)
-    if re.search(r"\\[nt]", "".join(map(str, (template.system, template.instruction, *template.pieces)))):
+def _template(dataset: Dataset, style: str, corpus: Corpus, asks: bool) -> Template:
+    template = dataset.wording(style, corpus.classes, asks)
+    parts = (template.system, template.instruction, *template.pieces, *template.questions)
+    if re.search(r"\\[nt]", "".join(map(str, parts))):
         say(
             f"Warning: the wording {style} holds \\n or \\t, which the model gets as a backslash and a letter. For a "
             "line break or a tab, use double quotes in a YAML file."

@@ -58,7 +58,8 @@ def _template_of(record: Record) -> Template | None:
     if "prompt.template" not in settings:
         return None
     pieces, words = tuple(settings["prompt.template"]), tuple(settings["prompt.words"])
-    return Template(settings.get("prompt.instruction", ""), pieces, words, settings.get("prompt.system", ""))
+    system, questions = settings.get("prompt.system", ""), tuple(settings.get("prompt.questions", ()))
+    return Template(settings.get("prompt.instruction", ""), pieces, words, system, questions)
 
 
 def _scores_version(model: Model) -> int:
@@ -151,6 +152,7 @@ class RunSpec:
                 own.pop("server_context", None)
             values |= {f"model.{key}": value for key, value in own.items()}
         if self.setup.prompt:
+            values["prompt.questions"] = self.template.questions or None
             values["prompt.system"] = self.template.system or None
             values["prompt.instruction"] = self.template.instruction or None
             values |= {"prompt.template": self.template.pieces, "prompt.words": self.template.label_words}

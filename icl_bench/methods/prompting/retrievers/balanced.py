@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from icl_bench.data.sampling import rarest
 from icl_bench.methods.prompting.retrievers.base import Pool
 from icl_bench.methods.prompting.retrievers.embeddings import Embeddings
 
@@ -15,7 +16,7 @@ class Balanced(Embeddings):
     id_name = "balanced"
 
     def pick(self, ranked: np.ndarray, scores: np.ndarray, pool: Pool, number: int) -> np.ndarray:
-        labels = pool.labels(ranked)
+        labels = rarest(pool.labels(ranked))
         by_class = np.argsort(labels, kind="stable")
         turns = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
         return by_class[np.lexsort((by_class, turns))[:number]]
