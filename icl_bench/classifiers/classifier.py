@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     `predict` and `predict_proba` take a list, an array or a Series of texts, or a DataFrame with the model's `columns`.
     A row with no text, or whose generated answer is no label, gets "", or -1 where the classes are numbers.
+    With several labels a row, `predict` gives a list for each text, which is empty for no class and for no text.
 
     Attributes:
         classes_: Sorted, as in scikit-learn. Names that are all whole numbers, or True and False, have that type.
+        several: Whether it gives a text any number of labels.
         columns: The text columns that it reads.
         answer_columns: Those of a large model's answer and its confidence, which it reads where a DataFrame has them.
         cleaning: What it removes from each text first, as was done for its training; or None.
@@ -46,24 +48,37 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __init__(self, about: dict[str, Any], folder: Path | None = None) -> None:
         self.about, self.folder = about, folder
+        self.several = bool(about.get("several"))
         self.columns: Sequence[str] = about["columns"]
         self.answer_columns: Sequence[str] = about.get("answer_columns", ())
         self.cleaning = Cleaning(**about["cleaning"]) if about.get("cleaning") else None
         self._labels = np.array(about["classes"]) if about.get("text_labels") else typed_labels(about["classes"])
         self.classes_ = np.sort(self._labels)
 
-    def predict(self, texts: Any) -> np.ndarray:
-        """[text]"""
+    def predict(self, texts: Any) -> Any:
+        """An array, [text]. With several labels a row, a list of each text's labels, in the order of `classes_`."""
         labels = self._predictions(self._texts(texts)).labels
+        if self.several:
+            return [list(compress(self.classes_.tolist(), row)) for row in labels[:, np.argsort(self._labels)].tolist()]
         if (labels >= 0).all():
             return self._labels[labels]
         return np.append(self._labels, "" if self._labels.dtype.kind == "U" else -1)[labels]
 
     def predict_proba(self, texts: Any) -> np.ndarray:
-        """[text, class], in the order of `classes_`. A row with no text has NaN."""
+        """[text, class], in the order of `classes_`. A row with no text has NaN.
+
+        With several labels a row they have no sum to 1, and each label's threshold lies at 0.5.
+        """
         if (probs := self._predictions(self._texts(texts)).probs) is None:
             raise InputError("This model generates its answers, and gives no probabilities.")
         return probs[:, np.argsort(self._labels)]
+
+    def score(self, texts: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several labels a row, `y` has a list for each text, and the whole list must be right."""
+        if not self.several:
+            return super().score(texts, y, sample_weight)
+        right = [set(said) == set(true) for said, true in zip(self.predict(texts), y, strict=True)]
+        return float(np.average(right, weights=sample_weight))
 
     def sent(self, texts: Any) -> np.ndarray:
         """[text]: whether a cascade leaves the row to the large model. Other models leave none."""
@@ -85,6 +100,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             to `high`, or NaN where no correction holds; and `any_mix_low` to `any_mix_high`, which hold for another
             mix of classes than the labelled rows' too. `attrs["account"]` says which hold, and when.
         """
+        if self.several:
+            raise InputError("Class shares are for one label a row, and this model gives several. Count its labels.")
         rows = self._texts(texts)
         _, firsts, repeats = np.unique(numbered(map(as_json, rows)), return_index=True, return_counts=True)
         counted = Answers.of(self._predictions(rows).labels[firsts], repeats, len(self._labels))
@@ -158,6 +175,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         found = self.apply(list(different.values())) if places else Predictions(rows[:0], np.zeros((0, width)))
         probs = None if found.probs is None else np.vstack([found.probs, np.full(width, np.nan)])[rows]
         sent = None if found.sent is None else np.append(found.sent, False)[rows]
+        if self.several:
+            labels = np.vstack([found.labels.reshape(-1, width), np.zeros(width, dtype=np.int64)])
+            return Predictions(labels[rows], probs, sent=sent)
         return Predictions(np.append(found.labels, -1)[rows], probs, sent=sent)
 
     def _texts(self, given: Any) -> list[Text]:

@@ -53,6 +53,7 @@ def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path) -> None:
     with drafting(folder) as draft:
         entries = {"format": FORMAT, "written_by": f"icl-bench {__version__}"} | about
         entries["run"] = about["run"] | {"details": {"classes": about["classes"], "state": fitted.state}}
+        entries |= {"several": True} if fitted.several else {}
         entries |= fitted.save(draft, about["temperature"])
         if entries["library"] in STANDALONE:
             del entries["run"]

@@ -27,9 +27,10 @@ from icl_bench.methods.fitted import PICKLE, Fitted, Predictions, Saved
 from icl_bench.methods.fitting import load_fitted
 from icl_bench.methods.kept_files import from_one_file
 from icl_bench.methods.prompting.calibration import tempered
+from icl_bench.metrics import confidence, is_right
 from icl_bench.sweep.planning.plugin_code import is_plugin
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
-from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.record_types import Record, has_several_labels
 from icl_bench.tracking.records import Records
 
 CHECKED_ROWS, TOLERANCE = 32, 0.02
@@ -59,11 +60,13 @@ class SavedFolder(Classifier):
     def apply(self) -> Apply:
         folder, about = self.folder, self.about
         if about["library"] == "skops":
-            return Estimator.read((folder / PIPELINE).read_bytes(), about["classes"]).predict
+            estimator = Estimator.read((folder / PIPELINE).read_bytes(), about["classes"])
+            estimator.state = {"several": self.several}
+            return estimator.predict
         if about["library"] == folders.ENCODER:
             from icl_bench.classifiers.encoder import open_encoder
 
-            return from_logits(open_encoder(folder, about).logits)
+            return from_logits(open_encoder(folder, about).logits, self.several)
         spec = RunSpec.of(about["run"], self._models.output_dir)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         context = spec.context(self._models)
@@ -88,9 +91,11 @@ class SavedRun(Classifier):
         self._weights = Records(output_dir).weights(record["id"])
         own: dict[str, Any] = {"method": f"run {record['id']} of {record['names']['method']}", "temperature": 1.0}
         own |= {"labels": record["metrics"].get("labels_used"), "cleaning": details.get("cleaning")}
+        own |= {"several": True} if has_several_labels(details) else {}
         if probs := details.get("probs"):
-            right = np.equal(details["predicted"][0], details["labels"])
-            own["held_out"] = {"confidence": np.max(probs[0], axis=1).round(4), "right": right}
+            said = np.array(details["predicted"][0])
+            sure = confidence(np.array(probs[0]), said) if said.ndim == 2 else np.max(probs[0], axis=1)
+            own["held_out"] = {"confidence": sure.round(4), "right": is_right(np.array(details["labels"]), said)}
         if sample := _random_sample(record):
             own["held_out"] = own.get("held_out", {}) | {"sample": sample._asdict()}
         own["run"] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}
@@ -134,14 +139,17 @@ class SavedRun(Classifier):
             )
 
 
-def from_logits(logits: Callable[[Sequence[Text]], np.ndarray]) -> Apply:
-    return lambda texts: Predictions.of(special.softmax(logits(texts), axis=1))
+def from_logits(logits: Callable[[Sequence[Text]], np.ndarray], several: bool = False) -> Apply:
+    return lambda texts: Predictions.from_logits(logits(texts), several)
 
 
 def _random_sample(record: Record) -> Sample | None:
-    """The test rows, unless a short stratified draw put each class first, or it is not known which share a group."""
+    """The test rows, unless a short stratified draw put each class first, or it is not known which share a group.
+
+    It serves to correct class shares, which is done only for one label a row.
+    """
     settings, details = record["settings"], record["details"]
-    if settings["split"] == "stratified" and "test_size" in settings:
+    if has_several_labels(details) or (settings["split"] == "stratified" and "test_size" in settings):
         return None
     if not (families := details.get("families")) and record["config"]["dataset"].get("group"):
         return None
@@ -170,7 +178,11 @@ def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
         probs = found.probs
         with suppress(Untrustworthy):  # as from a model that thinks before every answer
             probs = scoring().predict(texts).probs if scoring and probs is None else probs
-        return Predictions(found.labels, None if probs is None else tempered(probs, temperature), sent=found.sent)
+        if probs is not None:
+            probs = (
+                special.expit(special.logit(probs) / temperature) if fitted.several else tempered(probs, temperature)
+            )
+        return Predictions(found.labels, probs, sent=found.sent)
 
     return apply
 

@@ -48,6 +48,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         tokenizer.enable_padding(pad_id=encoder.model.tokenizer.pad_token_id or 0)
         tokenizer.save(str(draft / "tokenizer.json"))
         about = {key: manifest.get(key) for key in ("classes", "columns", "pairs", "cleaning", "base_model")}
+        about |= {"several": True} if manifest.get("several") else {}
         about |= {"prompt": encoder.prompt, "max_tokens": encoder.limit, "unknown": encoder.splitter.unknown}
         about |= save_windows(encoder.windows, draft) if encoder.windows else {}
         (draft / "config.json").write_text(json.dumps(about, ensure_ascii=False, indent=1), encoding="utf-8")

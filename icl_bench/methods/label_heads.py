@@ -44,7 +44,7 @@ class Cut(NamedTuple):
         """From held-out rows, [row, class] each.
 
         The threshold that is best for a rare label's few rows is mostly luck. So each label's F1, as a function of
-        the threshold, is averaged with that of all labels.
+        the threshold, is averaged with that of all labels. That in turn leans towards 0 by the worth of one row.
         """
         from scipy.optimize import minimize_scalar
 
@@ -55,7 +55,8 @@ class Cut(NamedTuple):
         tried, rows = np.linspace(logits[known].min(), logits[known].max(), STEPS), labels.sum(axis=0)
         passing = (special.expit((logits - step) / (BLUR * spread)) * known for step in tried)
         f1 = np.array([2 * (own * labels).sum(axis=0) / (own.sum(axis=0) + rows + 1e-9) for own in passing])
-        thresholds = tried[(rows * f1 + PRIOR_ROWS * f1[:, rows > 0].mean(axis=1, keepdims=True)).argmax(axis=0)]
+        shared = f1[:, rows > 0].mean(axis=1) - (tried / spread) ** 2 / rows.sum()
+        thresholds = tried[(rows * f1 + PRIOR_ROWS * shared[:, None]).argmax(axis=0)]
         margins = ((2 * labels - 1) * (logits - thresholds))[known] / spread
         slope = minimize_scalar(lambda own: -special.log_expit(own * margins).mean(), bounds=(0.5, 10)).x
         return cls(thresholds, float(slope / spread))

@@ -16,7 +16,7 @@ from icl_bench.methods.task import Context, Task
 
 FOLDS, HOLD_OUT_FROM, HELD_OUT_PARTS = 3, 200, 5
 """Fewer labels than HOLD_OUT_FROM are cross-validated in FOLDS folds. Of more, one part in five is held out."""
-MOST_TRIALS = 1000
+MOST_TRIALS, ENOUGH_FOR_THRESHOLDS = 1000, 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +60,20 @@ def validation_tasks(task: Task, folds: int | None = None) -> list[Task]:
         turns = np.argsort(np.argsort(task.corpus.labels[firsts], kind="stable"))[families]
     held = (turns % parts == part for part in range(used))
     return [task.with_rows(rows[~out], rows[out]) for out in held]
+
+
+def threshold_rows(task: Task) -> np.ndarray:
+    """Of several labels a row: the labelled rows that a tuned model leaves out, to choose its thresholds on.
+
+    They are one part in five, and beyond ENOUGH_FOR_THRESHOLDS such rows, one in up to ten. A label's only row stays.
+    """
+    rows = task.draw(task.labelled, "validation")
+    families = task.family_turns(rows)
+    parts = int(np.clip(len(rows) // ENOUGH_FOR_THRESHOLDS, HELD_OUT_PARTS, 2 * HELD_OUT_PARTS))
+    labels = task.corpus.labels[rows]
+    held = dealt(labels, families, parts)[families] == parts - 1
+    lost = ~labels[~held].any(axis=0)
+    return rows[held & ~np.isin(families, families[labels[:, lost].any(axis=1)])]
 
 
 def settings_of(method: Method, task: Task) -> list[dict[str, Any]]:

@@ -20,6 +20,7 @@ from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import Reader
 from icl_bench.files import write_atomically
 from icl_bench.methods.fitted import Predictions
+from icl_bench.metrics import confidence
 
 BLOCK_CHARACTERS, ROWS_AT_ONCE = 4_000_000, 65_536
 CONFIDENCE_STEPS, SENT = 10_000, -2
@@ -39,6 +40,7 @@ class Blocks:
     folder: Path
     rows: int = 0
     sizes: list[int] = field(default_factory=list)  # the number of texts in each block
+    sets: list[list[int]] = field(default_factory=list)  # of several labels a text: those that `answers` has numbered
 
     @classmethod
     def kept(cls, folder: Path) -> "Blocks | None":
@@ -88,20 +90,30 @@ class Blocks:
         """Confidences are in steps, -1 where there is none, and SENT where a cascade asks its large model."""
         steps = np.full(len(found.labels), -1)
         if found.probs is not None:
-            steps = np.nan_to_num(found.probs[range(len(steps)), found.labels] * CONFIDENCE_STEPS, nan=-1).round()
-        steps = np.where(found.labels < 0, -1, steps).astype(int)
+            steps = np.nan_to_num(confidence(found.probs, found.labels) * CONFIDENCE_STEPS, nan=-1).round()
+        if found.labels.ndim == 2:
+            labels, steps = [np.flatnonzero(row).tolist() for row in found.labels], steps.astype(int)
+        else:
+            labels, steps = found.labels.tolist(), np.where(found.labels < 0, -1, steps).astype(int)
         if found.sent is not None:
             steps[found.sent] = SENT
-        answers = {"labels": found.labels.tolist(), "steps": steps.tolist(), "cuts": list(cuts.items())}
+        answers = {"labels": labels, "steps": steps.tolist(), "cuts": list(cuts.items())}
         self._write(f"answers/{block}", answers)
 
     def answers(self) -> tuple[np.ndarray, Counter[Reader]]:
-        """The label and the confidence of each text, [text + 1, 2], whose last row is for no text; and the cuts."""
-        found, cuts, start = np.full((self.total + 1, 2), -1, dtype=np.int16), Counter[Reader](), 0
+        """The label and the confidence of each text, [text + 1, 2], whose last row is for no text; and the cuts.
+
+        Several labels stand as their place in `sets`.
+        """
+        sets: dict[tuple[int, ...], int] = {}
+        found, cuts, start = np.full((self.total + 1, 2), -1, dtype=np.int32), Counter[Reader](), 0
         for block, size in enumerate(self.sizes):
             own = self._read(f"answers/{block}")
+            if isinstance(own["labels"][0], list):
+                own["labels"] = [sets.setdefault(tuple(labels), len(sets)) for labels in own["labels"]]
             found[start : (start := start + size)] = np.column_stack([own["labels"], own["steps"]])
             cuts.update({(model, tokens): cut for (model, tokens), cut in own["cuts"]})
+        self.sets = list(map(list, sets))
         return found, cuts
 
     def numbers(self) -> Iterator[np.ndarray]:

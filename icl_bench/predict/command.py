@@ -1,5 +1,6 @@
 """`icl-bench predict`: a shipped model or a finished run, applied to a file."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,9 +60,12 @@ def predict_file(
         for reader, cut in cuts.items():
             say(cut_line(reader, cut, blocks.total))
         routed = sent_rows.counts(blocks, answers)
+        if predictor.several:
+            classes = [[classes[label] for label in own] for own in blocks.sets]
         _say_counts(classes, _by_row(blocks, answers), routed.waiting)
-        say("\n".join(share_lines(predictor, blocks, answers, routed.waiting)))
-        kinds: dict[str, type] = {"label": str, "confidence": float}
+        if not predictor.several:
+            say("\n".join(share_lines(predictor, blocks, answers, routed.waiting)))
+        kinds: dict[str, type] = {"label": list if predictor.several else str, "confidence": float}
         threshold = None
         if target is not None and predictor.held_out:
             kinds["needs_review"] = bool
@@ -93,10 +97,13 @@ def _by_row(blocks: Blocks, answers: np.ndarray) -> Answers:
         yield labels, np.where(steps < 0, -np.inf, steps / CONFIDENCE_STEPS)
 
 
-def _say_counts(classes: Sequence[str], answers: Answers, waiting: int) -> None:
-    """`waiting` rows lack a label only until a large model answers them."""
+def _say_counts(classes: Sequence[str | list[str]], answers: Answers, waiting: int) -> None:
+    """`classes` may be sets of labels. `waiting` rows lack a label only until a large model answers them."""
     blank, *counts = np.sum([np.bincount(labels + 1, minlength=len(classes) + 1) for labels, _ in answers], axis=0)
-    given = sorted((pair for pair in zip(classes, counts, strict=True) if pair[1]), key=lambda pair: -pair[1])
+    totals = Counter[str]()
+    for own, number in zip(classes, counts, strict=True):
+        totals.update(dict.fromkeys([own] if isinstance(own, str) else own or ["no class"], number))
+    given = (+totals).most_common()
     shares = [f"{name} {number:,}" for name, number in given[:NAMED_CLASSES]]
     shares += [f"and {len(given) - NAMED_CLASSES:,} more"] * (len(given) > NAMED_CLASSES)
     say(f"Labelled {count(sum(counts), 'row')}: {', '.join(shares)}.")
@@ -120,7 +127,7 @@ def _threshold(held_out: np.ndarray, right: np.ndarray, target: float, answers: 
     return threshold
 
 
-def _labelled(total: int, classes: Sequence[str], answers: Answers, threshold: float | None) -> Iterator[list[Any]]:
+def _labelled(total: int, classes: Sequence[Any], answers: Answers, threshold: float | None) -> Iterator[list[Any]]:
     """The cells that each row gains."""
     names = [*classes, None]
     with progress("Writing", total) as advance:

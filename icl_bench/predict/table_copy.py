@@ -7,8 +7,9 @@ from pathlib import Path
 
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.data.formats.base import ReadOptions, Rows
+from icl_bench.data.label_lists import as_cell
 from icl_bench.data.tables import Table, open_table
-from icl_bench.data.writers.base import Added, More
+from icl_bench.data.writers.base import Added, KeyedWriter, More
 from icl_bench.data.writers.delimited import DelimitedWriter
 from icl_bench.data.writing import WRITERS, new_columns, writer_for
 from icl_bench.errors import InputError
@@ -69,6 +70,8 @@ class TableCopy:
         writer, header = self._writer, self.table.header
         added = dict(zip(new_columns(header, list(kinds), "predicted_"), kinds.values(), strict=True))
         notes = []
+        if list in kinds.values() and not isinstance(writer, KeyedWriter):
+            more = ([as_cell(cell) if isinstance(cell, list) else cell for cell in cells] for cells in more)
         if isinstance(writer, DelimitedWriter) and writer.changes_cells():
             added[name := new_columns(header, ["input_row"], "_")[0]] = int
             more = ([*cells, number] for number, cells in enumerate(more, start=1))

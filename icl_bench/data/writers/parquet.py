@@ -36,7 +36,7 @@ class ParquetWriter(KeyedWriter):
 
         schema, batches = self._own() if self.from_parquet else self._converted()
         for name, kind in added.items():
-            schema = schema.append(pa.field(name, pa.scalar(kind()).type))
+            schema = schema.append(pa.field(name, pa.scalar([""] if kind is list else kind()).type))
         with pq.ParquetWriter(file, schema) as writer:
             for columns in batches:
                 new = zip(*islice(more, len(columns[0])), strict=True)

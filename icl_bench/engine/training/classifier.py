@@ -25,6 +25,8 @@ POOLED = {"bert", "roberta", "xlm-roberta"}
 """Encoders whose head reads the pooler by default, as in the paper. Changing this changes results."""
 ROW = 256
 """Tokens in a row of a packed batch, beyond which masked attention costs more than padding."""
+RAREST = 0.02
+"""A label of fewer rows is weighted as if it had this share of them, or its rows would swamp their batches."""
 
 
 class Encoded(NamedTuple):
@@ -129,11 +131,12 @@ class Classifier(nn.Module):
         inputs["rows"], inputs["starts"] = (Padded(own, ("example rows",)) for own in np.array(starts).T)
         return inputs
 
-    def logprobs(self, rows: Sequence[Encoded], batch_tokens: int | None = None) -> np.ndarray:
-        """[example, class], computed in batches of similar length."""
+    def logprobs(self, rows: Sequence[Encoded], batch_tokens: int | None = None, several: bool = False) -> np.ndarray:
+        """[example, class], computed in batches of similar length. With `several` labels, each one's log odds."""
 
         def compute(batch: list[int]) -> Tensor:
-            return self([rows[index] for index in batch]).log_softmax(-1)
+            logits = self([rows[index] for index in batch])
+            return logits if several else logits.log_softmax(-1)
 
         if not rows:
             return np.empty((0, self.head.out_features))
@@ -143,7 +146,10 @@ class Classifier(nn.Module):
 
 
 class ClassifierTraining(Training):
-    """Trains on each epoch's batches of row numbers. Validation rows end it at the epoch of their lowest loss."""
+    """Trains on each epoch's batches of row numbers. Validation rows end it at the epoch of their lowest loss.
+
+    With several labels a row, `labels` is [row, class], and each label's yes weighs as much as its no.
+    """
 
     model: Classifier
 
@@ -164,9 +170,18 @@ class ClassifierTraining(Training):
         self.used = vocabulary((rows[index].ids for batch in epochs[0] for index in batch), model.pad)
         self._epoch_ending = {steps: at for at, steps in enumerate(accumulate(map(len, epochs)), start=1)}
         self._best_weights: dict[str, Tensor] = {}
+        if labels.ndim == 2:
+            self.stackable, self.why_alone = False, "their rows have several labels"
+            shares = labels.mean(axis=0).clip(RAREST, 1 - RAREST)
+            self._weights = (0.5 / np.where(labels, shares, 1 - shares)).astype(np.float32)
 
     def loss(self, batch: np.ndarray) -> Tensor:
         logits = self.model([self.rows[index] for index in batch])
+        if self.labels.ndim == 2:
+            truth, weights = (
+                sent(own[batch].astype(np.float32), logits.device) for own in (self.labels, self._weights)
+            )
+            return F.binary_cross_entropy_with_logits(logits.float(), truth, weights)
         return F.cross_entropy(logits, sent(self.labels[batch], logits.device))
 
     def inputs(self, batch: np.ndarray) -> dict[str, Padded]:
@@ -191,13 +206,16 @@ class ClassifierTraining(Training):
     def _validate(self, steps: int, epoch: int) -> bool:
         """Whether to go on."""
         try:
-            scores = self.model.logprobs([self.rows[index] for index in self.validation])
+            scores = self.model.logprobs([self.rows[index] for index in self.validation], several=self.labels.ndim == 2)
         except NonFinite as error:  # which must not end the others of its group
             self.error = error
             return False
         self.model.train()
-        truth, said = self.labels[self.validation], scores.argmax(axis=1)
-        value = -float(scores[np.arange(len(truth)), truth].mean())
+        if (truth := self.labels[self.validation]).ndim == 2:
+            said, losses = scores > 0, np.logaddexp(0, (1 - 2 * truth) * scores)
+            value = float((self._weights[self.validation] * losses).mean())
+        else:
+            said, value = scores.argmax(axis=1), -float(scores[np.arange(len(truth)), truth].mean())
         self.history.curves.setdefault("validation_loss", []).append((steps, value))
         if value < self.history.kept.get("validation_loss", np.inf):
             metrics = {"validation_accuracy": accuracy(truth, said), "validation_f1_macro": f1_macro(truth, said)}

@@ -16,9 +16,18 @@ PARTS = 2
 """A step's texts are sorted by length and encoded in this many batches, which halves the padding."""
 
 
+def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if first.ndim == 1:
+        return first == second
+    return ((first * second).sum(axis=1) / np.sqrt(first.sum(axis=1) * second.sum(axis=1)).clip(1)).astype(np.float32)
+
+
 class PairTraining(Training):
     """One step for each batch, [pair, 2], of text numbers. The loss is the squared error of each pair's cosine,
-    against 1 within a class and 0 between classes. A text that several of a step's pairs hold is encoded once."""
+    against 1 within a class and 0 between classes. A text that several of a step's pairs hold is encoded once.
+
+    With several labels a row, the target is the cosine of the two texts' rows of `labels`.
+    """
 
     model: Any
 
@@ -38,7 +47,7 @@ class PairTraining(Training):
         places[rows] = np.arange(len(rows))
         vectors = torch.cat([self._encoded(part) for part in np.array_split(rows, min(PARTS, len(rows)))])
         first, second = self._placed(torch.from_numpy(places[batch.T]))
-        same = self._placed(torch.from_numpy(self.labels[batch[:, 0]] == self.labels[batch[:, 1]]))
+        same = self._placed(torch.from_numpy(_likeness(*self.labels[batch.T])))
         self.history.tokens += int(self._lengths[rows].sum())
         return F.mse_loss(F.cosine_similarity(vectors[first], vectors[second]), same.float())
 

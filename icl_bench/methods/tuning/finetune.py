@@ -16,8 +16,10 @@ from icl_bench.engine.windows import Splitter
 from icl_bench.errors import InputError, require_at_least
 from icl_bench.files import digest
 from icl_bench.methods.base import Inputs, Method, Traits, without_prompt
-from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, weight_files
+from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, labels_state, weight_files
+from icl_bench.methods.label_heads import UNSEEN, Cut
 from icl_bench.methods.prompting.calibration import probabilities
+from icl_bench.methods.search import threshold_rows
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import GroupTuning, Recipe, epoch
 from icl_bench.methods.work import Reading, Training, Work, text_tokens
@@ -37,6 +39,14 @@ class TunedEncoder(Fitted):
     splitter: Splitter | None  # None where it reads only a text's start
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
+        scores, windowed, tokens = self.scores(texts)
+        cost = {"tokens": tokens, "tokens_per_prediction": tokens / len(texts)}
+        if self.several:
+            return Predictions.from_logits(scores, True, **cost)
+        return Predictions.of(probabilities(scores) if windowed else np.exp(scores), **cost)
+
+    def scores(self, texts: Sequence[Text]) -> tuple[np.ndarray, bool, int]:
+        """`Classifier.logprobs` of whole texts, whether any was read in windows, and the tokens that were read."""
         from icl_bench.engine.training.classifier import as_segments, encode
 
         encoded, windows = encode(self.base.tokens, given := as_segments(texts, self.splitter), self.max_length), None
@@ -45,10 +55,18 @@ class TunedEncoder(Fitted):
             encoded = encode(self.base.tokens, windows.texts, self.max_length)
         else:
             self.note_cuts(texts, encoded)
-        logprobs = self.model.logprobs(encoded, self.base.spec.batch_tokens)
-        probs = probabilities(windows.voted(logprobs)) if windows else np.exp(logprobs)
+        found = self.model.logprobs(encoded, self.base.spec.batch_tokens, self.several)
         tokens = sum(len(row.ids) for row in encoded)
-        return Predictions.of(probs, tokens=tokens, tokens_per_prediction=tokens / len(texts))
+        return windows.voted(found, self.several) if windows else found, bool(windows), tokens
+
+    def set_thresholds(self, texts: Sequence[Text], labels: np.ndarray, seen: np.ndarray) -> None:
+        """Of several labels, from held-out rows. `seen` is [class]: whether any labelled row has it."""
+        layer = self.model.head
+        head = np.vstack([layer.weight.detach().cpu().numpy().T, layer.bias.detach().cpu().numpy()])
+        head = Cut.of(self.scores(texts)[0], labels).into(head) if texts else head
+        head[-1, ~seen] = UNSEEN
+        for weight, values in ((layer.weight, head[:-1].T), (layer.bias, head[-1])):
+            weight.data = weight.new_tensor(values).contiguous()
 
     def note_cuts(self, texts: Sequence[Text], encoded: Sequence["Encoded"]) -> None:
         limit = min(self.max_length, self.base.tokens.context or self.max_length)
@@ -61,7 +79,11 @@ class TunedEncoder(Fitted):
         from icl_bench.engine.training.export import save_classifier, save_windows
 
         save_classifier(self.model, self.base.tokens, self.max_length, temperature, folder)
-        entries = save_windows({"split": "halves"}, folder) if self.splitter else {}
+        entries = (
+            save_windows({"split": "halves"} | ({"several": True} if self.several else {}), folder)
+            if self.splitter
+            else {}
+        )
         return {"library": "sentence-transformers", "pairs": self.pairs} | entries
 
 
@@ -78,6 +100,7 @@ class Finetune(GroupTuning):
     id_name = "finetune"
     id_keys = ("epochs", "dropout", "patience", "validation_share", "validation_from", "max_length")
     needs = (Capability.ENCODE, Capability.TRAIN)
+    several_labels = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,14 +130,18 @@ class Finetune(GroupTuning):
             labels = task.corpus.labels[rows]
             random, size = task.random("batches"), self.batch_for(len(rows))
             epochs = [epoch(np.arange(held, len(rows)), size, random) for _ in range(self.epochs or EPOCHS)]
-            options = (self.lr, context.local.dtype, range(held), self.patience, self.adapters)
+            stopping = held if self._held_out(len(rows)) else 0  # or they serve only for thresholds
+            options = (self.lr, context.local.dtype, range(stopping), self.patience, self.adapters)
             return ClassifierTraining(self._fresh(context), encoded, labels, epochs, *options)
 
         return Recipe(digest([repr((self, context.model, task.setup)), task.corpus.digest, rows.tolist()]), make)
 
     def fit(self, task: Task) -> Fitted:
         (rows, held), run = self._rows(task), self.training(task).trained(task.context)
-        fitted, history = self._tuned(run.model, task.context), run.history
+        fitted, history = self._tuned(run.model, task.context, labels_state(task.corpus)), run.history
+        if task.corpus.several:
+            labels = task.corpus.labels[rows]
+            fitted.set_thresholds(task.texts(rows[:held]), labels[:held], labels.any(axis=0))
         fitted.note_cuts(task.texts(rows), run.rows)
         fitted.account = Account(
             examples={"train": rows[held:], "validation": rows[:held]},
@@ -125,7 +152,7 @@ class Finetune(GroupTuning):
         return fitted
 
     def load(self, saved: Saved) -> Fitted:
-        return self._tuned(saved.restored(lambda: self._fresh(saved.context)), saved.context)
+        return self._tuned(saved.restored(lambda: self._fresh(saved.context)), saved.context, saved.state)
 
     def work(self, task: Task) -> Iterator[Work]:
         tokens = text_tokens(task.model, task.corpus) + 2
@@ -137,10 +164,9 @@ class Finetune(GroupTuning):
     def for_shipping(self, task: Task, rows: np.ndarray, texts: np.ndarray) -> tuple[Method, Task]:
         return replace(self, validation_share=0), task.with_rows(rows, texts)
 
-    def _tuned(self, model: "Classifier", context: Context) -> TunedEncoder:
-        return TunedEncoder(
-            model, self.base(context), self.max_length, len(context.columns) > 1, self._splitter(context)
-        )
+    def _tuned(self, model: "Classifier", context: Context, state: dict[str, Any]) -> TunedEncoder:
+        pairs = len(context.columns) > 1
+        return TunedEncoder(model, self.base(context), self.max_length, pairs, self._splitter(context), state=state)
 
     def _splitter(self, context: Context) -> Splitter | None:
         tokens = self.base(context).tokens
@@ -150,6 +176,9 @@ class Finetune(GroupTuning):
     def _rows(self, task: Task) -> tuple[np.ndarray, int]:
         """The labelled rows, and how many of the first are for validation. Those are whole groups, and never all."""
         rows = task.draw(task.labelled, "validation")
+        if task.corpus.several:
+            held = threshold_rows(task)
+            return np.append(held, rows[~np.isin(rows, held)]), len(held)
         if not (wanted := self._held_out(len(rows))):
             return rows, 0
         families = task.family_turns(rows)

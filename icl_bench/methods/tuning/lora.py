@@ -65,6 +65,7 @@ class Lora(GroupTuning, Prompted):
     id_name = "lora"
     id_keys = ("rank", "alpha", "dropout", "epochs", "min_steps")
     needs = (Capability.ADAPT,)
+    several_labels = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,6 +75,8 @@ class Lora(GroupTuning, Prompted):
 
     def bind(self, given: Inputs) -> Self:
         answers = given.model and Capability.SCORE in given.model.capabilities
+        if answers and given.corpus.several:
+            raise Incompatible("With several labels a row, method=lora needs an encoder, such as model=minilm.")
         return replace(self, learns="label_words" if answers else "head")
 
     def resolve_defaults(self, setup: Setup) -> Setup:

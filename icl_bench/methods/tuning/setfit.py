@@ -16,8 +16,10 @@ from icl_bench.engine.cuts import ends_that_fit
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, without_prompt
-from icl_bench.methods.fitted import Fitted, Predictions, Saved, trained_on, weight_files
+from icl_bench.methods.fitted import Fitted, Predictions, Saved, labels_state, trained_on, weight_files
 from icl_bench.methods.identity import derived
+from icl_bench.methods.label_heads import Cut, regressions
+from icl_bench.methods.search import threshold_rows
 from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import Tuning
 from icl_bench.methods.tuning.gate import learn_gate
@@ -47,6 +49,20 @@ def sample_pairs(labels: np.ndarray, number: int, random: np.random.RandomState)
         for row in random.permutation(len(labels))[: number - len(pairs)]:
             own, others = members[labels[row]], np.flatnonzero(labels != labels[row])
             pairs.append((row, random.choice(own[own != row] if len(own) > 1 else own)))
+            if len(others):
+                pairs.append((row, random.choice(others)))
+    return random.permutation(pairs[:number])
+
+
+def sample_set_pairs(labels: np.ndarray, number: int, random: np.random.RandomState) -> np.ndarray:
+    """`sample_pairs` for [row, class]: one partner shares one of the text's labels, and one shares none."""
+    pairs: list[tuple[int, int]] = []
+    while len(pairs) < number:
+        for row in random.permutation(len(labels))[: number - len(pairs)]:
+            others = np.flatnonzero(~labels[:, own := np.flatnonzero(labels[row])].any(axis=1))
+            if len(own):
+                alike = np.flatnonzero(labels[:, random.choice(own)])
+                pairs.append((row, random.choice(alike[alike != row] if len(alike) > 1 else alike)))
             if len(others):
                 pairs.append((row, random.choice(others)))
     return random.permutation(pairs[:number])
@@ -101,6 +117,7 @@ class SetFit(Tuning):
     id_name = "setfit"
     id_keys = ("iterations", "max_steps", "c")
     needs = (Capability.ENCODE, Capability.TRAIN)
+    several_labels = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,18 +136,27 @@ class SetFit(Tuning):
         from icl_bench.engine.training.loop import train
 
         model, start = self._fresh(context := task.context), time.perf_counter()
-        texts, labels = joined(task.texts(task.labelled)), task.corpus.labels[task.labelled]
+        held = threshold_rows(task) if task.corpus.several else task.labelled[:0]
+        rows = np.setdiff1d(task.labelled, held) if len(held) else task.labelled
+        texts, labels = joined(task.texts(rows)), task.corpus.labels[rows]
         steps, size = self._steps_and_pairs(task.size)
-        batches = list(sample_pairs(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
+        sample = sample_set_pairs if task.corpus.several else sample_pairs
+        batches = list(sample(labels, steps * size, task.random("batches")).reshape(steps, size, 2))
         short = gists(
             context.model_cache.embedder(context.local.for_training(), context.setup.whole_texts), texts, labels
         )
         history = train(PairTraining(model.body, short, labels, batches, self.lr, context.local.dtype)).history
         gate = learn_gate(reader := _reader(model.body, context), texts, labels)
-        head = fit_head(reader.timed(texts, gate)[0], labels, len(task.corpus.classes), self.c)
+        vectors = reader.timed([*texts, *joined(task.texts(held))], gate)[0]
+        if task.corpus.several:  # the encoder has drawn its own rows apart, so only others can show a threshold
+            head, truth = regressions(vectors[: len(rows)], labels, self.c), task.corpus.labels[held]
+            cut = Cut.of(vectors[len(rows) :] @ head[:-1] + head[-1], truth)
+            head = cut.into(regressions(vectors, np.vstack([labels, truth]), self.c))
+        else:
+            head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
         model.head.data = torch.from_numpy(head)
         account = replace(trained_on(task, start), curves=history.curves)
-        return TunedEmbeddings(model, context, state=gate_state(gate), account=account)
+        return TunedEmbeddings(model, context, state=gate_state(gate) | labels_state(task.corpus), account=account)
 
     def load(self, saved: Saved) -> Fitted:
         return TunedEmbeddings(saved.restored(lambda: self._fresh(saved.context)), saved.context, state=saved.state)
