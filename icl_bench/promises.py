@@ -51,17 +51,36 @@ def no_worse(wins: ArrayLike, losses: ArrayLike, rows: int, tolerance: float, ri
     return np.asarray(wins) >= _wins_needed(rows, tolerance, risk)[np.asarray(losses)]
 
 
-def unlike(tested: ArrayLike, new: ArrayLike, lower: bool = False) -> bool:
-    """Whether a number for each row, such as a confidence, shows that `new` rows are not like the `tested` ones.
+def effective_rows(units: ArrayLike) -> np.ndarray:
+    """[row]: as how many independent rows those up to it count, if rows of one unit are all alike (Kish 1965)."""
+    order, places = np.argsort(units, kind="stable"), np.arange(np.size(units))
+    ranked, earlier = np.asarray(units)[order], np.empty_like(places)
+    earlier[order] = places - np.searchsorted(ranked, ranked)
+    return (places + 1) ** 2 / np.cumsum(2 * earlier + 1)
 
-    With `lower`, only lower numbers count: rows that a model has learnt from get higher ones. The test is
-    Kolmogorov and Smirnov's.
+
+def shift(
+    tested: ArrayLike, new: ArrayLike, lower: bool = False, risk: float = FALSE_ALARMS, independent: float = 1.0
+) -> float:
+    """How far a number for each row, such as a confidence, shows `new` rows to be from the `tested` ones.
+
+    It is Kolmogorov and Smirnov's distance, which is the least share of the rows that must be of another kind, or 0
+    if chance explains it. With `lower`, only lower numbers count: rows that a model has learnt from get higher ones.
+    Each row counts as a share `independent` of one.
     """
-    from scipy.stats import ks_2samp
+    tested, new = (np.sort(np.asarray(own, dtype=float)) for own in (tested, new))
+    if not (len(tested) and len(new)):
+        return 0.0
+    points = np.concatenate([tested, np.nextafter(tested, -np.inf)])
+    gaps = np.searchsorted(new, points, "right") / len(new) - np.searchsorted(tested, points, "right") / len(tested)
+    distance = float((gaps if lower else abs(gaps)).max())
+    rows = independent / (1 / len(tested) + 1 / len(new))
+    return distance if (2 - lower) * np.exp(-2 * rows * distance**2) < risk else 0.0
 
-    if not (np.size(tested) and np.size(new)):
-        return False
-    return bool(ks_2samp(tested, new, "less" if lower else "two-sided", method="asymp").pvalue < FALSE_ALARMS)
+
+def unlike(tested: ArrayLike, new: ArrayLike, lower: bool = False) -> bool:
+    """Whether there is any `shift`."""
+    return bool(shift(tested, new, lower))
 
 
 @lru_cache(maxsize=32)

@@ -1,8 +1,18 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import ks_2samp
 
-from icl_bench.promises import fewest_rows, highest_rate, last_passed, lowest_rate, no_worse, unlike
+from icl_bench.promises import (
+    effective_rows,
+    fewest_rows,
+    highest_rate,
+    last_passed,
+    lowest_rate,
+    no_worse,
+    shift,
+    unlike,
+)
 
 
 @pytest.mark.parametrize(("events", "rows"), [(0, 1), (1, 1), (0, 299), (7, 40), (39, 40), (40, 40), (120, 9000)])
@@ -52,3 +62,17 @@ def test_rows_of_another_kind_are_told_apart_and_rows_of_the_same_kind_are_not()
     assert sum(unlike(tested, own) for own in others) <= 1 and not unlike(tested, [])
     assert unlike(tested, others[0] - 0.5, lower=True) and unlike(tested, others[0] + 0.5)
     assert not unlike(tested, others[0] + 0.5, lower=True)
+
+
+def test_the_shift_is_scipys_distance_and_the_share_of_foreign_rows():
+    random = np.random.RandomState(0)
+    tested, new = random.normal(size=2000).round(1), random.normal(size=3000).round(1)
+    new[:600] -= 9
+    assert shift(tested, new) == pytest.approx(ks_2samp(tested, new).statistic)
+    assert shift(tested, new, lower=True) == pytest.approx(0.2, abs=0.02)
+    assert shift(tested, new, lower=True, independent=0.01) == shift(new, tested, lower=True) == 0
+
+
+def test_rows_of_one_unit_count_as_one():
+    assert effective_rows([5, 3, 9]).tolist() == [1, 2, 3] and effective_rows([7] * 4).tolist() == [1] * 4
+    assert effective_rows([1, 2, 1, 3]).tolist() == pytest.approx([1, 2, 9 / 5, 16 / 6])

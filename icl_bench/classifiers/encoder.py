@@ -8,8 +8,10 @@ import numpy as np
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Normalize
 from torch import Tensor, nn
 
+from icl_bench.classifiers.nearness import CENTRES, note_nearness
 from icl_bench.data.corpus import Text
 from icl_bench.engine.batching import Budget, by_length
 from icl_bench.engine.cuts import note_cuts, segments, splitter_of, truncated
@@ -32,7 +34,7 @@ def open_encoder(folder: Path, manifest: dict[str, Any], dtype: str = "float32")
 
 class Encoder(nn.Module):
     """`forward` takes the tokenizer's `inputs`, [text, token] each, and gives logits, [text, class]. A model with
-    a gate pools its windows before its head, so it gives embeddings.
+    a gate pools its windows before its head, so it gives embeddings. With `centres`, a last column has the nearness.
 
     A model that prepares its texts in another way, as by a chat template, has no `inputs`, and runs through `encode`.
     """
@@ -56,6 +58,8 @@ class Encoder(nn.Module):
         tensors = {key: value.tolist() for key, value in theirs.items() if isinstance(value, Tensor)}
         if self.inputs and self.tokenised([self.example]) != tensors:
             self.inputs = []
+        own = self.inputs and (manifest.get("nearness") or {}).get("own")
+        self.centres = torch.tensor(np.load(folder / CENTRES).T, device=device) if own else None
         self.eval().requires_grad_(False)
 
     @property
@@ -64,11 +68,13 @@ class Encoder(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         body, *head = self.model
-        features = body(dict(zip(self.inputs, inputs, strict=True)) | self._constants)
+        features, nearness = body(dict(zip(self.inputs, inputs, strict=True)) | self._constants), list[Tensor]()
         features["token_embeddings"] = features["token_embeddings"].float()
         for layer in head:
             features = layer(features)
-        return features["sentence_embedding"]
+            if isinstance(layer, Normalize) and self.centres is not None and not nearness:
+                nearness.append((features["sentence_embedding"] @ self.centres).amax(dim=1, keepdim=True))
+        return torch.cat([features["sentence_embedding"], *nearness], 1) if nearness else features["sentence_embedding"]
 
     def tokenised(self, texts: Sequence[Text]) -> Tokens:
         """Of one window of each."""
@@ -87,12 +93,18 @@ class Encoder(nn.Module):
 
     def logits(self, texts: Sequence[Text], run: Callable[[Tokens], np.ndarray] | None = None) -> np.ndarray:
         """[text, class]. `run` stands in for `outputs`."""
-        run = run or self.outputs
+        run, nearness = run or self.outputs, list[np.ndarray]()
+
+        def without_nearness(found: np.ndarray) -> np.ndarray:
+            if self.centres is None:
+                return found
+            nearness.append(found[:, -1])
+            return found[:, :-1]
 
         def of_windows(windows: Sequence[Text]) -> np.ndarray:
             distinct = list(places := {window: at for at, window in enumerate(dict.fromkeys(windows))})
             found = run(self.tokenised(distinct)) if self.inputs else self.model.encode(self._segments(distinct, ""))
-            return found[[places[window] for window in windows]].astype(float)
+            return without_nearness(found[[places[window] for window in windows]].astype(float))
 
         given = self._spelt(texts) if self.windows else texts
         if not self.gated:
@@ -100,8 +112,15 @@ class Encoder(nn.Module):
             if not self.windows:
                 note_cuts(self.name, self.limit, texts, cut)
             if not self.windows or not cut.any():
-                return run(tokens) if self.inputs else of_windows(given)
-        return whole_logits(given, self.splitter, self.windows or {}, of_windows)
+                found = without_nearness(run(tokens)) if self.inputs else of_windows(given)
+                if nearness:
+                    note_nearness(texts, nearness[0].tolist())
+                return found
+        found = whole_logits(given, self.splitter, self.windows or {}, of_windows)
+        if nearness and self.windows:
+            windows = self.splitter.windows(given, self.windows["split"])
+            note_nearness(texts, (windows.sums(nearness[0]) / windows.counts).tolist())
+        return found
 
     def outputs(self, tokens: Tokens) -> np.ndarray:
         """`forward` for each text."""
