@@ -5,9 +5,10 @@ a few very large channels then set. Here a layer's input channels are evened out
 and each weight's rounding error is made up for by the weights after it (GPTQ, Frantar et al. 2023).
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -39,32 +40,70 @@ class Moments:
         self.largest = np.maximum(self.largest, np.abs(rows).max(axis=0))
 
 
+class Layer(NamedTuple):
+    """inputs @ weights + bias"""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    nodes: list[onnx.NodeProto]  # the last gives its output
+
+
 def quantise(model: onnx.ModelProto, feeds: Iterable[Feed], open_session: Callable[[bytes], Any]) -> None:
-    """In place. Products of two activations, and the head, which is a Gemm, stay in float32."""
-    graph, constants = model.graph, {tensor.name: tensor for tensor in model.graph.initializer}
-    layers = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in constants]
-    moments = {node.input[0]: Moments() for node in layers}
+    """In place. Products of two activations, and the head, which is a Gemm, stay in float32.
+
+    Layers that read the same input, as those of queries, keys and values do, become one product.
+    """
+    graph, layers = model.graph, _layers(model.graph)
+    moments = {name: Moments() for name in layers}
     graph.output.extend(map(helper.make_empty_tensor_value_info, moments))
     session = open_session(model.SerializeToString())
     del graph.output[1:]
     for feed in feeds:
         for own, inputs in zip(moments.values(), session.run(list(moments), feed), strict=True):
             own.add(inputs)
-    nodes = []
-    for node in graph.node:
-        if node.op_type != "MatMul" or node.input[1] not in constants:
-            nodes.append(node)
-            continue
-        parts = quantised_layer(numpy_helper.to_array(constants[node.input[1]]), moments[node.input[0]])
-        factors, weights, steps, bias, evened = (f"{node.name}/int8/{part}" for part in range(5))
-        graph.initializer.extend(map(numpy_helper.from_array, parts, (factors, weights, steps, bias)))
-        inputs = [evened, weights, steps, "", bias]
-        nodes.append(helper.make_node("Mul", [node.input[0], factors], [evened]))
-        nodes.append(helper.make_node("DynamicQuantizeMatMul", inputs, node.output, domain="com.microsoft"))
+    replaced = (node.output[0] for own in layers.values() for layer in own for node in layer.nodes)
+    in_place_of: dict[str, list[onnx.NodeProto]] = {name: [] for name in replaced}
+    for name, own in layers.items():
+        in_place_of[own[0].nodes[0].output[0]] = _int8_nodes(graph, name, own, moments[name])
+    nodes = [new for node in graph.node for new in in_place_of.get(node.output[0], [node])]
     used = {name for node in nodes for name in node.input}
     kept = [tensor for tensor in graph.initializer if tensor.name in used]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+
+
+def _layers(graph: onnx.GraphProto) -> dict[str, list[Layer]]:
+    """By the name of their input."""
+    constants, readers = {tensor.name: tensor for tensor in graph.initializer}, defaultdict(list)
+    found: dict[str, list[Layer]] = {}
+    for node in graph.node:
+        for name in node.input:
+            readers[name].append(node)
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in constants:
+            weights, after = numpy_helper.to_array(constants[node.input[1]]), readers[node.output[0]]
+            layer = Layer(weights, np.zeros_like(weights[0]), [node])
+            if len(after) == 1 and after[0].op_type == "Add":
+                for name in constants.keys() & after[0].input:
+                    if list(constants[name].dims) == [weights.shape[1]]:
+                        layer = Layer(weights, numpy_helper.to_array(constants[name]), [node, *after])
+            found.setdefault(node.input[0], []).append(layer)
+    return found
+
+
+def _int8_nodes(graph: onnx.GraphProto, name: str, layers: list[Layer], inputs: Moments) -> list[onnx.NodeProto]:
+    """Their constants are added to `graph`."""
+    *parts, correction = quantised_layer(np.hstack([layer.weights for layer in layers]), inputs)
+    parts += [correction + np.hstack([layer.bias for layer in layers]), np.array([len(own.bias) for own in layers])]
+    factors, weights, steps, bias, widths, evened, joined = (f"{name}/int8/{part}" for part in range(7))
+    graph.initializer.extend(map(numpy_helper.from_array, parts, (factors, weights, steps, bias, widths)))
+    outputs, several = [layer.nodes[-1].output[0] for layer in layers], len(layers) > 1
+    product = [evened, weights, steps, "", bias], [joined] if several else outputs
+    return [
+        helper.make_node("Mul", [name, factors], [evened]),
+        helper.make_node("DynamicQuantizeMatMul", *product, domain="com.microsoft"),
+        *[helper.make_node("Split", [joined, widths], outputs, axis=-1)] * several,
+    ]
 
 
 def quantised_layer(weights: np.ndarray, inputs: Moments) -> tuple[np.ndarray, ...]:
