@@ -1,5 +1,6 @@
 """`icl-bench advise`: check the data, test the contenders, give the decision, and ship the winner."""
 
+import math
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,18 +16,30 @@ from icl_bench.advice.data_check import cut_lines, data_check
 from icl_bench.advice.decision.large_model import answer_lines, judgement
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.review import review_blocks
-from icl_bench.advice.decision.verdict import Situation, cheaper_than, decision, evidence, next_round, round_gain
+from icl_bench.advice.decision.verdict import (
+    Kind,
+    Situation,
+    beats_guessing,
+    cheaper_than,
+    decision,
+    evidence,
+    next_round,
+    round_gain,
+)
 from icl_bench.advice.labelling.class_list import declared_classes
 from icl_bench.advice.labelling.first_labels import first_advice
-from icl_bench.advice.labelling.next_rows import embedded, uncertain
+from icl_bench.advice.labelling.next_rows import embedded, seeking
 from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.advice.replacing import Replacing, Saving
+from icl_bench.advice.report.chart import bars
+from icl_bench.advice.report.page import Page
 from icl_bench.advice.result import Advice, evidence_table
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.advice.tested_rows import answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels
+from icl_bench.classifiers.recall import RECALL, class_number
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.spelling import some
@@ -36,6 +49,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import BenchError, InputError
 from icl_bench.files import as_private_as
 from icl_bench.methods.fitting import fit_method
+from icl_bench.promises import fewest_rows
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.execution.progress import try_sync
 from icl_bench.sweep.summary import finished_runs
@@ -47,6 +61,10 @@ RESERVE, RESERVED_SHARE = 25.0, 0.5
 """Seconds that are kept for the model's folder, MLflow and the report, and the most of the budget that they take."""
 ROUND_RESERVE = 10.0
 """And those for measuring the last round and choosing the next."""
+FULL_REPORT = (
+    "The advice pools the held-out rows of all folds, and allows for the classes' sizes. Its own chart is in "
+    "advice.html. The figures below show each fold's run as it was, so their scores can differ."
+)
 
 
 def give_advice(
@@ -68,12 +86,17 @@ def give_advice(
                 advice = _without_labels(labelling, declared, choices, prices, clock)
             else:
                 advice = first_advice(labelling, declared, choices, clock)
+            if choices.find is not None:
+                needed = fewest_rows(1 - (choices.recall or RECALL))
+                line = f"No recall can be promised yet: that takes {needed:,} tested examples of {choices.find!r}."
+                advice = replace(advice, decision=f"{advice.decision}\n{line}")
             show(advice.decision, *advice.explanation)
             return advice
         command, gpu = Command(output_dir=output_dir, quiet=True), bool(visible_gpus())
         data = tested_rows(dataset, labelling, declared, choices, command, gpu)
         corpus, batch = data.corpus, min(choices.batch, len(labelling.pool(choices.batch))) if labelling else 0
         clock.tell(corpus.account())
+        sought = None if choices.find is None else class_number(choices.find, corpus.classes)
         contenders = design_contenders(data.dataset, corpus, choices, gpu, data.files)
         clock.begin("Planning")
         trials = Trials(contenders, corpus, command, clock)
@@ -87,29 +110,36 @@ def give_advice(
             raise BenchError("Too few runs have finished for a verdict. Repeat the command when they can.")
 
         labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
+        shipped, why = _to_ship(trials.all, best, choices)
+        spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
+        winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
+        if sought is not None:
+            winner = replace(winner, find=(corpus.classes[sought], choices.recall or RECALL))
+        promise = winner.promise
+        if (lacking := bool(promise and promise.threshold is None)) and labelling:
+            labelling.enough_tested = math.inf
         rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
         situation = Situation(labels, prices, rare, chosen, data.unused, drawn, choices.point_value)
         decided, lines = decision(trials.all, situation), list(saving.details)
-        opening = [*judgement(trials.all, situation), *saving.opening, decided.sentence]
+        winner = replace(winner, beats_guessing=beats_guessing(shipped, trials.all, situation))
+        findings = [*judgement(trials.all, situation), *saving.opening]
+        opening = [*([promise.sentence()] if promise else []), *findings, decided.sentence]
+        grave = decided.kind is not Kind.SMALL_TEST and (not winner.beats_guessing or winner.by_class.grave())
+        opening = [*winner.caveats, *opening] if grave else [*opening, *winner.caveats]
         probe = best_of([trial for trial in trials.all if trial.contender.default])
         if labelling and probe and (fresh := labelling.last_round() & set(corpus.ids)):
             clock.begin("Measuring the last round")
             with counting_cuts():  # which the data check has
                 lines.append(round_gain(probe, fresh, command))
-        lines += [next_round(trials.all, situation, batch, decided.more_labels)] if batch else []
-        lines += evidence(trials.all, situation)
-        shipped = (choices.ship == "cheaper" and cheaper_than(best, trials.all)) or best
-        if choices.ship == "cheaper" and shipped is best:
-            lines.append("No cheaper contender is within the interval, so the best is saved.")
+        lines += [next_round(trials.all, situation, batch, decided.more_labels)] if batch and not lacking else []
+        lines += [*evidence(trials.all, situation), *why]
         cuts = cut_lines(corpus, _encoder(default), [trial.records[0] for trial in trials.all if trial.records])
         found = [*data_check(corpus), *answer_lines(trials.all, corpus)]
         checks = ["Data check", *(f"  {line}" for line in [*found, *cuts, *data.notes])]
         show(*opening, "", *lines, "", *checks, "")
 
         clock.begin("Saving the model")
-        spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
-        winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
-        folder, to_label = Path(f"{winner.folder}{'' if shipped is best else '-cheaper'}"), None
+        folder, to_label = Path(f"{winner.folder}{'' if shipped is best or why else '-cheaper'}"), None
         with counting_cuts():
             folder = ship(winner, folder, text_labels)
             show(
@@ -118,19 +148,38 @@ def give_advice(
             )
             if labelling and batch and default.status == "tested":
                 clock.begin("Choosing the next rows to label")
-                to_label, size = labelling.propose(batch, partial(_most_useful, labelling, default, command, clock))
+                alone = sought is not None or len(corpus.classes) == 2
+                choose = partial(seeking, sought=rare.sought if sought is None else [sought], share=1 if alone else 0.5)
+                most_useful = partial(_most_useful, labelling, default, command, clock, choose)
+                to_label, size = labelling.propose(batch, most_useful)
                 show(f"The next {count(size, 'row')} to label: {to_label}")
 
         clock.begin("Writing the report")
         try_sync(output_dir)
         runs = with_rows(finished_runs(command), Store(output_dir))
         review = review_blocks(shipped.result, corpus, winner.temperature)
-        verdict, name = [*opening, *lines], f"report-{folder.name}"
+        verdict, name = [*opening, FULL_REPORT, *lines], f"report-{folder.name}"
         report = publish_report(runs, output_dir, verdict=verdict, review=review, prices=prices, name=name)
+        chart = bars(trials.all, situation, decided.kind, shipped)
+        page = Page(Path(str(dataset.path)).name, decided, chart, winner, rare, folder, findings, to_label)
+        report = page.write(report, output_dir)
         show(f"Report: {report}")
     needed = (trial for trial in trials.all if trial.contender.asked or trial.contender.stage == 0)
     table, complete = evidence_table(trials.all, best, shipped), all(trial.status != "failed" for trial in needed)
-    return Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete, saving.folder)
+    advice = Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete)
+    return replace(advice, cascade=saving.folder, recall=promise)
+
+
+def _to_ship(trials: Sequence[Trial], best: Trial, choices: Choices) -> tuple[Trial, list[str]]:
+    """With the reason, where that is not the one that was asked for."""
+    chosen = (choices.ship == "cheaper" and cheaper_than(best, trials)) or best
+    if choices.find is not None and chosen.result.probs is None:
+        ranking = best_of([trial for trial in trials if trial.curve and trial.result.probs is not None])
+        assert ranking
+        return ranking, [f"--find needs probabilities, and {chosen.title} gives none, so {ranking.title} is saved."]
+    if choices.ship == "cheaper" and chosen is best:
+        return best, ["No cheaper model is within the interval, so the best is saved."]
+    return chosen, []
 
 
 def _without_labels(
@@ -155,7 +204,13 @@ def _encoder(trial: Trial) -> LocalModel:
 
 
 def _most_useful(
-    labelling: Labelling, trial: Trial, command: Command, clock: Clock, among: np.ndarray, number: int
+    labelling: Labelling,
+    trial: Trial,
+    command: Command,
+    clock: Clock,
+    choose: Callable[..., np.ndarray],
+    among: np.ndarray,
+    number: int,
 ) -> np.ndarray:
     """`trial` is of a method that learns from an encoder's embeddings, which are cached."""
     spec, models, texts = trial.specs[0], command.worker.models, labelling.rows.as_read(among)
@@ -165,4 +220,4 @@ def _most_useful(
     known = np.flatnonzero(task.corpus.parts != "test")
     probs = fit_method(spec.method, task.with_rows(known, known[:1])).predict(texts[: len(vectors)]).probs
     assert probs is not None
-    return among[uncertain(vectors, probs, number)]
+    return among[choose(vectors, probs, number)]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from icl_bench.advice.contenders.trials import Trial
 from icl_bench.classifiers.loading import SavedFolder
+from icl_bench.classifiers.recall import RecallPromise
 from icl_bench.errors import InputError
 
 SHOWN = ["contender", "status", "f1_macro", "lead", "lead_low", "lead_high", "rows", "seconds_per_prediction"]
@@ -26,6 +27,7 @@ class Advice:
     to_label: Path | None = None  # the rows to label next, if some have no label
     complete: bool = True  # whether all that the user asked for worked
     cascade: Path | None = None  # the folder of the one that takes over some of a large model's calls, if any can
+    recall: RecallPromise | None = None  # with `find`: the threshold, its precision, and the share of rows to read
 
     @cached_property
     def model(self) -> SavedFolder:

@@ -1,15 +1,18 @@
 """The winner, trained again on all labels, in a folder of its own."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.analysis.report.formats import file_stem
 from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers.folders import ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
+from icl_bench.classifiers.recall import RecallPromise
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.fitting import fit_method
@@ -30,16 +33,36 @@ class Winner:
     task: Task
     result: HeldOut | None  # None where there are no labels
     fitted: Fitted | None = None  # one that has tested itself, and must be saved as it is
+    beats_guessing: bool = True
+    find: tuple[str, float] | None = None  # the class that `predict` looks for unless told otherwise, and the recall
 
     @property
     def temperature(self) -> float:
         result = self.result
         return 1.0 if result is None or result.probs is None else fit_temperature(result.probs, result.labels)
 
+    @cached_property
+    def by_class(self) -> ClassResults:
+        assert self.result
+        return ClassResults.of(self.result, self.task.corpus.classes, self.temperature)
+
+    @property
+    def promise(self) -> RecallPromise | None:
+        if not self.find:
+            return None
+        return RecallPromise.of(*self.find, self.by_class.rankings()[self.task.corpus.classes.index(self.find[0])])
+
+    @property
+    def caveats(self) -> list[str]:
+        return self.by_class.caveats(self.beats_guessing) if self.result else []
+
     @property
     def folder(self) -> Path:
-        """Each version of a file's rows has its own."""
-        return self.spec.output_dir / "models" / f"{file_stem(self.spec.names['dataset'])}-{self.spec.data[:6]}"
+        """Each version of a file's rows has its own, and so has each class to find."""
+        name = f"{file_stem(self.spec.names['dataset'])}-{self.spec.data[:6]}"
+        if self.find:
+            name += f"-find-{file_stem(self.find[0])[:30] or self.task.corpus.classes.index(self.find[0]) + 1}"
+        return self.spec.output_dir / "models" / name
 
 
 def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
@@ -49,7 +72,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     """
     spec, task, result = winner.spec, winner.task, winner.result
     origin = [spec.id, 0 if result is None else len(result.rows)]
-    origin += filter(None, [plugin_digest(spec.method), text_labels and "text labels"])
+    origin += filter(None, [plugin_digest(spec.method), text_labels and "text labels", *(winner.find or ())])
     written, folders = Written(spec.output_dir), map(folder.with_name, numbered_names(folder.name))
     if _holds(folder := next(own for own in folders if _holds(own, origin) or not written.foreign(own)), origin):
         if not (folder / "MLmodel").exists():
@@ -64,6 +87,9 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
     about |= {} if result is None else {"held_out": _held_out(result, winner.temperature, len(corpus.classes))}
+    about |= {"caveats": winner.caveats, "find": winner.find}
+    if result is not None and result.probs is not None:
+        about["held_out"]["rankings"] = winner.by_class.rankings()
     save_fitted(fitted, about, folder)
     written.add(folder)
     return folder
@@ -74,7 +100,7 @@ def _holds(folder: Path, origin: list[Any]) -> bool:
         manifest = read_manifest(folder)
     except InputError:
         return False
-    current = not (folder / ROWS).exists() and ("held_out" not in manifest or "sample" in manifest["held_out"])
+    current = not (folder / ROWS).exists() and ("held_out" not in manifest or "caveats" in manifest)
     return manifest.get("origin") == origin and current
 
 

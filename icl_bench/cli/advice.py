@@ -51,12 +51,12 @@ def advise(
     batch: Annotated[int, Option(min=1, max=1000, help="How many unlabelled rows to propose for labelling.")] = 50,
     method: Annotated[
         list[str] | None,
-        Option(metavar="'NAME [KEY=VALUE]'", help="A further contender, such as a method of your own."),
+        Option(metavar="'NAME [KEY=VALUE]'", help="A further method to test, such as a method of your own."),
     ] = None,
     config_dir: Annotated[Path | None, Option(help="A folder of your own configs.")] = None,
     ship: Annotated[
         Literal["best", "cheaper"],
-        Option(help="Which to save, where a cheaper contender is within the best's interval."),
+        Option(help="Which to save, where a cheaper model is within the best's interval."),
     ] = "best",
     server: Annotated[
         str, Option(help="What serves --api-model: openai, llama_cpp, vllm, sglang or ollama.")
@@ -83,6 +83,8 @@ def advise(
     tolerance: Annotated[
         float, Option(help="With --answer: the points of accuracy that a cheaper model may lose to your large one.")
     ] = 1.0,
+    find: Annotated[str | None, Option(metavar="CLASS", help="Say which rows to read to find this class.")] = None,
+    recall: Annotated[float | None, Option(help="With --find: the share of its rows to find. [default: 0.9]")] = None,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
     from icl_bench.advice.advise import give_advice
@@ -117,7 +119,7 @@ def advise(
     choices = Choices(seeds, model, tuned_model, api_model, base_url, tuple(overrides or ()), minutes, names, batch)
     folder = str(config_dir.expanduser().absolute()) if config_dir else None
     choices = replace(choices, methods=tuple(method or ()), config_dir=folder, ship=ship, server=server)
-    choices = replace(choices, point_value=point_value, tolerance=tolerance)
+    choices = replace(choices, point_value=point_value, tolerance=tolerance, find=find, recall=recall)
     prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model or answer))
     with as_options():
         dataset = replace(dataset, descriptions=descriptions).anchored()

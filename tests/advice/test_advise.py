@@ -78,6 +78,8 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
     assert len(tracked(out)) == (before := len(records(out))) and len(list(out.glob("weights/*"))) == 1
     page = next(out.glob("report-*/index.html")).read_text()
     assert "too small to tell" in page and "confusion matrix" in page and "&lt;odd&gt;" in page and "<odd>" not in page
+    page = Path(result.out.split("Report: ")[1].strip()).read_text()
+    assert "too small to tell" in page and "&lt;odd&gt;" in page and "<odd>" not in page and "to-label.csv" in page
 
     proposed = pd.read_csv(out / "to-label.csv")
     assert len(proposed) == 5 and set(proposed[rows[0][0]]) < {text for text, _ in ROWS[39:60]}

@@ -134,7 +134,7 @@ def test_sizes_suit_the_classes():
     assert (
         learning_sizes(240, 2) == [16, 64]
         and learning_sizes(1600, 77) == [154, 616]
-        and learning_sizes(240, 77) == [77]
+        and learning_sizes(240, 77) == [60]
     )
 
 

@@ -27,6 +27,7 @@ class HeldOut:
     families: np.ndarray | None = None  # [row of the corpus]: near-duplicates, and the rows of a group, err together
     scale: Scale = NOMINAL
     crossed: bool = False  # whether each fold's answers were learned from the other folds' rows
+    offsets: np.ndarray | None = None  # [class]: what `with_offsets` has added to the logits, as the saved model must
 
     @classmethod
     def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":
@@ -72,11 +73,13 @@ class HeldOut:
         return self._at(np.flatnonzero(~np.isin(self.labels, classes)))
 
     def lead_over(self, other: "HeldOut") -> Difference:
-        """In macro-F1, on the rows that both have, with a 95% interval."""
+        """In macro-F1, on the rows that both have, with a 95% interval. Each side widens half of its variance."""
         _, here, there = np.intersect1d(*(side.folds << 32 | side.rows for side in (self, other)), return_indices=True)
         ours, theirs = self._at(here), other._at(there)
         gaps = ours._contributions() - theirs._contributions()
-        return pooled_difference(ours.score - theirs.score, gaps, ours.units, ours.folds)
+        lead = pooled_difference(ours.score - theirs.score, gaps, ours.units, ours.folds)
+        margin = (lead.high - lead.mean) * float(np.hypot(ours._widening(), theirs._widening()) / np.sqrt(2))
+        return lead._replace(low=lead.mean - margin, high=lead.mean + margin)
 
     def _widening(self) -> float:
         """Two rows that teach each other's folds are right or wrong together (Bates, Hastie and Tibshirani 2023).

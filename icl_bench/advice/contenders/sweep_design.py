@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from icl_bench.advice.data_check import LONG, lengths
+from icl_bench.classifiers.recall import check_recall
 from icl_bench.data.amended_file import AmendedFile
 from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus
@@ -66,9 +67,12 @@ class Choices:
     server: str = "openai"  # the config of `api_model`
     point_value: float | None = None  # what a point of macro-F1 is worth, in the unit of the prices
     tolerance: float = 1.0  # the points of accuracy that a cascade may lose
+    find: str | int | bool | None = None  # a class
+    recall: float | None = None  # the share of its rows to find
 
     def __post_init__(self) -> None:
         require_at_least(self, "", seeds=1, minutes=0, batch=1, point_value=1e-9)
+        check_recall(self.find, self.recall)
         if not 0 < self.tolerance < 50:
             raise InputError(f"--tolerance is in points of accuracy, above 0 and below 50, and not {self.tolerance:g}.")
         if (self.base_url or self.server != "openai") and not self.api_model:
@@ -160,8 +164,8 @@ def why_no_prompt(classes: int, choices: Choices) -> str | None:
 
 
 def learning_sizes(rows: int, classes: int) -> list[int]:
-    """Below `rows`: from two labels a class and, where there are enough, back to a quarter, as a forecast needs."""
-    first = max(classes, min(max(SMALLEST_SIZE, 2 * classes), rows // SIZE_RATIO))
+    """Below `rows`: from two labels a class or, if that is less, from a quarter of `rows`, as a forecast needs."""
+    first = max(2, min(max(SMALLEST_SIZE, 2 * classes), rows // SIZE_RATIO))
     return [size for size in (first * SIZE_RATIO**step for step in range(12)) if 2 * size <= rows]
 
 

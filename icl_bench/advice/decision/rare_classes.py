@@ -7,19 +7,26 @@ import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.data_check import RARE as ENOUGH
+from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.spelling import some
 from icl_bench.sweep.planning.class_checks import RARE
 
+SMALLER, PLENTY, WELL_LEARNT = 5, 100, 0.8
+"""A class is small if the largest has so many times its labels, up to PLENTY. With this F1, it needs no more."""
+
 
 @dataclass(frozen=True)
 class RareClasses:
-    """Each field but the names has classes' numbers."""
+    """Each field but the names and the sizes has classes' numbers."""
 
     names: tuple[str, ...] = ()
     set_aside: tuple[int, ...] = ()  # the decision ignores them: fewer than RARE rows teach them, or none was drawn
     untaught: tuple[int, ...] = ()  # tested only by folds that have no row of them to learn from
     untested: tuple[int, ...] = ()
+    sought: tuple[int, ...] = ()  # small and not well learnt, from the smallest: the next rows to label look for them
+    scarce: tuple[int, ...] = ()  # those of them that have fewer than ENOUGH labels, and are not set aside
+    sizes: tuple[int, ...] = ()  # [class]: its labels
 
     @classmethod
     def of(cls, corpus: Corpus, result: HeldOut) -> "RareClasses":
@@ -33,7 +40,13 @@ class RareClasses:
         untaught = tested[families[tested] <= (not corpus.has_test)]
         untested = np.setdiff1d(np.arange(size), tested)
         rare = np.union1d(rare, untested) if result.scale.untested else rare
-        return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested)))
+        labels, (hits, true, said) = corpus.labels[known], ClassResults.of(result, corpus.classes).counts
+        sizes = labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=size)
+        small = (SMALLER * sizes <= sizes.max()) & (sizes > 0) & (sizes < PLENTY)
+        sought = np.flatnonzero(small & (2 * hits < WELL_LEARNT * (true + said).clip(1)))
+        sought = sought[np.argsort(sizes[sought], kind="stable")]
+        scarce = sought[(sizes[sought] < ENOUGH) & ~np.isin(sought, rare)]
+        return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested, sought, scarce, sizes)))
 
     def named(self, classes: tuple[int, ...]) -> str:
         return f"class{'es' * (len(classes) > 1)} {some([repr(self.names[at]) for at in classes])}"

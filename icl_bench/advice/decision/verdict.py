@@ -3,12 +3,14 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from icl_bench.advice.contenders.sweep_design import JOINED, TAUGHT
 from icl_bench.advice.contenders.trials import Trial, best_of
+from icl_bench.advice.data_check import RARE as ENOUGH
 from icl_bench.advice.decision.other_scores import other_scores
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.analysis.costs import Prices, cost_of
@@ -54,7 +56,19 @@ class Situation:
     point_value: float | None = None
 
 
+class Kind(Enum):
+    SMALL_TEST = auto()
+    GUESSING = auto()
+    PROMPT = auto()
+    SCARCE_CLASS = auto()
+    MORE_LABELS = auto()
+    MORE_TIME = auto()
+    CLOSE = auto()
+    ENOUGH_LABELS = auto()
+
+
 class Decision(NamedTuple):
+    kind: Kind
     sentence: str
     more_labels: bool = False
 
@@ -65,6 +79,26 @@ class Gain(NamedTuple):
     points: float
     low: float
     high: float
+
+
+class Standing(NamedTuple):
+    """The figures from which the decision is made, and its chart drawn."""
+
+    trained: Trial
+    prompt: Trial | None
+    best: Trial
+    gain: Gain | None  # of `trained`
+    lead: Difference | None  # of `prompt`, over the strongest model that was trained
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial], situation: Situation) -> "Standing":
+        trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
+        assert trained and best
+        if prompt and prompt is not best and _reads_answers(prompt):  # joined with the labels, it needs no choice
+            prompt = None
+        rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
+        lead = min(map(prompt.result.lead_over, rivals)) if prompt else None
+        return cls(trained, prompt, best, doubling_gain(trials, trained, situation.rare.set_aside), lead)
 
 
 def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int] = ()) -> Gain | None:
@@ -126,6 +160,8 @@ def next_round(trials: Sequence[Trial], situation: Situation, rows: int, worth: 
     opening += f" of {rows * prices.label:,.2f}" if prices else ""
     if worth and trained.result.tested < FEWEST_TEST_ROWS:
         return f"{opening}: too few rows are tested so far to say what it would add."
+    if worth and situation.rare.scarce:
+        return f"{opening}: it seeks out the {situation.rare.named(situation.rare.sought)}."
     if not (gain := doubling_gain(trials, trained, situation.rare.set_aside)):
         return f"{opening}, as far as can be told without a forecast."
     doublings = math.log2(1 + rows / (situation.labels + situation.unused))
@@ -133,21 +169,21 @@ def next_round(trials: Sequence[Trial], situation: Situation, rows: int, worth: 
     return f"{opening}: its forecast is {signed(Gain(*(doublings * own for own in gain)))}.{worth_of}"
 
 
-def beats_guessing(trial: Trial, trials: Sequence[Trial], situation: Situation) -> bool:
-    constant = next(own for own in trials if own.contender.side == "baseline")
-    top, guess = (own.result.without(situation.rare.set_aside) for own in (trial, constant))
+def guessing_score(trials: Sequence[Trial], situation: Situation) -> float:
+    """The best that can be had without reading the texts."""
+    guess = next(own for own in trials if own.contender.side == "baseline").result.without(situation.rare.set_aside)
     chance = 1 / len(np.unique(guess.labels))  # the macro-F1 of guessing each class as often as it occurs
-    return top.score - top.margin > max(chance, guess.score)
+    return max(chance, guess.score)
+
+
+def beats_guessing(trial: Trial, trials: Sequence[Trial], situation: Situation) -> bool:
+    top = trial.result.without(situation.rare.set_aside)
+    return top.score - top.margin > guessing_score(trials, situation)
 
 
 def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
-    trained, prompt, best = best_of(trials, "trained"), best_of(trials, "prompt"), best_of(trials)
-    assert trained and best
-    if prompt and prompt is not best and _reads_answers(prompt):  # joined with the labels, it needs no choice
-        prompt = None
-    rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
+    trained, prompt, best, gain, lead = Standing.of(trials, situation)
     labels, prices, aside = situation.labels, situation.prices, situation.rare.set_aside
-    gain, lead = doubling_gain(trials, trained, aside), min(map(prompt.result.lead_over, rivals)) if prompt else None
     worthwhile = labels * prices.label / situation.point_value / 100 if prices and situation.point_value else WORTHWHILE
 
     def cost(rows: int) -> str:
@@ -156,27 +192,37 @@ def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
     if (tested := trained.result.tested) < FEWEST_TEST_ROWS:
         more, small = FEWEST_TEST_ROWS - tested, f"Too close to tell: a test of {count(tested, 'row')} is too small"
         if labels - situation.chosen >= FEWEST_TEST_ROWS or not situation.drawn_share:
-            return Decision(f"{small} to tell. Test on {more} more.")
+            return Decision(Kind.SMALL_TEST, f"{small} to tell. Test on {more} more.")
         more = math.ceil(more / situation.drawn_share)
-        return Decision(f"{small} to tell methods apart. Label about {more} more{cost(more)}, and ask again.", True)
+        sentence = f"{small} to tell methods apart. Label about {more} more{cost(more)}, and ask again."
+        return Decision(Kind.SMALL_TEST, sentence, True)
     if not beats_guessing(best, trials, situation):
+        if situation.rare.scarce:
+            return _scarce(situation.rare)
         return Decision(
+            Kind.GUESSING,
             "Too close to tell: no method is clearly better than guessing. Check that the labels follow from the "
-            "texts before you buy more."
+            "texts before you buy more.",
         )
     if prompt and best is prompt and lead and lead.low > 0:
         return Decision(
-            f"Just prompt: {prompt.title} is {in_points(lead.mean)} better than any model trained on your labels."
+            Kind.PROMPT,
+            f"Just prompt: {prompt.title} is {in_points(lead.mean)} better than any model trained on your labels.",
         )
+    if situation.rare.scarce and not (situation.unused or situation.point_value):
+        return _scarce(situation.rare)
     if gain and gain.low > 0 and (net := gain.points - max(0, lead.mean if lead else 0)) >= worthwhile:
         if situation.unused:
             return Decision(
+                Kind.MORE_TIME,
                 f"Use the labels you have, with a larger --minutes: there was time for {labels:,} of them, and twice "
-                f"as many would add about {in_points(net, 0)}. Until then, use {best.title}."
+                f"as many would add about {in_points(net, 0)}. Until then, use {best.title}.",
             )
         rows, points = _rounded(labels), in_points(net, int(net < 0.01))
         return Decision(
-            f"Label about {rows:,} more rows, for about {points}{cost(rows)}. Until then, use {best.title}.", True
+            Kind.MORE_LABELS,
+            f"Label about {rows:,} more rows, for about {points}{cost(rows)}. Until then, use {best.title}.",
+            True,
         )
     if prompt and lead and lead.high > WORTHWHILE and lead.low < -WORTHWHILE:
         needed = prompt.result.tested * ((lead.high - lead.mean) / max(abs(lead.mean), WORTHWHILE)) ** 2
@@ -187,16 +233,26 @@ def decision(trials: Sequence[Trial], situation: Situation) -> Decision:
         ):
             remedy = "Testing the prompt on all your rows, with a larger --minutes, may"
         return Decision(
-            f"Too close to tell between prompting and training. {remedy} settle it. Until then, use {best.title}."
+            Kind.CLOSE,
+            f"Too close to tell between prompting and training. {remedy} settle it. Until then, use {best.title}.",
         )
     if prompt and best is prompt:
-        return Decision(f"Just prompt: {prompt.title} is about as good as a model trained on your labels, or better.")
+        sentence = f"Just prompt: {prompt.title} is about as good as a model trained on your labels, or better."
+        return Decision(Kind.PROMPT, sentence)
     outlook = "they are too few to forecast more"
     if gain:
         outlook = f"twice as many would add about {in_points(max(0, gain.points), 0)}"
     score = f"{100 * trained.result.without(aside).score:.0f} of 100"
     score += f" without the rare {situation.rare.named(aside)}" if aside else ""
-    return Decision(f"Use the labels you have: {trained.title} scores {score}, and {outlook}.")
+    return Decision(Kind.ENOUGH_LABELS, f"Use the labels you have: {trained.title} scores {score}, and {outlook}.")
+
+
+def _scarce(rare: RareClasses) -> Decision:
+    """A forecast can't speak for such a class, as the smaller samples of the learning curve hold next to none of it."""
+    most, several = max(rare.sizes[at] for at in rare.scarce), len(rare.scarce) > 1
+    has = f"they have {most} or fewer each" if several else f"it has {most}"
+    sentence = f"Label more rows of the {rare.named(rare.scarce)}: {has}, and a class needs {ENOUGH} or more."
+    return Decision(Kind.SCARCE_CLASS, sentence, True)
 
 
 def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:

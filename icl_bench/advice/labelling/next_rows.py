@@ -1,4 +1,4 @@
-"""Which unlabelled rows to label next. `python -m benchmarks.labelling` measures both rules against random rows."""
+"""Which unlabelled rows to label next. `benchmarks.labelling` and `benchmarks.rare` measure the rules."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -50,3 +50,13 @@ def uncertain(vectors: np.ndarray, probs: np.ndarray, number: int) -> np.ndarray
     second, first = np.sort(probs, axis=1)[:, -2:].T
     shortlist = np.argsort(first - second, kind="stable")[: SHORTLIST * number]
     return shortlist[varied(vectors[shortlist], number)]
+
+
+def seeking(vectors: np.ndarray, probs: np.ndarray, number: int, sought: Sequence[int], share: float) -> np.ndarray:
+    """For `share` of the rows, the classes `sought` take their likeliest in turn. The rest are `uncertain`."""
+    likeliest = np.argsort(-probs[:, list(sought)], axis=0, kind="stable")[:number]
+    found = np.array([*dict.fromkeys(likeliest.ravel().tolist())][: round(share * number)], dtype=np.int64)
+    if len(found) == number:
+        return found
+    rest = np.setdiff1d(np.arange(len(probs)), found)
+    return np.concatenate([found, rest[uncertain(vectors[rest], probs[rest], number - len(found))]])

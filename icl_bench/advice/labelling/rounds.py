@@ -47,6 +47,7 @@ class Labelling:
     added: dict[str, str] = field(default_factory=dict)  # the labels that the file itself lacks, by key
     notes: list[str] = field(default_factory=list)
     volunteered: set[str] = field(default_factory=set)  # those keys of `added` that were typed only among the guesses
+    enough_tested: float = ENOUGH_TESTED  # more, while a promise lacks rows
 
     @classmethod
     def read(cls, dataset: FileDataset, declared: Sequence[Description], output_dir: Path) -> "Labelling":
@@ -95,7 +96,7 @@ class Labelling:
     @property
     def drawn_share(self) -> float:
         """Of the next round's rows, those that are drawn at random."""
-        return RANDOM_SHARE if self.tested < ENOUGH_TESTED else 0.0
+        return RANDOM_SHARE if self.tested < self.enough_tested else 0.0
 
     def amendments(self) -> dict[str, object] | None:
         """For `AmendedFile`, unless the file is right as it is."""

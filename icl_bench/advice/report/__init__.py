@@ -1,0 +1,1 @@
+"""The page that `advise` writes for someone who came with a spreadsheet."""
