@@ -90,7 +90,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     about |= {"caveats": winner.caveats, "find": winner.find}
     if result is not None and result.probs is not None:
         about["held_out"]["rankings"] = winner.by_class.rankings()
-    save_fitted(fitted, about, folder)
+    save_fitted(fitted, about, folder, result and result.offsets)
     written.add(folder)
     return folder
 

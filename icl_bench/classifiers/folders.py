@@ -48,13 +48,21 @@ def write_mlmodel(folder: Path) -> None:
     write_atomically(folder / "MLmodel", yaml.safe_dump(MLMODEL))
 
 
-def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path) -> None:
-    """The one way in which a classifier is saved. `about` has `run_entries`, a `method` and a `temperature`."""
+def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path, offsets: np.ndarray | None = None) -> None:
+    """The one way in which a classifier is saved. `about` has `run_entries`, a `method` and a `temperature`.
+
+    `offsets` are added to each class's logit, before the temperature.
+    """
+    unshifted = offsets is not None and not fitted.shift(offsets)
     with drafting(folder) as draft:
         entries = {"format": FORMAT, "written_by": f"icl-bench {__version__}"} | about
         entries["run"] = about["run"] | {"details": {"classes": about["classes"], "state": fitted.state}}
         entries |= {"several": True} if fitted.several else {}
         entries |= fitted.save(draft, about["temperature"])
+        if unshifted:
+            entries["offsets"] = offsets
+            if entries["library"] != OWN_LIBRARY:  # whose code would not add them
+                entries |= Fitted.save(fitted, draft, about["temperature"]) | {"library": OWN_LIBRARY, "usage": None}
         if entries["library"] in STANDALONE:
             del entries["run"]
         manifest = plain({key: value for key, value in entries.items() if key != "usage"})

@@ -72,7 +72,7 @@ class SavedFolder(Classifier):
         context = spec.context(self._models)
         rows = partial(folders.read_rows, folder, context) if folders.ROWS in files else None
         saved = Saved(about["run"]["details"]["state"], context, files, rows)
-        return _applied(_restored(spec, saved), saved, about["temperature"])
+        return _applied(_restored(spec, saved), saved, about["temperature"], about.get("offsets"))
 
     def _write(self, folder: Path) -> None:
         with drafting(folder) as draft:
@@ -166,7 +166,7 @@ def _restored(spec: RunSpec, saved: Saved) -> Fitted:
     return load_fitted(spec.method, saved)
 
 
-def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
+def _applied(fitted: Fitted, saved: Saved, temperature: float, offsets: Sequence[float] | None = None) -> Apply:
     """A generated answer has no probabilities, so it gets those of scoring its prompt, if the model can."""
     context, scoring = saved.context, None
     if context.setup.scoring == "generate" and context.model and Capability.SCORE in context.model.capabilities:
@@ -175,6 +175,8 @@ def _applied(fitted: Fitted, saved: Saved, temperature: float) -> Apply:
 
     def apply(texts: Sequence[Text]) -> Predictions:
         found = fitted.predict(texts)
+        if offsets and found.probs is not None:
+            found = Predictions.from_logits(np.log(found.probs.clip(1e-30)) + offsets, several=False)
         probs = found.probs
         with suppress(Untrustworthy):  # as from a model that thinks before every answer
             probs = scoring().predict(texts).probs if scoring and probs is None else probs

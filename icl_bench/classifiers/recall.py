@@ -12,7 +12,7 @@ import numpy as np
 
 from icl_bench.data.spelling import label_key, some
 from icl_bench.errors import InputError
-from icl_bench.promises import RISK, fewest_rows, highest_rate, last_passed, lowest_rate
+from icl_bench.promises import RISK, effective_rows, fewest_rows, highest_rate, last_passed, lowest_rate
 from icl_bench.terminal import count
 
 RECALL = 0.9
@@ -41,9 +41,9 @@ def ranking(members: np.ndarray, probs: np.ndarray, units: np.ndarray) -> dict[s
     Each array has an entry for each held-out row: whether it is of the class, its probability of that, and its family.
     A family's rows are taken to be found or missed together, so they count as Kish's effective number.
     """
-    probs, sizes = probs.astype(np.float32), np.unique(units[members], return_counts=True)[1]
+    probs = probs.astype(np.float32)
     own = np.sort(probs[members])
-    examples = len(own) ** 2 / (sizes @ sizes) if len(own) else 0
+    examples = float(effective_rows(units[members])[-1]) if len(own) else 0
     above = len(probs) - np.searchsorted(np.sort(probs), own)
     return {"probabilities": own.tolist(), "rows_above": above.tolist(), "rows": len(probs), "examples": examples}
 

@@ -140,6 +140,10 @@ class Fitted:
         """What it has learnt beside `state`, by file name. By default a pickle of its own fields."""
         return {PICKLE: pickling.dumps(self, Fitted)}
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        """Add these to its logits, [class], and say whether it could. If not, icl-bench adds them as it predicts."""
+        return False
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         """Fill `folder`, and return entries for its classifier.json.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from icl_bench.advice.clock import Clock, OutOfTime
+from icl_bench.advice.contenders.class_offsets import with_offsets
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import STORED, Contender
 from icl_bench.analysis.statistics.differences import Difference
@@ -254,6 +255,8 @@ class Trials:
         sized = {min(int(record["metrics"]["labels_used"]) for record in own): own for own in by_size.values()}
         families = self._corpus.near_families
         trial.curve = {size: HeldOut.of(sized[size], self._row_of, families) for size in sorted(sized)}
+        if trial.trains:
+            trial.curve = {size: with_offsets(result) for size, result in trial.curve.items()}
         trial.records = sized[max(sized)]
         return True
 

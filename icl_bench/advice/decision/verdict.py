@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icl_bench.advice.contenders.class_offsets import with_offsets
 from icl_bench.advice.contenders.sweep_design import JOINED, TAUGHT
 from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.data_check import RARE as ENOUGH
@@ -137,15 +138,16 @@ def _reads_answers(trial: Trial) -> bool:
 
 def round_gain(trial: Trial, fresh: Container[str], command: Command) -> str:
     """What the last round gained: a method that refits from the cache, with and without the rows of these ids."""
-    predicted = []
+    found = []
     for spec in (command.runs[record["id"]] for record in trial.records):
         task = spec.task(command.corpora, command.worker.models)
         new = np.array([name in fresh for name in task.corpus.ids])
         kept, labels = task.labelled[~new[task.labelled]], count(int(new.sum()), "label")
         if not len(kept) and trial.contender.side != "combined":  # which has its prompt to go by
             return f"The last round gave the first {labels}, so there is no earlier model to compare with."
-        predicted.append(answers(fit_method(spec.method, task.with_rows(kept, task.test)), task).labels)
-    before = replace(trial.result, predicted=np.concatenate(predicted), probs=None)
+        found.append(answers(fit_method(spec.method, task.with_rows(kept, task.test)), task))
+    probs = None if trial.result.probs is None else np.concatenate([own.probs for own in found])
+    before = with_offsets(replace(trial.result, predicted=np.concatenate([own.labels for own in found]), probs=probs))
     return (
         f"The last round's {labels} gained {signed(trial.result.lead_over(before))} for {trial.title}: from "
         f"{100 * before.score:.1f} to {100 * trial.result.score:.1f} on the same {before.tested:,} held-out rows."

@@ -36,6 +36,9 @@ class Distilled(Fitted):
     def files(self) -> dict[str, bytes]:
         return self.student.files()
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        return self.student.shift(offsets)
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         base = self.model and {"name": self.model.name, "revision": self.model.revision}
         return self.student.save(folder, temperature) | {"base_model": base}

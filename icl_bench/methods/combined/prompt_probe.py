@@ -62,6 +62,10 @@ class FittedProbe(Fitted):
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save(self.probe)}
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        self.probe["head"][-1] += offsets
+        return True
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         from icl_bench.engine.training.export import save_windows
 

@@ -75,6 +75,10 @@ class TunedEncoder(Fitted):
     def files(self) -> dict[str, bytes]:
         return weight_files(self.model)
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        self.model.head.bias.data += self.model.head.bias.new_tensor(offsets)
+        return True
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         from icl_bench.engine.training.export import save_classifier, save_windows
 

@@ -84,6 +84,10 @@ class FittedHead(Fitted):
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save({"head": self.head})}
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        self.head[-1] += offsets
+        return True
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         return save_encoder(_embedder(self.context), self.head / temperature, self.state, folder)
 

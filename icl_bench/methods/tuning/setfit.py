@@ -80,6 +80,10 @@ class TunedEmbeddings(Fitted):
     def files(self) -> dict[str, bytes]:
         return weight_files(self.model)
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        self.model.head.data[-1] += self.model.head.new_tensor(offsets)
+        return True
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         reader = _reader(copy.deepcopy(self.model.body), self.context)
         return save_encoder(reader, self.model.head.detach().numpy() / temperature, self.state, folder)
