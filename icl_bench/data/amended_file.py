@@ -13,9 +13,9 @@ from icl_bench.data.answers import answer_of
 from icl_bench.data.corpus import Corpus, text_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
-from icl_bench.data.file_rows import FileRows
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.label_lists import as_vote
+from icl_bench.data.read_rows import FileRows
 from icl_bench.data.sampling import FOLDS
 from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.data.tables import open_table

@@ -36,6 +36,7 @@ class Annotations:
         self._lists: Counter[bool] = Counter()  # of bare labels, by whether they repeat one
         self._first_list: tuple[int, list[Any]] | None = None
         self.withdrawn = 0
+        self.no_objects: set[int] = set()  # the lines with an empty list: of labels, or of raters if any row has those
 
     def votes(self, line: int, cells: Sequence[Any]) -> tuple[str, ...]:
         cell = cells[self._table.places[self._at]]
@@ -93,7 +94,9 @@ class Annotations:
         elif self._several:
             if items and all(isinstance(item, list) for item in items):  # one from each rater
                 yield from (descend(item, keys) for item in items)
-            elif cell not in (None, "") and (cell or not keys):
+            elif keys and cell == []:
+                self.no_objects.add(line)
+            elif cell not in (None, ""):
                 yield descend(cell, keys)
         else:
             values = [value for item in items if (value := descend(item, keys)) not in (None, "")]

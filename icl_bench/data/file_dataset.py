@@ -14,10 +14,11 @@ from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Corpus, Text, classes_in, label_sets
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.descriptions import with_described_classes
-from icl_bench.data.file_rows import FileRows, RowReader, composed
+from icl_bench.data.file_rows import RowReader, composed
 from icl_bench.data.hub_dataset import fetch_split
 from icl_bench.data.label_lists import as_vote, names_in
 from icl_bench.data.labels import MAX_CLASSES, bin_names
+from icl_bench.data.read_rows import FileRows
 from icl_bench.data.sampling import Sampling, SplitName
 from icl_bench.data.spelling import label_key, normalise_text, some, spelling_key
 from icl_bench.data.votes import Election, SetElection, united

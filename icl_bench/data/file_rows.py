@@ -1,10 +1,10 @@
-"""A user's file as rows, each with a text and the labels that it was given."""
+"""How a user's file becomes rows."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress, pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,61 +21,19 @@ from icl_bench.data.file_checks import (
 )
 from icl_bench.data.formats.base import ReadOptions, Rows, as_text
 from icl_bench.data.formats.workbook import merged_cells
-from icl_bench.data.label_lists import NO_CLASS, PLAIN, SeveralLabels, as_vote, names_in, printed_list, refuse_lists
-from icl_bench.data.label_sets import Empty, Splitting, Ticks, meaning_of_blanks, refuse_unfinished_lists
+from icl_bench.data.label_lists import (
+    NO_CLASS,
+    SeveralLabels,
+    Splitting,
+    refuse_lists,
+)
+from icl_bench.data.label_sets import Empty, Ticks, settle_empty_rows, split_cells
 from icl_bench.data.labels import NO_VALUE, NULLS, binned, missing_labels, refuse_scores
+from icl_bench.data.read_rows import FileRows, Row
 from icl_bench.data.spelling import label_key, normalise_text, some, spelling_key
 from icl_bench.data.tables import Table, open_table
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
-
-
-@dataclass(slots=True)
-class Row:
-    line: int
-    text: Text
-    votes: tuple[str, ...]  # its label, or one from each rater; none if it is not labelled
-    group: str
-    cells: list[Any] | None = None  # all of them, where they were asked for
-
-
-@dataclass
-class FileRows:
-    table: Table
-    rows: list[Row] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)  # the other rows, by cause
-    remarks: list[str] = field(default_factory=list)
-    splitting: Splitting | None = None  # only with several labels a row, where each vote is a set: see `as_vote`
-    says_no_class: bool = False  # whether its format has a way to, so that an empty cell is not labelled
-
-    @property
-    def several(self) -> bool:
-        return self.splitting is not None
-
-    def names(self) -> Counter[str]:
-        """The spellings of its classes, each with the number of votes that it is in."""
-        found = Counter[str]()
-        for vote, given in self.labels().items():
-            found.update(dict.fromkeys(names_in(vote) if self.several else [vote], given))
-        return found
-
-    def typed(self) -> Splitting:
-        """For cells that were typed elsewhere, with its separators or any plain one."""
-        own, names = self.splitting or Splitting(), self.names()
-        return Splitting((*own.separators, *PLAIN), (*own.whole, *names), own.none_is_class)
-
-    def labels(self) -> Counter[str]:
-        return Counter(label for row in self.rows for label in row.votes)
-
-    def keep(self, rows: list[Row], cause: str) -> None:
-        """The others are dropped for `cause`."""
-        self.dropped += Counter({cause: len(self.rows) - len(rows)})
-        self.rows = rows
-
-    def relabel(self, labels: dict[str, str]) -> None:
-        """An empty one is no label."""
-        for row in self.rows if labels else ():
-            row.votes = tuple(filter(None, (labels.get(label, label) for label in row.votes)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +91,7 @@ class RowReader(Dataset, ReadOptions):
             found.remarks.append(
                 f"The header of {path.name} is on line {table.header_line}. What is above it is not read."
             )
-        found.rows = list(self._rows(found, label_column, whole))
+        self._add_rows(found, label_column, whole)
         if found.several:
             if label_column:
                 self._settle_sets(found)
@@ -170,7 +128,7 @@ class RowReader(Dataset, ReadOptions):
                 refuse_pending_rows(table, len(self.columns))
         return table
 
-    def _rows(self, found: FileRows, label_column: bool, whole: bool) -> Iterator[Row]:
+    def _add_rows(self, found: FileRows, label_column: bool, whole: bool) -> None:
         """The wanted columns are the texts, the label, the answers, those of `where`, and the group."""
         table, width = found.table, len(self.columns)
         read = len(self.label_columns) * label_column
@@ -215,13 +173,8 @@ class RowReader(Dataset, ReadOptions):
                 if not self.verbatim:
                     text, group = composed_text(text), "" if group in NO_VALUE else group
                 text = answered(text, picked[answers], table.path, line) if self.answer else text
-                yield Row(
-                    line,
-                    text,
-                    votes,
-                    group and normalise_text(group),
-                    cells if whole and all(map(self._may_be_missing, votes)) else None,
-                )
+                kept = cells if whole and all(map(self._may_be_missing, votes)) else None
+                found.rows.append(Row(line, text, votes, group and normalise_text(group), kept))
         if place is not None:
             refuse_joined_rows(table, joined, place, labels)
         found.says_no_class = bool(
@@ -231,6 +184,8 @@ class RowReader(Dataset, ReadOptions):
             found.remarks.append(f"No row of {table.path.name} has {some(unused)}.")
         if annotations:
             annotations.refuse_lists_of_labels()
+            for row in found.rows if annotations.no_objects and not annotations.rated else ():
+                row.votes = (NO_CLASS,) if row.line in annotations.no_objects else row.votes
             if annotations.withdrawn:
                 found.remarks.append(
                     f"Took no label from {count(annotations.withdrawn, 'annotation')} marked as skipped, discarded "
@@ -284,40 +239,14 @@ class RowReader(Dataset, ReadOptions):
         return f"The column {self.label_columns[0]!r} of {path.name}" if len(self.label_columns) == 1 else path.name
 
     def _settle_sets(self, found: FileRows) -> None:
-        """Makes each vote a set."""
-        where = self.label_place(found.table.path)
-        if len(self.label_columns) == 1:
+        """Makes each vote a set. A row with a mark for "no label" is not blank."""
+        if in_cells := len(self.label_columns) == 1:
             self._drop_headers(found)
-            found.says_no_class |= all(printed_list(cell) is not None for cell in found.labels())
         blank = [not row.votes for row in found.rows]
-        if len(self.label_columns) == 1:
+        if in_cells:
             self._settle_labels(found)
-            marks = [self.separator] if isinstance(self.separator, str) else self.separator or ()
-            marks = [mark.replace("\\n", "\n").replace("\\t", "\t") for mark in marks if mark]
-            found.splitting = splitting = Splitting.of(found.labels(), marks, self.described_classes)
-            numbered = enumerate(found.table.class_names.get(f"{normalise_text(self.label_columns[0])}[]", ()))
-            named = {str(number): name for number, name in numbered}
-            found.relabel(
-                {cell: as_vote(named.get(own, own) for own in splitting.names(cell)) for cell in found.labels()}
-            )
-            if splitting.whole and not self.described_classes:
-                found.remarks.append(
-                    f"Read {some(list(map(repr, splitting.whole)))} as one label each, as their parts never stand "
-                    "apart. To part them, pass \"dataset.separator=','\"."
-                )
-        empty = [row.votes == (NO_CLASS,) for row in found.rows]
-        if not any(blank):
-            if self.empty is None and len(self.label_columns) == 1:
-                refuse_unfinished_lists(where, empty)
-            found.relabel({NO_CLASS: ""} if self.empty == "unlabelled" else {})
-        elif (self.empty or (not found.says_no_class and not any(empty) and meaning_of_blanks(where, blank))) == "none":
-            for row in compress(found.rows, blank):
-                row.votes = (NO_CLASS,)
-            if not self.empty:
-                found.remarks.append(
-                    f"Read {count(sum(blank), 'empty label cell')} as no class. If those rows are not labelled yet, "
-                    "pass dataset.empty=unlabelled."
-                )
+            split_cells(found, self.label_columns[0], _listed(self.separator), self.described_classes)
+        settle_empty_rows(found, self.label_place(found.table.path), blank, self.empty, lists=in_cells)
 
     def _settle_labels(self, found: FileRows) -> None:
         where, labels = self.label_place(found.table.path), found.labels()
@@ -339,9 +268,7 @@ class RowReader(Dataset, ReadOptions):
     @property
     def _marks(self) -> set[str]:
         """The keys of the labels in `missing`."""
-        return set(
-            map(label_key, filter(None, [self.missing] if isinstance(self.missing, str) else self.missing or ()))
-        )
+        return set(map(label_key, _listed(self.missing)))
 
     def _missing(self, where: str, table: Table, labels: Counter[str]) -> set[str]:
         if self.missing is not None:
@@ -354,6 +281,10 @@ class RowReader(Dataset, ReadOptions):
             return bool(other and table.is_delimited and is_bare(table, self.encoding, mark, *other))
 
         return missing_labels(where, labels, described, bare)
+
+
+def _listed(values: str | tuple[str, ...] | None) -> list[str]:
+    return list(filter(None, [values] if isinstance(values, str) else values or ()))
 
 
 def composed(text: str) -> str:

@@ -8,12 +8,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.labels import as_number, list_like
 from icl_bench.data.spelling import label_key, some
 from icl_bench.errors import InputError
+from icl_bench.safe_csv import FORMULA
 from icl_bench.terminal import count
 
 NO_CLASS = "[]"
@@ -44,7 +47,7 @@ def names_in(vote: str) -> list[str]:
 
 def as_cell(names: Sequence[str]) -> str:
     """For a table whose cells are text. `split_cell` reads it back."""
-    if names and not any(re.search(r"[|;#\n,\[{]", name) for name in names):
+    if names and not any(re.search(r"[|;#\n,\[{'\"]|^c?\(", name) or FORMULA.match(name) for name in names):
         return "; ".join(names)
     return json.dumps(list(names), ensure_ascii=False)
 
@@ -125,7 +128,10 @@ def separators_of(cells: Counter[str]) -> tuple[str, ...]:
 
 
 def names_with_commas(cells: Iterable[str], separators: Sequence[str]) -> list[str]:
-    """Where commas part the labels: each run of parts that are never seen apart, as in `Shipping, delivery`."""
+    """Where commas part the labels: each run of parts that are never seen apart, as in `Shipping, delivery`.
+
+    A part with an underscore is an identifier, and so a whole name.
+    """
     if "," not in separators:
         return []
     others, bare = [mark for mark in separators if mark != ","], [cell for cell in cells if printed_list(cell) is None]
@@ -139,9 +145,32 @@ def names_with_commas(cells: Iterable[str], separators: Sequence[str]) -> list[s
         runs = [own[:1]]
         for first, second in pairwise(own):
             keys = label_key(first), label_key(second)
-            if all(keys) and (after[keys[0]], before[keys[1]]) == ({keys[1]}, {keys[0]}):
+            if all(keys) and "_" not in first + second and (after[keys[0]], before[keys[1]]) == ({keys[1]}, {keys[0]}):
                 runs[-1].append(second)
             else:
                 runs.append([second])
         found |= {",".join(run).strip() for run in runs if len(run) > 1}
     return sorted(found)
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How one file's cells hold their labels."""
+
+    separators: tuple[str, ...] = PLAIN
+    whole: tuple[str, ...] = ()  # the names that hold a separator
+    none_is_class: bool = False
+
+    @classmethod
+    def of(cls, cells: Counter[str], separators: Sequence[str], described: Collection[str]) -> Self:
+        """Without `separators`, they are found. The word `none` is no class, unless it stands beside another."""
+        marks = tuple(separators) or separators_of(cells)
+        whole = [name for name in described if any(mark in name for mark in marks)]
+        whole += [] if described or separators else names_with_commas(cells, marks)
+        lists = (set(map(label_key, cls(marks, tuple(whole), True).names(cell))) for cell in cells)
+        beside = "none" in map(label_key, described) or any("none" in own and len(own) > 1 for own in lists)
+        return cls(marks, tuple(whole), beside)
+
+    def names(self, cell: str) -> list[str]:
+        found = split_cell(cell, self.separators, set(map(label_key, self.whole)))
+        return [name for name in found if self.none_is_class or label_key(name) != "none"]

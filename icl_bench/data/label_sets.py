@@ -1,16 +1,15 @@
 """From a file's cells to each row's set of labels, and telling a row of no class from one that is not labelled."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any, Literal, Self
+from itertools import compress, takewhile
+from typing import Any, Literal
 
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.label_columns import ticked
-from icl_bench.data.label_lists import PLAIN, as_vote, names_with_commas, separators_of, split_cell
+from icl_bench.data.label_lists import NO_CLASS, Splitting, as_vote, printed_list
 from icl_bench.data.labels import NO_VALUE, NULLS
-from icl_bench.data.spelling import label_key
+from icl_bench.data.read_rows import FileRows
+from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.tables import Table
 from icl_bench.errors import InputError
 from icl_bench.terminal import count
@@ -21,29 +20,6 @@ FEW_EMPTY = 0.1
 BY_CHANCE = 1e-6
 """Empty lists at a file's end are not there by chance, if that is less likely than this."""
 ASK = "If they have no class, pass dataset.empty=none. If they are not labelled yet, pass dataset.empty=unlabelled."
-
-
-@dataclass(frozen=True)
-class Splitting:
-    """How one file's cells hold their labels."""
-
-    separators: tuple[str, ...] = PLAIN
-    whole: tuple[str, ...] = ()  # the names that hold a separator
-    none_is_class: bool = False
-
-    @classmethod
-    def of(cls, cells: Counter[str], separators: Sequence[str], described: Collection[str]) -> Self:
-        """Without `separators`, they are found. The word `none` is no class, unless it stands beside another."""
-        marks = tuple(separators) or separators_of(cells)
-        whole = [name for name in described if any(mark in name for mark in marks)]
-        whole += [] if described or separators else names_with_commas(cells, marks)
-        lists = (set(map(label_key, cls(marks, tuple(whole), True).names(cell))) for cell in cells)
-        beside = "none" in map(label_key, described) or any("none" in own and len(own) > 1 for own in lists)
-        return cls(marks, tuple(whole), beside)
-
-    def names(self, cell: str) -> list[str]:
-        found = split_cell(cell, self.separators, set(map(label_key, self.whole)))
-        return [name for name in found if self.none_is_class or label_key(name) != "none"]
 
 
 class Ticks:
@@ -70,22 +46,56 @@ class Ticks:
         return (as_vote(name for name, has in given.items() if has),) if given else ()
 
 
-def meaning_of_blanks(where: str, blank: Sequence[bool]) -> Empty:
+def split_cells(found: FileRows, column: str, separators: Sequence[str], described: Collection[str]) -> None:
+    """Makes a set of each vote, which is a cell as it stands. Without `separators`, they are found."""
+    cells, marks = found.labels(), [mark.replace(r"\n", "\n").replace(r"\t", "\t") for mark in separators]
+    found.says_no_class |= all(printed_list(cell) is not None for cell in cells)
+    found.splitting = splitting = Splitting.of(cells, marks, described)
+    numbered = enumerate(found.table.class_names.get(f"{normalise_text(column)}[]", ()))
+    named = {str(number): name for number, name in numbered}
+    found.relabel({cell: as_vote(named.get(own, own) for own in splitting.names(cell)) for cell in cells})
+    if splitting.whole and not described:
+        found.remarks.append(
+            f"Read {some(list(map(repr, splitting.whole)))} as one label each, as their parts never stand apart. To "
+            "part them, pass \"dataset.separator=','\"."
+        )
+
+
+def settle_empty_rows(found: FileRows, where: str, blank: Sequence[bool], meaning: Empty | None, lists: bool) -> None:
+    """`meaning` is that of the `blank` rows or, if there are none, of the empty `lists`."""
+    no_class = [row.votes == (NO_CLASS,) for row in found.rows]
+    if not any(blank):
+        if meaning == "unlabelled":
+            found.relabel({NO_CLASS: ""})
+        elif meaning is None and lists:
+            _refuse_unfinished_lists(where, no_class)
+        return
+    if meaning is None and not found.says_no_class and not any(no_class) and _blanks_have_no_class(where, blank):
+        meaning = "none"
+        found.remarks.append(
+            f"Read {count(sum(blank), 'empty label cell')} as no class. If those rows are not labelled yet, pass "
+            "dataset.empty=unlabelled."
+        )
+    for row in compress(found.rows, blank) if meaning == "none" else ():
+        row.votes = (NO_CLASS,)
+
+
+def _blanks_have_no_class(where: str, blank: Sequence[bool]) -> bool:
     """In a file that has no other way to say that a row has no class. `blank` is [row].
 
     Whoever labels a file from the top leaves the blanks at its end.
     """
     if sum(blank) == _at_the_end(blank):
-        return "unlabelled"
+        return False
     if sum(blank) <= FEW_EMPTY * len(blank):
-        return "none"
+        return True
     raise InputError(
         f"{where} has several labels a row, and is empty in {sum(blank):,} of {count(len(blank), 'row')}. {ASK} If "
         "there are both kinds, write none into those of no class."
     )
 
 
-def refuse_unfinished_lists(where: str, empty: Sequence[bool]) -> None:
+def _refuse_unfinished_lists(where: str, empty: Sequence[bool]) -> None:
     """doccano exports an empty list for each row that nobody has reached."""
     last, rows = _at_the_end(empty), len(empty)
     if ((sum(empty) - last + 1) / (rows - last + 2)) ** last < BY_CHANCE and last >= 10:

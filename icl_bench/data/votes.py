@@ -8,8 +8,8 @@ from itertools import chain
 
 from icl_bench.data.answers import Answer, answer_of, with_answer
 from icl_bench.data.corpus import text_key
-from icl_bench.data.file_rows import Row
 from icl_bench.data.label_lists import as_vote, names_in
+from icl_bench.data.read_rows import Row
 from icl_bench.terminal import count
 
 FEWEST_RATED = 30

@@ -15,7 +15,7 @@ from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, Method, without_prompt
 from icl_bench.methods.estimators import PIPELINE, Estimator, in_skops
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, labels_state, trained_on
-from icl_bench.methods.label_heads import balanced_regression, fit_label_heads
+from icl_bench.methods.label_heads import Cut, balanced_regression, out_of_fold, regressions
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.work import Seconds, Work
@@ -29,7 +29,7 @@ MANY_CLASSES, MOST_WEIGHTS = 100, 10**7
 
 
 def one_against_the_rest(head: np.ndarray) -> Any:
-    """`fit_label_heads` as scikit-learn's classifier, whose `predict` then gives [text, class] of 0 and 1."""
+    """A head for several labels as scikit-learn's classifier, whose `predict` then gives [text, class] of 0 and 1."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.multiclass import OneVsRestClassifier
     from sklearn.preprocessing import LabelBinarizer
@@ -160,8 +160,22 @@ class Tfidf(Baseline, Searchable):
         )
         features = words.fit_transform(map(" ".join, task.texts(task.labelled)))
         if task.corpus.several:
-            last = one_against_the_rest(fit_label_heads(features, labels, self.c, task.families[task.labelled]))
+            last = one_against_the_rest(self._cut(task, words).into(regressions(features, labels, self.c)))
         else:
             last = balanced_regression(features, labels, self.c)
         about: dict[str, Any] = {"state": labels_state(task.corpus), "account": trained_on(task, start)}
         return WordCounts(make_pipeline(words, last), classes, last.classes_, task.corpus.classes, **about)
+
+    def _cut(self, task: Task, words: Any) -> Cut:
+        """Each fold has its own terms. A held-out text's unknown ones must be left out, as those of a new text are."""
+        from sklearn.base import clone
+
+        labels = task.corpus.labels[task.labelled]
+
+        def logits_of(train: np.ndarray, held: np.ndarray) -> np.ndarray:
+            own, (learnt, asked) = clone(words), (map(" ".join, task.texts(task.labelled[at])) for at in (train, held))
+            head = regressions(own.fit_transform(learnt), labels[train], self.c)
+            return own.transform(asked) @ head[:-1] + head[-1]
+
+        rows, logits = out_of_fold(logits_of, labels, task.families[task.labelled])
+        return Cut.of(logits, labels[rows])

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import special
 
 from icl_bench.classifiers.classifier import Apply
 from icl_bench.classifiers.encoder import Encoder, batches_of, open_encoder
@@ -21,6 +20,8 @@ from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.errors import InputError, NonFinite
 from icl_bench.files import write_atomically
+from icl_bench.methods.fitted import Predictions
+from icl_bench.metrics import confidence, is_right
 from icl_bench.predict.blocks import CHOICE, GRAPH, Blocks, Choice
 from icl_bench.predict.int8 import quantise
 from icl_bench.terminal import count, say
@@ -33,13 +34,14 @@ MOST_REPEATED, MOST_SHIFT = 0.3, 0.02
 Logits = Callable[[Sequence[Text]], np.ndarray]
 
 
-def check(precision: str, exact: np.ndarray, rough: np.ndarray) -> Choice:
+def check(precision: str, exact: np.ndarray, rough: np.ndarray, several: bool = False) -> Choice:
     """From the logits of the same texts in float32 and in `precision`, [text, class]."""
-    gaps, changed = top_gaps(rough), exact.argmax(axis=1) != rough.argmax(axis=1)
+    both = [Predictions.from_logits(logits, several) for logits in (exact, rough)]
+    gaps, changed = top_gaps(rough, several), ~is_right(both[0].labels, both[1].labels)
     too_many = np.sort(gaps[changed])[::-1][int(CHANGED * len(gaps)) :]
     margin = float(too_many.max(initial=0))
     repeated = gaps <= margin
-    sure, roughly = (special.softmax(logits, axis=1).max(axis=1) for logits in (exact, rough))
+    sure, roughly = (confidence(np.asarray(own.probs), own.labels) for own in both)
     shift, agreed = np.mean(np.abs(sure - roughly) * ~repeated), np.mean(repeated | ~changed)
     found = f"On {count(len(gaps), 'text')} of this file, {precision} gave the label of float32"
     found += f" for {1 - changed.mean():.1%}"
@@ -50,7 +52,10 @@ def check(precision: str, exact: np.ndarray, rough: np.ndarray) -> Choice:
     return Choice(precision, f"{found} Using {precision}.", margin)
 
 
-def top_gaps(logits: np.ndarray) -> np.ndarray:
+def top_gaps(logits: np.ndarray, several: bool = False) -> np.ndarray:
+    """[text]: how far it is from another answer. Each of `several` labels has its threshold at 0."""
+    if several:
+        return abs(logits).min(axis=1)
     best = np.partition(logits, -2, axis=1)
     return best[:, -1] - best[:, -2]
 
@@ -58,7 +63,7 @@ def top_gaps(logits: np.ndarray) -> np.ndarray:
 def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blocks) -> Apply:
     """The choice is made once, and kept with the blocks."""
     encoder, work, choice = open_encoder(folder, manifest), blocks.folder, blocks.choice()
-    suited = _suited_to(encoder) if asked == "auto" else asked
+    suited, several = _suited_to(encoder) if asked == "auto" else asked, bool(manifest.get("several"))
     if choice is None or (choice.precision == "int8" and not (work / GRAPH).exists()):
         with counting_cuts():  # they count when their turn comes
             choice = _choose(encoder, folder, manifest, suited, work, blocks.texts("sample"))
@@ -66,15 +71,15 @@ def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blo
         if choice.account:
             say(choice.account)
     if choice.precision == "float32" or choice.precision != suited:  # as when a CPU's work goes on with a GPU
-        return from_logits(encoder.logits)
+        return from_logits(encoder.logits, several)
     rough = _rough(encoder, folder, manifest, suited, work)
 
     def logits(texts: Sequence[Text]) -> np.ndarray:
-        if len(close := np.flatnonzero(top_gaps(found := rough(texts)) <= choice.margin)):
+        if len(close := np.flatnonzero(top_gaps(found := rough(texts), several) <= choice.margin)):
             found[close] = encoder.logits([texts[at] for at in close.tolist()])
         return found
 
-    return from_logits(logits)
+    return from_logits(logits, several)
 
 
 def _suited_to(encoder: Encoder) -> str:
@@ -98,7 +103,7 @@ def _choose(
         rough = _rough(encoder, folder, manifest, precision, work)(checked)
     except (InputError, NonFinite) as error:
         return Choice("float32", f"{error} So all texts take float32.")
-    return check(precision, encoder.logits(checked), rough)
+    return check(precision, encoder.logits(checked), rough, bool(manifest.get("several")))
 
 
 def int8_graph(encoder: Encoder, folder: Path, manifest: dict[str, Any], texts: Sequence[Text]) -> bytes:

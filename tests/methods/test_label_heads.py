@@ -25,6 +25,7 @@ from icl_bench.engine.windows import Windows
 from icl_bench.errors import InputError
 from icl_bench.methods.label_heads import UNSEEN, Cut, fit_label_heads, out_of_fold, regressions
 from icl_bench.methods.tuning.setfit import sample_set_pairs
+from icl_bench.predict.precision import check
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.tracking import packed_details, row_results
 from icl_bench.tracking.records import Records
@@ -39,7 +40,7 @@ def tagged(rows, seed=0):
     for row in range(rows):
         names = list(compress(WORDS, random.rand(3) < [0.6, 0.4, 0.25]))
         words = [random.choice(WORDS[name].split()) for name in names]
-        yield " ".join([*words, *random.choice(list("klmnopqrstuvw"), 2), f"n{seed}x{row}"]), names
+        yield " ".join([*words, "so it was", f"n{seed}x{row}"]), names
 
 
 @pytest.fixture
@@ -107,6 +108,12 @@ def test_held_out_thresholds_find_labels_that_a_threshold_of_zero_misses():
 def test_a_long_text_has_the_labels_of_all_its_windows():
     logits = np.array([[4.0, -9], [-9, 1], [-1, -2]])
     assert (Windows([("",)] * 3, np.array([2, 1])).voted(logits, True) > 0).tolist() == [[True, True], [False, False]]
+
+
+def test_a_lower_precision_is_judged_by_the_labels_that_cross_their_threshold():
+    exact = np.tile([[9.0, 8.9, -9], [9, -9, -9], [9, -9, 9], [9, -9, 0.01]], (5, 1))
+    assert check("int8", exact, exact * [1, 1.1, 1], several=True).margin == 0
+    assert check("int8", exact, exact - 0.03, several=True)[::2] == ("int8", pytest.approx(0.02))
 
 
 def test_half_of_the_pairs_share_a_label():
