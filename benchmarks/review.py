@@ -1,46 +1,74 @@
-"""How often the rows that `predict --target-accuracy` leaves unreviewed miss the target, with a probe on 300 labels."""
+"""How often `predict --target-accuracy` breaks its promise, or withholds it from rows like the labelled ones.
+
+Each draw labels some rows, tests a probe on them in five folds, and trains it again on all, as `advise` does. That last
+probe then labels the dataset's other rows.
+"""
+
+import warnings
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedGroupKFold
 
 from benchmarks.common import embedded, parser
-from icl_bench.classifiers.confidence import SHORTFALL, review_threshold
+from icl_bench.classifiers.nearness import PARTS, centres_of
+from icl_bench.classifiers.review import Signs, Tested
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
 
-ROWS, KNOWN, TARGETS = 2000, 300, (0.8, 0.9, 0.95)
+ROWS, KNOWN, TARGETS, RARE, COPIES = 3000, 300, (0.8, 0.9, 0.95), 0.03, 3
+DATASETS = ["financial_phrasebank", "subj", "ag_news", "sst2", "tweet_offensive:rare", "subj:families"]
 
 
-def accuracies(vectors: np.ndarray, labels: np.ndarray, seed: int) -> list[float]:
-    """Of the unreviewed rows, for each target. NaN where there are none."""
-    own, new = np.split(np.random.RandomState(seed).permutation(len(labels)), [KNOWN])
+def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np.ndarray:
+    """[target, figure]: the shares that are withheld, promised, broken, cleared and unfamiliar.
+
+    Each labelled row stands `copies` times, as one family.
+    """
+    drawn, new = np.split(np.random.RandomState(seed).permutation(len(labels)), [KNOWN])
+    own, units, classes = drawn.repeat(copies), np.arange(KNOWN).repeat(copies), labels.max() + 1
 
     def probs(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        return apply_head(fit_head(vectors[rows], labels[rows], labels.max() + 1, 10), vectors[asked])
+        return apply_head(fit_head(vectors[rows], labels[rows], classes, 10), vectors[asked])
 
-    held_out = np.zeros((KNOWN, labels.max() + 1))
-    for train, test in StratifiedKFold(5).split(own, labels[own]):
+    def nearness(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        return (vectors[asked] @ centres_of(vectors[rows], labels[rows]).T).max(axis=1)
+
+    held_out, near = np.zeros((len(own), classes)), np.zeros(len(own))
+    for train, test in StratifiedGroupKFold(5).split(own, labels[own], units):
         held_out[test] = probs(own[train], own[test])
+    for part in (units % PARTS == number for number in range(PARTS)):
+        near[part] = nearness(own[~part], own[part])
     temperature = fit_temperature(held_out, labels[own])
     held_out, found = tempered(held_out, temperature), tempered(probs(own, new), temperature)
-    right, results = found.argmax(axis=1) == labels[new], []
+    kept = {"confidence": held_out.max(axis=1), "right": held_out.argmax(axis=1) == labels[own], "nearness": near}
+    tested = Tested.of({"classes": range(classes), "held_out": kept | {"units": units}})
+    assert tested
+    signs, right, results = Signs(found.max(axis=1), nearness(own, new)), found.argmax(axis=1) == labels[new], []
     for target in TARGETS:
-        threshold = review_threshold(held_out.max(axis=1), held_out.argmax(axis=1) == labels[own], target)
-        left = found.max(axis=1) >= (threshold or np.inf)
-        results.append(right[left].mean() if left.any() else np.nan)
-    return results
+        cleared = ~tested.needs_review(signs, clearance := tested.clearance(target, signs))
+        broken = cleared.any() and right[cleared].mean() < target
+        results.append([clearance.withheld, cleared.any(), broken, cleared.mean(), tested.unfamiliar(signs).mean()])
+    return np.array(results)
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--datasets", nargs="+", default=["financial_phrasebank", "subj", "tweet_offensive"])
-    arguments.add_argument("--seeds", type=int, default=40)
+    arguments.add_argument("--datasets", nargs="+", default=DATASETS, help="NAME, NAME:rare or NAME:families")
+    arguments.add_argument("--draws", type=int, default=300)
     args = arguments.parse_args()
-    for name in args.datasets:
+    warnings.filterwarnings("ignore", "The least populated class")
+    for entry in args.datasets:
+        name, _, kind = entry.partition(":")
         vectors, labels = embedded(name, args.data_dir, ROWS)
-        found = np.array([accuracies(vectors, labels, seed) for seed in range(args.seeds)])
-        given, missed = np.isfinite(found).sum(), (found < np.array(TARGETS) - SHORTFALL).sum()
-        print(f"{name}: {given} thresholds in {found.size} trials, and {missed} fall over 3 points short", flush=True)
+        if kind == "rare":
+            rare = labels == np.bincount(labels).argmin()
+            kept = ~rare | (rare.cumsum() <= (~rare).sum() * RARE / (1 - RARE))
+            vectors, labels = vectors[kept], labels[kept]
+        copies = COPIES if kind == "families" else 1
+        found = np.mean([trial(vectors, labels, seed, copies) for seed in range(args.draws)], axis=0)
+        for target, shares in zip(TARGETS, found, strict=True):
+            line = "draws: {:.1%} withheld, {:.1%} promised, {:.1%} broken; rows: {:.1%} cleared, {:.1%} unfamiliar"
+            print(f"{entry}, {target}: {line.format(*shares)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,19 +12,26 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from icl_bench.analysis.statistics.class_shares import Answers
+from icl_bench.classifiers.nearness import Nearness, known_nearness, noting_nearness
+from icl_bench.classifiers.review import Signs, Tested, check_target
 from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning, without_heavy_markup
 from icl_bench.data.corpus import Text, numbered
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
+from icl_bench.data.live_sample import SampleSheet, fingerprints
+from icl_bench.data.near_duplicates import join_near_duplicates
 from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
 from icl_bench.methods.combined.cascade_threshold import Promise
 from icl_bench.methods.fitted import Predictions
-from icl_bench.terminal import say_once
+from icl_bench.metrics import confidence
+from icl_bench.terminal import say, say_once
 
 Apply = Callable[[Sequence[Text]], Predictions]
+LEARNT_SHARE = 0.1
+"""Of a sample's fingerprints. Fewer may meet those of the rows that a model has learnt by chance."""
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -109,11 +116,89 @@ class Classifier(ClassifierMixin, BaseEstimator):
         found.table.attrs["account"] = found.account
         return found.table.sort_index()
 
+    def needs_review(
+        self, texts: Any, target_accuracy: float | None = None, sample: Path | str | None = None
+    ) -> np.ndarray:
+        """[text]: whether it has no answer, or is unlike the texts that the model learnt from.
+
+        Args:
+            texts: As for `predict`. Pass a whole batch, as a promise is for rows that are like the held-out ones.
+            target_accuracy: Also mark the least confident texts, so that the others reach this with 95% probability.
+                Where that can't be promised, it says why and marks all.
+            sample: A labelled sheet from `icl-bench predict`, on which that promise then rests.
+        """
+        if target_accuracy is not None:
+            check_target(target_accuracy, self.held_out, "target_accuracy")
+        elif sample:
+            raise InputError("A sample serves to promise an accuracy. Pass target_accuracy too.")
+        elif not self.knows_unfamiliar:
+            raise InputError(
+                "This model can't tell unfamiliar texts. One that advise saves after a test on labels can."
+            )
+        assert self.held_out
+        own = self.tested_on(Path(sample).expanduser()) if sample else None
+        signs, rows = self._signs(self._texts(texts))[1:]
+        clearance = None if target_accuracy is None else self.held_out.clearance(target_accuracy, signs, own)
+        if clearance and clearance.cause:
+            say(f"An accuracy of {target_accuracy} is not promised, and every row needs review. {clearance.cause}")
+        return np.append(self.held_out.needs_review(signs, clearance), True)[rows]
+
+    def unlike(self, texts: Any) -> bool:
+        """Whether the texts, taken together, are unlike the held-out rows, so that its scores may not hold for them."""
+        if not self.held_out:
+            raise InputError("This model has no held-out rows to compare texts with.")
+        return self.held_out.unlike(self._signs(self._texts(texts))[1])
+
+    @cached_property
+    def held_out(self) -> Tested | None:
+        return Tested.of(self.about)
+
     @property
-    def held_out(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """For each row that it was tested on, the confidence and whether it was right."""
-        tested = self.about.get("held_out", {})
-        return (np.array(tested["confidence"]), np.array(tested["right"])) if "right" in tested else None
+    def knows_unfamiliar(self) -> bool:
+        return "nearness" in self.about
+
+    @property
+    def sample_sheet(self) -> SampleSheet:
+        return SampleSheet(
+            self.columns, self.answer_columns, self.about["classes"], self.about.get("none"), self.several
+        )
+
+    def tested_on(self, sheet: Path) -> Tested:
+        """Its answers for a labelled sample. A row of a class that it lacks is wrong, whatever it says."""
+        rows, classes = self.sample_sheet.read(sheet), self.about["classes"]
+        texts = [row.text for row in rows]
+        if np.isin(fingerprints(texts), self.about.get("learnt_sample", ())).mean() > LEARNT_SHARE:
+            raise InputError(
+                f"This model has learnt from the rows of {sheet.name}, so they can't test it. Leave the sample out: "
+                "the model keeps the answers that they got while they were held out."
+            )
+        found, signs, places = self._signs(texts)
+        said = [tuple(sorted(compress(classes, own))) if self.several else (classes[own],) for own in found.labels]
+        rows, places = list(compress(rows, places >= 0)), places[places >= 0]
+        right = np.array([said[place] == row.labels for row, place in zip(rows, places, strict=True)])
+        return Tested(signs.at(places), right, join_near_duplicates([row.text for row in rows], places).numbers)
+
+    def with_nearness(self, apply: Apply, texts: Sequence[Text]) -> tuple[Predictions, np.ndarray | None]:
+        """What `apply` gives, and each text's nearness. It costs nothing where `apply` notes that."""
+        with noting_nearness() as noted:
+            found = apply(texts)
+        if not self.knows_unfamiliar:
+            return found, None
+        return found, known_nearness(self._nearness(texts, noted), found.labels, self.about)
+
+    @cached_property
+    def _nearness(self) -> Nearness:
+        assert self.folder
+        return Nearness(self.folder, self.about["nearness"])
+
+    def _signs(self, texts: Sequence[Text]) -> tuple[Predictions, Signs, np.ndarray]:
+        """Of the different texts, and for each of `texts` its place among those."""
+        different, rows = self._different(texts)
+        if not different:
+            return Predictions(rows[:0]), Signs(np.zeros(0)), rows
+        found, nearness = self.with_nearness(self.apply, different)
+        sure = np.ones(len(different)) if found.probs is None else confidence(found.probs, found.labels).round(4)
+        return found, Signs(np.where(found.answered & np.isfinite(sure), sure, -np.inf), nearness), rows
 
     def save(self, folder: Path | str) -> Path:
         """Write a new folder, which `icl_bench.load`, `icl-bench predict` and `mlflow models serve` all take."""
@@ -166,13 +251,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {}
 
-    def _predictions(self, texts: Sequence[Text]) -> Predictions:
-        """A text that recurs is computed once."""
+    def _different(self, texts: Sequence[Text]) -> tuple[list[Text], np.ndarray]:
+        """Those that the model is asked, and the place of each text among them, or -1 if it is empty."""
         texts = list(map(self.as_trained, texts))
         different = {as_json(text): text for text in texts if any(text)}
         places = {key: at for at, key in enumerate(different)}
-        width, rows = len(self._labels), np.array([places.get(as_json(text), -1) for text in texts], dtype=np.int64)
-        found = self.apply(list(different.values())) if places else Predictions(rows[:0], np.zeros((0, width)))
+        return list(different.values()), np.array([places.get(as_json(text), -1) for text in texts], dtype=np.int64)
+
+    def _predictions(self, texts: Sequence[Text]) -> Predictions:
+        """A text that recurs is computed once."""
+        (different, rows), width = self._different(texts), len(self._labels)
+        found = self.apply(different) if different else Predictions(rows[:0], np.zeros((0, width)))
         probs = None if found.probs is None else np.vstack([found.probs, np.full(width, np.nan)])[rows]
         sent = None if found.sent is None else np.append(found.sent, False)[rows]
         if self.several:

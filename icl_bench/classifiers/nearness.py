@@ -79,6 +79,13 @@ def nearness_to(centres: np.ndarray, reader: "SentenceReader", split: str, texts
     return np.concatenate([windows.sums((own @ centres.T).max(axis=1)) / windows.counts for windows, own, _ in parts])
 
 
+def known_nearness(nearness: np.ndarray, answers: np.ndarray, about: Mapping[str, Any]) -> np.ndarray:
+    """To be far from all classes is no news where the answer is the one that `about` has for `none` of these."""
+    if about.get("none") in about["classes"] and answers.ndim == 1:
+        nearness = np.where(answers == list(about["classes"]).index(about["none"]), FAMILIAR, nearness)
+    return nearness.astype(float).round(4)
+
+
 @dataclass(frozen=True)
 class Nearness:
     """Of a folder, whose classifier.json has the entry `about`."""

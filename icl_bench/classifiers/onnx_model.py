@@ -42,7 +42,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
     if (out := out or folder / "onnx").exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists. Name a new or empty folder with --out.")
     with as_private_as([folder / folders.MANIFEST], out), drafting(out) as draft:
-        encoder = export_graph(folder, manifest, draft / MODEL)
+        encoder = export_graph(folder, manifest | {"nearness": None}, draft / MODEL)
         tokenizer = Tokenizer.from_str(encoder.model.tokenizer.backend_tokenizer.to_str())
         tokenizer.enable_truncation(encoder.limit, direction=encoder.model.tokenizer.truncation_side)
         tokenizer.enable_padding(pad_id=encoder.model.tokenizer.pad_token_id or 0)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,20 +91,22 @@ class Tested:
         """Whether no promise that rests on the held-out rows covers these different texts."""
         return self.shift(new) > SMALL_SHIFT
 
-    def clearance(self, target: float, new: Signs) -> Clearance:
-        """For these different texts."""
-        if (other := self.shift(new)) > SMALL_SHIFT:
+    def clearance(self, target: float, new: Signs, sample: "Tested | None" = None) -> Clearance:
+        """For these different texts. A `sample` stands in for the held-out rows, except in what is unfamiliar."""
+        tested = sample or self
+        if (other := tested.shift(new)) > SMALL_SHIFT:
             cause = (
-                f"These rows are not like the {len(self.units):,} on which the model was tested: at least "
+                f"These rows are not like the {len(tested.units):,} on which the model was tested: at least "
                 f"{math.floor(100 * other)}% of them seem to be of another kind."
             )
             return Clearance(cause=cause, withheld=True)
-        assert self.right is not None
+        assert tested.right is not None
         if (needed := target / (1 - other)) >= 1:
             cause = f"About {other:.1%} of these rows are of another kind than the held-out ones, which is too many."
             return Clearance(cause=cause, withheld=True)
-        kept = ~self.unfamiliar(self.signs) & (self.signs.confidence >= 0)
-        return promised_threshold(self.signs.confidence[kept], self.right[kept], self.units[kept], needed, len(kept))
+        kept = ~self.needs_review(tested.signs)
+        confidence, right, units = (own[kept] for own in (tested.signs.confidence, tested.right, tested.units))
+        return promised_threshold(confidence, right, units, needed, len(kept))
 
     def needs_review(self, new: Signs, clearance: Clearance | None = None) -> np.ndarray:
         """[text]"""
@@ -112,6 +115,11 @@ class Tested:
     @cached_property
     def _least_familiarity(self) -> float:
         return float(np.quantile(self.familiarity(self.signs), MARKED, method="lower"))
+
+
+def advice_note(folder: Path) -> Path:
+    """The arguments of the command that saved a model. They name the user's files, so they stay out of its folder."""
+    return folder.parent.parent / "data" / "advised" / f"{folder.name}.json"
 
 
 def check_target(target: float, tested: Tested | None, name: str) -> None:

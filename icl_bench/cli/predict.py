@@ -32,8 +32,13 @@ def predict(
     header: Header = None,
     quote: Quote = None,
     target_accuracy: Annotated[
-        float | None, Option(min=0, max=1, help="Mark rows for review, so that the others reach this, as 0.95.")
+        float | None, Option(help="Mark rows for review, so that the others reach this, as 0.95.")
     ] = None,
+    review: Annotated[bool, Option(help="Mark the rows that are unlike those that the model learnt from.")] = True,
+    sample: Annotated[
+        Path | None, Option(help="A labelled random sample of FILE, to promise --target-accuracy from.")
+    ] = None,
+    draw: Annotated[int | None, Option(min=15, help="Write so many random rows of FILE as a sample to label.")] = None,
     apostrophes: Annotated[bool, Option(help="In CSV, put one before a text that would pass for a formula.")] = True,
     overrides: Annotated[
         list[str] | None, Argument(help="A launcher and its settings, as hydra/launcher=slurm.")
@@ -61,6 +66,7 @@ def predict(
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
         options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
         options = replace(options, answer=answer, answer_confidence=answer_confidence)
+        options = replace(options, review=review, sample=sample and sample.expanduser(), draw=draw)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 
 

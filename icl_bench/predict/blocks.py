@@ -86,7 +86,7 @@ class Blocks:
         """The block "sample" is a random sample of all the others."""
         return list(map(from_json, self._read(f"texts/{block}")))
 
-    def keep(self, block: int, found: Predictions, cuts: Mapping[Reader, int]) -> None:
+    def keep(self, block: int, found: Predictions, cuts: Mapping[Reader, int], nearness: np.ndarray | None) -> None:
         """Confidences are in steps, -1 where there is none, and SENT where a cascade asks its large model."""
         steps = np.full(len(found.labels), -1)
         if found.probs is not None:
@@ -98,6 +98,8 @@ class Blocks:
         if found.sent is not None:
             steps[found.sent] = SENT
         answers = {"labels": labels, "steps": steps.tolist(), "cuts": list(cuts.items())}
+        if nearness is not None:
+            self._write(f"nearness/{block}", nearness.tolist())
         self._write(f"answers/{block}", answers)
 
     def answers(self) -> tuple[np.ndarray, Counter[Reader]]:
@@ -115,6 +117,12 @@ class Blocks:
             cuts.update({(model, tokens): cut for (model, tokens), cut in own["cuts"]})
         self.sets = list(map(list, sets))
         return found, cuts
+
+    def nearness(self) -> np.ndarray | None:
+        """[text + 1], like `answers`, where it was kept."""
+        if not self._path("nearness/0").exists():
+            return None
+        return np.concatenate([*(np.array(self._read(f"nearness/{block}")) for block in range(len(self.sizes))), [0]])
 
     def numbers(self) -> Iterator[np.ndarray]:
         """Of each row's text, many rows at a time. A row with no text has -1."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from icl_bench.classifiers.classifier import Classifier
-from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.classifiers.loading import load
 from icl_bench.data.formats.base import ReadOptions
 from icl_bench.data.spelling import normalise_text
@@ -18,6 +17,7 @@ from icl_bench.errors import InputError
 from icl_bench.files import as_private_as
 from icl_bench.predict import sent_rows
 from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
+from icl_bench.predict.review import Review
 from icl_bench.predict.share_lines import share_lines
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
 from icl_bench.predict.table_copy import TableCopy, as_trained
@@ -40,15 +40,14 @@ def predict_file(
     options: Options,
 ) -> Path:
     """`run` is a run's id or a shipped folder. Every row stays, in its place. One with no text gets no label."""
-    predictor, target = load(run, output_dir), options.target_accuracy
+    predictor = load(run, output_dir)
     options.check(predictor)
     if len(columns := columns or predictor.columns) != len(predictor.columns):
         raise InputError(f"The run reads {', '.join(predictor.columns)}: give --text once for each, in that order.")
-    if target is not None and predictor.held_out is None:
-        raise InputError("--target-accuracy needs confidences on held-out labelled rows, and this model has none.")
     launcher = chosen_launcher(options.overrides, output_dir) if options.overrides else None
     reading = as_trained(predictor, path, columns, reading)
     copy = TableCopy(_table(predictor, path, columns, reading, options), out, output_dir, options)
+    sample = predictor.tested_on(options.sample) if options.sample else None
     with (
         as_private_as([path], output_dir, copy.out.resolve().parent),
         blocks_of(predictor, copy.table, reading, options, output_dir) as blocks,
@@ -66,14 +65,15 @@ def predict_file(
         if not predictor.several:
             say("\n".join(share_lines(predictor, blocks, answers, routed.waiting)))
         kinds: dict[str, type] = {"label": list if predictor.several else str, "confidence": float}
-        threshold = None
-        if target is not None and predictor.held_out:
-            kinds["needs_review"] = bool
-            threshold = _threshold(*predictor.held_out, target, _by_row(blocks, answers))
-        added = _labelled(blocks.rows, classes, _by_row(blocks, answers), threshold)
+        added = _labelled(blocks.rows, classes, _by_row(blocks, answers))
+        if review := Review.of(predictor, copy.table, blocks, answers, options, sample):
+            for line in review.lines(output_dir):
+                say(line)
+            kinds, added = kinds | dict.fromkeys(review.marks, bool), review.with_marks(added)
         if promise := predictor.promise:
-            say("\n".join(sent_rows.lines(promise, routed, answers)))
-            kinds, added = kinds | sent_rows.COLUMNS, sent_rows.with_routes(added, blocks, answers)
+            withheld = sent_rows.withheld(promise, answers)
+            say("\n".join(sent_rows.lines(promise, routed, withheld)))
+            kinds, added = kinds | sent_rows.COLUMNS, sent_rows.with_routes(added, blocks, answers, withheld)
         copy.write(kinds, added)
     return copy.out
 
@@ -111,28 +111,11 @@ def _say_counts(classes: Sequence[str | list[str]], answers: Answers, waiting: i
         say(f"No label for {count(blank, 'row')}: there was no text, or the model's answer was none of the labels.")
 
 
-def _threshold(held_out: np.ndarray, right: np.ndarray, target: float, answers: Answers) -> float:
-    """The confidence below which a row needs review."""
-    if (threshold := review_threshold(held_out, right, target)) is None:
-        say(
-            f"An accuracy of {100 * target:g}% cannot be reached: not even the surest of the {len(right):,} "
-            "held-out rows show it. Every row needs review. Lower the target, or label more rows."
-        )
-        return np.inf
-    marked, rows = np.sum([((own < threshold).sum(), len(own)) for _, own in answers], axis=0)
-    say(
-        f"For an accuracy of {100 * target:g}%, review {count(marked, 'row')} with a confidence below "
-        f"{threshold:.3f}. That leaves {1 - marked / rows:.0%} of the rows labelled without review."
-    )
-    return threshold
-
-
-def _labelled(total: int, classes: Sequence[Any], answers: Answers, threshold: float | None) -> Iterator[list[Any]]:
+def _labelled(total: int, classes: Sequence[Any], answers: Answers) -> Iterator[list[Any]]:
     """The cells that each row gains."""
     names = [*classes, None]
     with progress("Writing", total) as advance:
         for labels, confidences in answers:
             for label, own in zip(labels.tolist(), confidences.tolist(), strict=True):
-                review = [] if threshold is None else [own < threshold]
-                yield [names[label], None if own < 0 else own, *review]
+                yield [names[label], None if own < 0 else own]
             advance(len(labels))

@@ -22,12 +22,18 @@ class Counts(NamedTuple):
     waiting: int
 
 
-def with_routes(rows: Iterator[list[Any]], blocks: Blocks, answers: np.ndarray) -> Iterator[list[Any]]:
+def withheld(promise: Promise, answers: np.ndarray) -> bool:
+    """Whether the texts with these `answers` are unlike those on which the promise rests."""
+    steps = answers[: -1 : 1 + len(answers) // COMPARED_TEXTS, 1]
+    return unlike(promise.confidences, np.where(steps == SENT, -1, steps / CONFIDENCE_STEPS), lower=True)
+
+
+def with_routes(rows: Iterator[list[Any]], blocks: Blocks, answers: np.ndarray, withheld: bool) -> Iterator[list[Any]]:
     """`rows` with their cells of COLUMNS. `answers` are those of `blocks`."""
     routes = (own for numbers in blocks.numbers() for own in answers[numbers].tolist())
     for cells, (label, steps) in zip(rows, routes, strict=True):
         model = "large model" if steps == SENT else "small model"
-        yield [*cells, model if label >= 0 else None, steps == SENT and label < 0]
+        yield [*cells, model if label >= 0 else None, label < 0 if steps == SENT else withheld and label >= 0]
 
 
 def counts(blocks: Blocks, answers: np.ndarray) -> Counts:
@@ -36,9 +42,9 @@ def counts(blocks: Blocks, answers: np.ndarray) -> Counts:
     return Counts(*np.sum([routes[numbers].sum(axis=0) for numbers in blocks.numbers()], axis=0).tolist())
 
 
-def lines(promise: Promise, routed: Counts, answers: np.ndarray) -> Iterator[str]:
+def lines(promise: Promise, routed: Counts, withheld: bool) -> Iterator[str]:
     small, large, waiting = routed
-    share, steps = small / (small + large + waiting), answers[:-1, 1]
+    share = small / (small + large + waiting)
     yield f"The small model answered {count(small, 'row')} ({share:.0%}), and your large model {large:,}."
     if waiting:
         yield (
@@ -47,12 +53,11 @@ def lines(promise: Promise, routed: Counts, answers: np.ndarray) -> Iterator[str
         )
     if promise.kind is None:
         return
-    confidences = np.where(steps == SENT, -1, steps / CONFIDENCE_STEPS)[:: 1 + len(steps) // COMPARED_TEXTS]
-    if unlike(promise.confidences, confidences, lower=True):
+    if withheld:
         yield (
             "No promise for these rows: the small model is less sure of them than of those that it was tested on, so "
-            "they are of another kind. To make one, have your large model answer a random sample of 1,000 or more of "
-            "them, and run advise --answer on that."
+            "they are of another kind, and its own rows are marked needs_answer too. To make one, have your large "
+            "model answer a random sample of 1,000 or more of them, and run advise --answer on that."
         )
     else:
         yield f"If these rows are like those that it was tested on, the labels {promise.terms}."

@@ -15,6 +15,7 @@ from icl_bench import __version__
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import load
+from icl_bench.classifiers.review import check_target
 from icl_bench.data.answers import answered
 from icl_bench.data.cleaning import SAMPLED, Cleaning
 from icl_bench.data.corpus import Text
@@ -54,6 +55,9 @@ class Options:
     overwrite: bool = False  # also an output that someone made or edited
     answer: str | None = None  # the columns of stored answers, where they have other names than the model's
     answer_confidence: str | None = None
+    review: bool = True  # whether to mark the texts that are unlike those that the model learnt from
+    sample: Path | None = None  # labelled rows of the file, on which the promise of `target_accuracy` rests
+    draw: int | None = None  # how many rows to write for such a sample
 
     @property
     def answer_columns(self) -> tuple[str | None, str | None]:
@@ -68,6 +72,14 @@ class Options:
         for option, name, known in zip(ANSWER_OPTIONS, self.answer_columns, (0, 1), strict=True):
             if name and len(classifier.answer_columns) <= known:
                 raise InputError(f"This model was not trained with {option}, so it would not read {name!r}.")
+        if self.target_accuracy is not None:
+            check_target(self.target_accuracy, classifier.held_out, "--target-accuracy")
+            if not self.review:
+                raise InputError("--target-accuracy marks rows for review. Leave out that, or --no-review.")
+        elif self.sample:
+            raise InputError("--sample serves to promise an accuracy. Name that with --target-accuracy.")
+        if self.draw and not classifier.held_out:
+            raise InputError("--draw is for a model that was tested on labelled rows. Give the file to advise.")
         if self.shards and not self.overrides:
             raise InputError("--shards takes a number from 1, with hydra/launcher=local or hydra/launcher=slurm.")
 
@@ -80,6 +92,7 @@ class BlockWork:
     output_dir: Path
     blocks: Blocks
     precision: str
+    review: bool
 
     def answer(
         self, numbers: Sequence[int], classifier: Classifier | None = None, report: Callable[[], None] = checkpoint
@@ -99,8 +112,8 @@ class BlockWork:
         for block in sorted(set(numbers).intersection(blocks.pending())):
             texts = blocks.texts(block)
             with counting_cuts() as cuts, without_keeping_scores() if many else nullcontext():
-                found = apply(texts)
-            blocks.keep(block, found, cuts.among(texts))
+                found, nearness = classifier.with_nearness(apply, texts) if self.review else (apply(texts), None)
+            blocks.keep(block, found, cuts.among(texts), nearness)
             report()
 
 
@@ -110,7 +123,7 @@ def blocks_of(
 ) -> Iterator[Blocks]:
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
     source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
-    key = digest([_identity(classifier, output_dir), source, options.precision, options.clean])
+    key = digest([_identity(classifier, output_dir), source, options.precision, options.clean, options.review])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
@@ -128,7 +141,7 @@ def answer_all(classifier: Classifier, blocks: Blocks, options: Options, output_
         say(chosen.account)
     few = options.precision == "auto" and blocks.total < FEWEST_TEXTS
     precision = "float32" if few or classifier.about["library"] != ENCODER else options.precision
-    work = BlockWork(classifier.folder or classifier.about["run"]["id"], output_dir, blocks, precision)
+    work = BlockWork(classifier.folder or classifier.about["run"]["id"], output_dir, blocks, precision, options.review)
     with progress("Predicting", blocks.total) as advance:
         pending, report = blocks.pending(), _Report(blocks, advance)
         if pending and hasattr(launcher, "call"):

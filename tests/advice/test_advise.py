@@ -90,7 +90,7 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
     labelled = cli(
         "predict", folder_of(result), write_rows(tmp_path / "new.csv", [rows[0], ["Fine."]]), "--target-accuracy=0.99"
     )
-    assert "cannot be reached" in labelled.err and pd.read_csv(labelled.out.strip()).needs_review.all()
+    assert "cannot be promised" in labelled.err and pd.read_csv(labelled.out.strip()).needs_review.all()
 
 
 def test_a_contender_is_dropped_when_it_is_behind_and_cut_off_when_the_time_is_up(

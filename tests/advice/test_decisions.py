@@ -14,7 +14,6 @@ from icl_bench.advice.decision.verdict import Gain, Situation, cheaper_than, dec
 from icl_bench.advice.labelling.next_rows import uncertain, varied
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.statistics.differences import pooled_difference
-from icl_bench.classifiers.confidence import review_threshold
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
@@ -79,30 +78,16 @@ def test_equal_methods_seldom_differ():
 
 
 @pytest.mark.parametrize("sharpness", [0.2, 5])
-def test_confidence_and_the_review_threshold_hold_on_new_rows(sharpness):
-    random, kept = np.random.RandomState(0), []
+def test_confidence_holds_on_new_rows(sharpness):
+    random = np.random.RandomState(0)
 
     def sample(rows):
         labels = random.randint(0, 3, rows)
         return softmax(sharpness * (random.normal(size=(rows, 3)) + 1.5 * np.eye(3)[labels]), axis=1), labels
 
     new, truth = sample(20_000)
-    for _ in range(40):
-        probs, labels = sample(300)
-        temperature = fit_temperature(probs, labels)
-        confidence, right = tempered(new, temperature).max(axis=1), new.argmax(axis=1) == truth
-        threshold = review_threshold(tempered(probs, temperature).max(axis=1), probs.argmax(axis=1) == labels, 0.9)
-        kept.append(
-            [abs(confidence.mean() - right.mean()), right[confidence >= (threshold or 0)].mean() if threshold else 1]
-        )
-    gaps, accuracies = np.array(kept).T
-    assert (gaps < 0.05).mean() >= 0.9 and (accuracies > 0.87).mean() >= 0.85 and 0.88 < np.median(accuracies) < 0.93
-    assert review_threshold(np.linspace(0.5, 1, 300), np.arange(300) % 4 > 0, 0.95) is None
-
-
-def test_a_lucky_streak_of_unsure_rows_does_not_lower_the_threshold():
-    confidence, right = np.repeat([0.97, 0.8, 0.5], 100), np.arange(300) < 200
-    assert review_threshold(confidence, right, 0.95) == 0.97
+    sure = [tempered(new, fit_temperature(*sample(300))).max(axis=1).mean() for _ in range(40)]
+    assert (abs(np.array(sure) - (new.argmax(axis=1) == truth).mean()) < 0.05).mean() >= 0.9
 
 
 def test_a_flipped_label_heads_the_review():
