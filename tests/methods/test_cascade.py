@@ -146,7 +146,8 @@ def test_predict_marks_the_rows_to_send_or_takes_their_stored_answers(cli, out, 
     filled, said = predicted("answered.csv", new)
     assert np.array_equal(filled.answered_by, np.where(sent, "large model", "small model"))
     assert filled.label.tolist() == model.predict(new).tolist() and not filled.needs_answer.any()
-    said = predicted("other.csv", answered_rows(200, hard=0.7, seed=2))[1]
+    other, said = predicted("other.csv", answered_rows(200, hard=0.7, seed=2))
+    assert np.array_equal(other.needs_answer, other.answered_by == "small model") and other.needs_answer.any()
     assert "No promise for these rows" in said and "agree with your model" not in said
 
 
