@@ -51,6 +51,8 @@ class HubDataset(Dataset):
     sorts_classes: ClassVar[bool] = False
 
     def load(self, places: DataFolders) -> Corpus:
+        if len(self.label_columns) != 1:
+            raise InputError("For a column for each label, pass dataset=file with dataset.hub=OWNER/NAME.")
         texts: list[Text] = []
         labels, parts, ids, empty = [], [], [], 0
         sources = dict.fromkeys(self.other, "other") | {self.train: "train"}

@@ -176,10 +176,12 @@ class Task:
         return [self.corpus.texts[row] for row in rows]
 
     def examples(self, rows: Iterable[int]) -> list[Example]:
-        if self.corpus.several:
-            labels: Any = self.corpus.labels
-            return [(self.corpus.texts[row], tuple(labels[row].nonzero()[0].tolist())) for row in rows]
-        return [(self.corpus.texts[row], int(self.corpus.labels[row])) for row in rows]
+        """With several labels a row, an example's label is a tuple of classes."""
+
+        def label(own: np.ndarray) -> Any:
+            return tuple(np.flatnonzero(own).tolist()) if own.ndim else int(own)
+
+        return [(self.corpus.texts[row], label(self.corpus.labels[row])) for row in rows]
 
     def with_rows(self, labelled: np.ndarray, test: np.ndarray) -> "GivenRows":
         return GivenRows(self.corpus, self.context, labelled, test, self.split)

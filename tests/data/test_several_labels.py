@@ -66,7 +66,7 @@ def test_cells_give_what_lists_give(tmp_path, printed):
     assert sets_of(corpus) == SETS and corpus.digest == load(lists(tmp_path)).digest
 
 
-@pytest.mark.parametrize("marks", [(1, 0), (1.0, 0.0), ("Yes", "no"), (True, False), ("x", ""), (1, "")])
+@pytest.mark.parametrize("marks", [(1, 0), ("1,00", "0,00"), ("Yes", "no"), (True, False), ("x", ""), (1, "")])
 def test_a_column_for_each_label_gives_what_lists_give(tmp_path, marks):
     with pytest.raises(InputError, match=r"dataset\.label=\[bug,'café menu',docs,ui\]"):
         load(path := ticks(tmp_path, *marks))
