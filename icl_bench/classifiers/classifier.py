@@ -20,7 +20,7 @@ from icl_bench.data.cleaning import Cleaning, without_heavy_markup
 from icl_bench.data.corpus import Text, numbered
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
-from icl_bench.data.live_sample import SampleSheet, fingerprints
+from icl_bench.data.live_sample import SampleSheet, is_among
 from icl_bench.data.near_duplicates import join_near_duplicates
 from icl_bench.data.spelling import normalise_text
 from icl_bench.errors import InputError
@@ -30,8 +30,6 @@ from icl_bench.metrics import confidence
 from icl_bench.terminal import say, say_once
 
 Apply = Callable[[Sequence[Text]], Predictions]
-LEARNT_SHARE = 0.1
-"""Of a sample's fingerprints. Fewer may meet those of the rows that a model has learnt by chance."""
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -167,7 +165,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Its answers for a labelled sample. A row of a class that it lacks is wrong, whatever it says."""
         rows, classes = self.sample_sheet.read(sheet), self.about["classes"]
         texts = [row.text for row in rows]
-        if np.isin(fingerprints(texts), self.about.get("learnt_sample", ())).mean() > LEARNT_SHARE:
+        if is_among(list(map(self.as_trained, texts)), self.about.get("learnt_sample", ())):
             raise InputError(
                 f"This model has learnt from the rows of {sheet.name}, so they can't test it. Leave the sample out: "
                 "the model keeps the answers that they got while they were held out."

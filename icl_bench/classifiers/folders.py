@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from icl_bench import __version__
+from icl_bench.classifiers.nearness import CENTRES
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.file_rows import RowReader
@@ -48,10 +49,16 @@ def write_mlmodel(folder: Path) -> None:
     write_atomically(folder / "MLmodel", yaml.safe_dump(MLMODEL))
 
 
-def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path, offsets: np.ndarray | None = None) -> None:
+def save_fitted(
+    fitted: Fitted,
+    about: dict[str, Any],
+    folder: Path,
+    offsets: np.ndarray | None = None,
+    centres: np.ndarray | None = None,
+) -> None:
     """The one way in which a classifier is saved. `about` has `run_entries`, a `method` and a `temperature`.
 
-    `offsets` are added to each class's logit, before the temperature.
+    `offsets` are added to each class's logit, before the temperature. `centres` go with the entry `nearness`.
     """
     unshifted = offsets is not None and not fitted.shift(offsets)
     with drafting(folder) as draft:
@@ -63,6 +70,8 @@ def save_fitted(fitted: Fitted, about: dict[str, Any], folder: Path, offsets: np
             entries["offsets"] = offsets
             if entries["library"] != OWN_LIBRARY:  # whose code would not add them
                 entries |= Fitted.save(fitted, draft, about["temperature"]) | {"library": OWN_LIBRARY, "usage": None}
+        if centres is not None:
+            np.save(draft / CENTRES, centres.astype(np.float32))
         if entries["library"] in STANDALONE:
             del entries["run"]
         manifest = plain({key: value for key, value in entries.items() if key != "usage"})
@@ -79,6 +88,7 @@ def run_entries(spec: RunSpec, classes: Sequence[str]) -> dict[str, Any]:
     return {
         "library": OWN_LIBRARY,
         "classes": list(classes),
+        "none": spec.dataset.none_class(classes),
         "columns": spec.dataset.columns,
         "answer_columns": spec.dataset.answer_columns if spec.traits.reads_answers else (),
         "only_answers": spec.traits.reads_answers and spec.method.role == "general",

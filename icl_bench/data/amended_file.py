@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from icl_bench.data.answer_classes import classes_of
-from icl_bench.data.answers import answer_of
+from icl_bench.data.answers import answer_of, from_json
 from icl_bench.data.corpus import Corpus, text_key
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.label_lists import as_vote
-from icl_bench.data.read_rows import FileRows
+from icl_bench.data.read_rows import FileRows, Row
 from icl_bench.data.sampling import FOLDS
 from icl_bench.data.spelling import label_key, normalise_text
 from icl_bench.data.tables import open_table
 from icl_bench.errors import InputError
+
+SAMPLE = "sample:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,8 @@ class AmendedFile(FileDataset):
     """`amendments` is a JSON file that names rows of `path` by their `text_key`, in hexadecimal.
 
     Its `labels` fill the cells that are empty, or the whole column unless `has_label_column`. Its `chosen` rows are no
-    random sample, so they are trained on and never tested.
+    random sample, so they are trained on and never tested. Its `sample` has further rows, as an id, a text and
+    labels. Those whose id begins with SAMPLE are then the only ones that are tested.
     """
 
     amendments: str | None = None
@@ -36,7 +39,11 @@ class AmendedFile(FileDataset):
 
     def load(self, places: DataFolders) -> Corpus:
         corpus = super().load(places)
-        if self.amendments and not corpus.has_test and (chosen := set(self._amendments()["chosen"])):
+        if self.amendments and (sample := self._amendments().get("sample")):
+            named = {f"train:{-1 - at}": name for at, (name, *_) in enumerate(sample)}
+            names = [named.get(name, name) for name in corpus.ids]
+            corpus = replace(corpus, ids=names, parts=np.where(np.char.startswith(names, SAMPLE), "train", "chosen"))
+        elif self.amendments and not corpus.has_test and (chosen := set(self._amendments()["chosen"])):
             table = open_table(Path(str(self.path)), {"dataset.text": self.columns}, self)
             ids = {f"train:{line}" for line, cells in table.picked() if _key(cells) in chosen}
             corpus = replace(corpus, parts=np.where([name in ids for name in corpus.ids], "chosen", corpus.parts))
@@ -59,6 +66,9 @@ class AmendedFile(FileDataset):
         for row in found.rows:
             if not row.votes and (label := amendments["labels"].get(_key(row.text))):
                 row.votes = (as_vote(typed.names(label)) if found.several else spelt.get(label_key(label), label),)
+        for at, (_, text, labels) in enumerate(amendments.get("sample", ())):  # first, so that a repeat is tested
+            found.rows.append(Row(-1 - at, from_json(text), (as_vote(labels) if found.several else labels[0],), ""))
+        found.rows.sort(key=lambda row: row.line)
         return found
 
     def _amendments(self) -> dict[str, Any]:

@@ -85,6 +85,10 @@ class Dataset:
         """Whether `train_size` is `full` by default, and not the number of shots."""
         return False
 
+    def none_class(self, classes: Sequence[str]) -> str | None:
+        """The label of rows that are of no class, as `classes` spell it if they have it."""
+        return None
+
     def title(self) -> str | None:
         """The name in tables, where it is not the config's."""
         return self.name
@@ -121,7 +125,8 @@ class Dataset:
             )
         own = replace(own, words=own.words or self.words, system=own.system or self.system)
         described = by_class(self.descriptions, classes)
-        spoken = [entry["name"] or name for entry, name in zip(described, classes, strict=True)]
+        plain = ["none of these" if name == self.none_class(classes) else name for name in classes]
+        spoken = [entry["name"] or name for entry, name in zip(described, plain, strict=True)]
         words = self.words_of(own.words or {}, classes, "dataset.words", spoken)
         sentences = {word: entry["description"] for word, entry in zip(words, described, strict=True)}
         build = build_questions if several else build_template

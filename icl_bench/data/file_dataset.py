@@ -92,7 +92,12 @@ class FileDataset(RowReader):
         for spelling, given in sorted(spellings.items()):
             if (name := names.get(keys[spelling])) and name != self._shown(spelling):
                 notes.append(f"Read the label {spelling!r} as {name!r} in {count(given, 'row')}.")
-        if numbers.keys() == {"-1", "0", "1"} and self.missing is None:
+        if self.none and not several and self.none_class(list(names.values())) not in names.values():
+            notes.append(
+                f"No row has the label {self.none!r}, so no model will answer it. The classes are: "
+                f"{some(list(names.values()), 20)}."
+            )
+        if numbers.keys() == {"-1", "0", "1"} and self.missing is None and not self._is_none("-1"):
             notes.append("The label -1 is read as a class. If it marks rows with no label, pass dataset.missing=-1.")
         numbered = np.array([numbers[label] for own in labels for label in own])
         if several:

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +25,8 @@ from icl_bench.data.label_lists import (
     NO_CLASS,
     SeveralLabels,
     Splitting,
+    as_vote,
+    names_in,
     refuse_lists,
 )
 from icl_bench.data.label_sets import Empty, Ticks, settle_empty_rows, split_cells
@@ -50,6 +52,7 @@ class RowReader(Dataset, ReadOptions):
     labels: Literal["one", "several"] | None = None  # that a row has, whatever its cell looks like
     separator: str | tuple[str, ...] | None = None  # between the labels of a cell
     empty: Empty | None = None  # what an empty cell means among cells with several labels
+    none: str | None = None  # the label of rows that are of no class
     reader_version: int = 2
     """Version 1 takes every cell as it stands, and counts no votes. It gives older runs the rows that they had."""
 
@@ -76,6 +79,12 @@ class RowReader(Dataset, ReadOptions):
             raise InputError(f"dataset.{other} is for one label a row, and the other keys ask for several.")
         return several
 
+    def none_class(self, classes: Sequence[str]) -> str | None:
+        return next(filter(self._is_none, classes), self.none)
+
+    def _is_none(self, label: str) -> bool:
+        return bool(self.none) and label_key(label) == label_key(str(self.none))
+
     def rows(self, path: Path, label_column: bool = True, whole: bool = False) -> FileRows:
         """Those that have a text and are within `where`. With `whole`, those with no label keep all their cells."""
         try:
@@ -98,7 +107,7 @@ class RowReader(Dataset, ReadOptions):
         elif names := table.class_names.get(normalise_text(self.label_columns[0])):
             numbered = {str(number): name for number, name in enumerate(names)}
             if not self.verbatim and len(found.labels()) > 1:
-                numbered["-1"] = ""  # as the datasets library marks a row with no label
+                numbered["-1"] = "-1" * self._is_none("-1")  # as the datasets library marks a row with no label
             if stray := next((row for row in found.rows if not numbered.keys() >= set(row.votes)), None):
                 raise InputError(
                     f"{path.name}, row {stray.line} is unlabelled (label {stray.votes[0]}). Use a split with labels."
@@ -214,7 +223,7 @@ class RowReader(Dataset, ReadOptions):
         """A row that looks like a header is one if no other row has its label."""
         if not found.table.headless and (lines := further_headers(found.table, found.table.places[len(self.columns)])):
             below = {label_key(label) for label in {one for row in found.rows[len(lines) :] for one in row.votes}}
-            classes = below | NULLS | set(map(label_key, [*NO_VALUE, *self.described_classes]))
+            classes = below | NULLS | set(map(label_key, [*NO_VALUE, *self.described_classes, self.none or ""]))
             first = (row for row in found.rows[: len(lines)] if row.line in lines and row.votes)
             if below and (lines := [row.line for row in first if label_key(row.votes[0]) not in classes]):
                 where = f"line{'s' * (len(lines) > 1)} {' and '.join(map(str, lines))}"
@@ -246,10 +255,13 @@ class RowReader(Dataset, ReadOptions):
         if in_cells:
             self._settle_labels(found)
             split_cells(found, self.label_columns[0], _listed(self.separator), self.described_classes)
+        if self.none:
+            found.relabel({vote: as_vote(filterfalse(self._is_none, names_in(vote))) for vote in found.labels()})
         settle_empty_rows(found, self.label_place(found.table.path), blank, self.empty, lists=in_cells)
 
     def _settle_labels(self, found: FileRows) -> None:
         where, labels = self.label_place(found.table.path), found.labels()
+        labels = Counter({label: rows for label, rows in labels.items() if not self._is_none(label)})
         missing = self._missing(where, found.table, labels)
         found.relabel(dict.fromkeys(missing, ""))
         for label in sorted(missing):

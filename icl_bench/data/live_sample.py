@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from icl_bench.data.answers import answered
 from icl_bench.data.corpus import Text, text_key
 from icl_bench.data.file_rows import composed_text
@@ -23,6 +25,8 @@ NONE = "none"
 """The label of a row of no class, unless the user has named another."""
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 15, 3
 """Of a sample, and of a class that it brings in. A rarer label is more likely a slip."""
+COMMON_SHARE = 0.1
+"""Of the texts of two samples, the most that they share by chance."""
 
 
 class Labelled(NamedTuple):
@@ -110,3 +114,8 @@ class SampleSheet:
 def fingerprints(texts: Sequence[Text]) -> list[int]:
     """Enough to know a sample again, and too short to tell any one text."""
     return sorted(int.from_bytes(text_key(text)[:2]) for text in texts)
+
+
+def is_among(texts: Sequence[Text], known: Sequence[int]) -> bool:
+    """Whether more of them have one of the `known` fingerprints than chance and common texts explain."""
+    return float(np.isin(fingerprints(texts), known).mean()) > len(known) / 2**16 + COMMON_SHARE

@@ -34,6 +34,7 @@ NEUTRAL = {
     | dict.fromkeys(("max_requests", "max_sweep_requests", "token_parameter"), "It changes whether a run fails.")
     | dict.fromkeys(("serves", "server_context", "chat_version"), "It is filled in from the server."),
     "dataset": {"name": "It is for tables.", "balanced": "It is for the report's averages."}
+    | {"none": "It finds the rows or words a prompt, and both of those are in the id."}
     | dict.fromkeys(
         ["path", "test_path", "hub", "config", "revision", "train", "test", "other", "text", "label", "group", "where"],
         FINDS_ROWS,
