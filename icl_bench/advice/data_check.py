@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
+from icl_bench.data.corpus import Corpus, class_rows
 from icl_bench.data.near_duplicates import leaked_share
 from icl_bench.data.sampling import published_split
 from icl_bench.data.spelling import some
@@ -26,7 +26,7 @@ def lengths(corpus: Corpus) -> np.ndarray:
 
 
 def data_check(corpus: Corpus) -> list[str]:
-    sizes, counts = lengths(corpus), np.bincount(corpus.labels, minlength=len(corpus.classes))
+    sizes, counts = lengths(corpus), class_rows(corpus.labels, len(corpus.classes))
     classes = sorted(zip(corpus.classes, counts.tolist(), strict=True), key=lambda pair: -pair[1])
     rare = [name for name, rows in classes if rows < RARE]
     notes = [
@@ -36,11 +36,18 @@ def data_check(corpus: Corpus) -> list[str]:
     return [
         f"{corpus.account()} The median text has {np.median(sizes):,.0f} characters.",
         f"Classes: {some([f'{name} ({rows:,})' for name, rows in classes], NAMED)}.",
+        *_label_counts(corpus),
         *(notes or ["No duplicates, conflicting labels or empty cells."]),
         f"Rare classes, with fewer than {RARE} rows, whose scores will be noisy: {some(rare[::-1], NAMED)}."
         if rare
         else "No rare classes.",
     ]
+
+
+def _label_counts(corpus: Corpus) -> Iterator[str]:
+    if corpus.several:
+        each = corpus.labels.sum(axis=1)
+        yield f"A row has {each.mean():.2f} labels on average. Rows of no class: {int((each == 0).sum()):,}."
 
 
 def _overlap(corpus: Corpus) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ from icl_bench.classifiers.loading import SavedFolder
 from icl_bench.data.corpus import Corpus, Text
 from icl_bench.data.descriptions import Description, by_class
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.label_lists import as_cell, split_cell
 from icl_bench.data.labels import MAX_CLASSES
 from icl_bench.data.sampling import Split
 from icl_bench.data.spelling import label_key, normalise_text, some
@@ -43,9 +45,10 @@ from icl_bench.methods.base import Inputs, Method, require_needs
 from icl_bench.methods.combined.teacher_pool import taught
 from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.fitting import fit_method
-from icl_bench.methods.prompting.prompter import Prompter
+from icl_bench.methods.prompting.label_questions import prompter_for
 from icl_bench.methods.task import GivenRows, Setup
 from icl_bench.methods.tuning.linear_probe import LinearProbe, joined
+from icl_bench.metrics import confidence
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.planning.components import component
 from icl_bench.sweep.planning.spec import RunSpec
@@ -93,7 +96,7 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
             dataset = replace(labelling.dataset, descriptions=list(declared))
             guesser = _Guesser(dataset, classes, labelling.sheets, models, clock)
             lines, folder = guesser.guess(encoder, model, why_no_prompt(len(classes), choices))
-    lines += [*labelling.notes, *cuts.lines()]
+    lines += [*labelling.how_to_type, *labelling.notes, *cuts.lines()]
     lines += [rows.cleaning.account()] if rows.cleaning else []
     decision = f"Label the {count(size, 'row')} in {to_label}, and repeat this command."
     return Advice(decision, pd.DataFrame(), lines, folder, to_label=to_label)
@@ -107,7 +110,7 @@ class _Guesser:
     ) -> None:
         self._sheets, rows = sheets, sheets.rows
         self._dataset, self._classes, self._rows, self._models, self._clock = dataset, classes, rows, models, clock
-        self._texts = rows.as_read(list(rows.firsts.values()))
+        self._texts, self._several = rows.as_read(list(rows.firsts.values())), bool(rows.splitting)
         self._reserve = RESERVE + ROW_SECONDS * len(rows.texts)
 
     def guess(self, encoder: LocalModel, model: LocalModel, no_prompt: str | None) -> tuple[list[str], Path]:
@@ -120,6 +123,7 @@ class _Guesser:
         if read := [] if no_prompt else self._prompted(model, prompt):
             winner = self._winner(model, read[:CALIBRATION_ROWS], prompts=True)
         else:
+            self._several = False  # as the classes' names alone tell nothing of how many apply
             winner = self._winner(encoder, self._texts[:1], prompts=False)
         folder = ship(winner, winner.folder)
         answers = {"prompt": SavedFolder(folder, self._models).apply(read)} if read else {}
@@ -138,37 +142,51 @@ class _Guesser:
             return read
         self._clock.download(model)
         self._clock.begin("Labelling from the classes' names")
-        prompter, backend = Prompter.of(spec.context(self._models)), self._models.local(model)
+        prompter, backend = prompter_for(spec.context(self._models)), self._models.local(model)
         with suppress(OutOfTime), self._clock.leaving(self._reserve):
             while part := self._texts[len(read) : len(read) + AT_ONCE]:
-                sizes = np.cumsum([sum(map(len, text)) for text in part])
+                sizes = np.cumsum([sum(map(len, text)) for text in part]) * max(1, len(spec.template.questions))
                 part = prompter.shortened((), part[: max(1, int(np.searchsorted(sizes, CHARACTERS_AT_ONCE)))])
-                backend.states([prompter.prompt((), text) for text in part], spec.template.continuations, prompter.form)
+                if self._several:
+                    prompter.label_scores([((), part)])
+                else:
+                    prompts = [prompter.prompt((), text) for text in part]
+                    backend.states(prompts, spec.template.continuations, prompter.form)
                 read += part
         return read if len(read) >= min(FEWEST_PROMPTED, len(self._texts)) else []
 
     def _written(self, answers: dict[str, Predictions]) -> list[str]:
         """By their source, in the order of the texts."""
-        rows = ((row, by) for by, own in answers.items() if own.probs is not None for row in own.probs)
-        guesses = ((self._classes[row.argmax()], round(float(row.max()), 4), by) for row, by in rows)
+        guesses = ((*guess, by) for by, own in answers.items() for guess in self._guesses(own))
         found = dict(zip(self._rows.firsts, guesses, strict=False))
         labels, confidences, by = zip(*(found.get(key, (None,) * 3) for key in self._rows.keys), strict=True)
         cells = list(zip(labels, confidences, by, labels, strict=True))
         path = self._sheets.write(self._models.output_dir / SUGGESTED, range(len(labels)), cells)
-        counts = Counter(filter(None, labels))
+        counts = Counter(
+            name for label in filter(None, labels) for name in (split_cell(label) if self._several else [label])
+        )
         shown = [f"{name} ({counts[name]:,})" for name in sorted(self._classes, key=lambda name: -counts[name])]
         lines = [
             f"Until then, {path} has guesses for {len(shown):,} classes: {some(shown, 20)}.",
             "Nothing has tested them, and they lean toward classes of equal size. "
             f"A prompt made {by.count('prompt'):,}, and a classifier on embeddings {by.count('embeddings'):,}.",
         ]
+        if self._rows.splitting and not self._several:
+            lines.append("Without a prompt, each guess is the one likeliest class.")
         if blank := labels.count(None):
             lines.append(f"The time ran out before {count(blank, 'row')}: repeat the command to go on from there.")
         return lines
 
+    def _guesses(self, found: Predictions) -> Iterator[tuple[str, float]]:
+        """Each text's cell and its confidence."""
+        assert found.probs is not None
+        for label, sure in zip(found.labels, confidence(found.probs, found.labels).round(4).tolist(), strict=True):
+            yield as_cell([*compress(self._classes, label)]) if self._several else self._classes[label], sure
+
     def _winner(self, model: LocalModel, texts: list[Text], prompts: bool) -> Winner:
         """No label is read: a prompt takes its bias from `texts`, and a probe learns the classes' meanings."""
         labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
+        labels = np.eye(len(self._classes), dtype=np.int64)[labels] if self._several else labels
         corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
         wording, memo = first_wording(self._dataset), self._models.cache / "folders"
         name = "prompting" if prompts else "linear_probe"
@@ -186,7 +204,7 @@ class _Guesser:
             dataset=self._dataset,
             method=method,
             setup=setup,
-            template=self._dataset.wording(wording, self._classes),
+            template=self._dataset.wording(wording, self._classes, self._several and prompts),
             data=corpus.digest,
             data_dir=None,
             output_dir=self._models.output_dir,

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.data.corpus import text_key
 from icl_bench.data.formats.base import ReadOptions, Rows, as_text
 from icl_bench.data.formats.delimited import DELIMITERS
+from icl_bench.data.label_lists import as_vote, refuse_lists
+from icl_bench.data.label_sets import Splitting, Ticks
 from icl_bench.data.spelling import label_key, normalise_text, some
 from icl_bench.data.tables import Table, open_table
 from icl_bench.data.writers.base import CannotHold
@@ -41,24 +44,24 @@ class Sheets:
 
     rows: Unlabelled
     width: int  # the number of text columns
-    label: str  # the column's name, as the user gave it
+    label: str | tuple[str, ...]  # the column's name as the user gave it, or that of each label's own column
 
     def write(self, stem: Path, rows: Sequence[int], guesses: Sequence[Sequence[Any]] = ()) -> Path:
         """Those of the rows, with nothing in the label column, and perhaps with their cells of GUESS_COLUMNS.
 
         An earlier file may hold someone's labels by now, so one that differs is left, and the new one gets a number.
         """
-        table, further = self.rows.table, [at for at in range(self.width + 1) if not self._is_copied(at)]
-        label_place = table.places[self.width] if self._is_copied(self.width) else None
+        table, further = self.rows.table, [at for at in range(len(self.headings)) if not self._is_copied(at)]
+        emptied = {table.places[at] for at in range(self.width, len(self.headings)) if self._is_copied(at)}
 
         def source() -> Rows:
             yield 0, table.header
             for number, row in enumerate(rows, start=1):
-                yield number, [None if at == label_place else cell for at, cell in enumerate(self.rows.cells[row])]
+                yield number, [None if at in emptied else cell for at, cell in enumerate(self.rows.cells[row])]
 
         def more() -> Iterator[list[Any]]:
             for number, row in enumerate(rows):
-                own = [*self.rows.texts[row], None]
+                own = [*self.rows.texts[row], *[None] * len(self._labels)]
                 yield [self.rows.lines[row], *(own[at] for at in further), *(guesses[number] if guesses else ())]
 
         names = [self._line_column, *(self.headings[at] for at in further), *(self._guess_columns if guesses else ())]
@@ -85,12 +88,16 @@ class Sheets:
             header = [normalise_text(without_apostrophe(name)) for name in table.header]
             repeated_header = list(map(normalise_text, self.headings))
             guess = [header.index(name) for name in self._guess_columns[::3] if name in header]
+            ticks = Ticks(table, self.width, len(self._labels), ()) if len(self._labels) > 1 else None
             for line, cells in table.rows():
-                *text, label = (as_text(without_apostrophe(as_text(own))) for own in table.pick(line, cells))
+                picked = [as_text(without_apostrophe(as_text(own))) for own in table.pick(line, cells)]
+                if list(map(normalise_text, picked)) == repeated_header:
+                    continue
+                text, label = picked[: self.width], "".join(ticks.votes(line, picked)) if ticks else picked[-1]
                 if not label and len(guess) == 2:
                     now, before = (without_apostrophe(as_text(cells[place])) for place in guess)
                     label = now if label_key(now) != label_key(before) else ""
-                if not label or list(map(normalise_text, [*text, label])) == repeated_header:
+                if not label:
                     continue
                 if (key := text_key(tuple(text)).hex()) not in written:
                     with suppress(ValueError, KeyError):
@@ -106,11 +113,15 @@ class Sheets:
     def headings(self) -> list[str]:
         """Of the texts and the label. A column whose name can't find it is added once more, under another."""
         table, found = self.rows.table, list[str]()
-        for at in range(self.width + self.rows.has_label_column):
+        for at in range(self.width + len(self._labels) * self.rows.has_label_column):
             own = ".".join([table.header[table.places[at]], *table.keys.get(at, ())])
             other = new_columns([*table.header, *found], ["text" if at < self.width else "label"], "_")[0]
             found.append(own if self._is_named(at) else other)
-        return found if self.rows.has_label_column else [*found, self.label]
+        return found if self.rows.has_label_column else [*found, *self._labels]
+
+    @property
+    def _labels(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label
 
     def _is_named(self, at: int) -> bool:
         names = list(map(normalise_text, self.rows.table.header))
@@ -118,7 +129,7 @@ class Sheets:
 
     def _is_copied(self, at: int) -> bool:
         """Whether the file's own column serves. Only JSON keeps a text nested, and nobody types a nested label."""
-        if at == self.width and not self.rows.has_label_column:
+        if at >= self.width and not self.rows.has_label_column:
             return False
         nests = at < self.width and issubclass(WRITERS[self._ending], JsonLinesWriter)
         return self._is_named(at) and (nests or at not in self.rows.table.keys)
@@ -152,9 +163,22 @@ def _holds(path: Path, content: BytesIO) -> bool:
     return False
 
 
-def as_classes(typed: Sequence[Typed], classes: Mapping[str, str], closed: bool) -> dict[str, str]:
-    """Each text's class. `classes` has them by the `label_key` of each spelling, and if `closed` there is no other."""
-    if closed and (strays := [one for one in typed if label_key(one.label) not in classes]):
+def as_label(cell: str, classes: Mapping[str, str], splitting: Splitting | None) -> str:
+    """The class that was typed or, with `splitting`, the set. `classes` has them by each spelling's `label_key`."""
+    if not splitting:
+        return classes.get(label_key(cell), cell)
+    return as_vote(as_label(name, classes, None) for name in splitting.names(cell))
+
+
+def as_classes(
+    typed: Sequence[Typed], classes: Mapping[str, str], closed: bool, splitting: Splitting | None = None
+) -> dict[str, str]:
+    """`as_label` for each text. If `closed`, there is no class but `classes`."""
+    named = [one._replace(label=own) for one in typed for own in splitting.names(one.label)] if splitting else typed
+    strays = [one for one in named if label_key(one.label) not in classes]
+    if strays and not splitting:
+        refuse_lists(strays[0].place.rpartition(",")[0], Counter([*classes.values(), *(one.label for one in strays)]))
+    if closed and strays:
         close = get_close_matches(label_key(strays[0].label), classes, n=1)
         others = list(dict.fromkeys(repr(one.label) for one in strays[1:]))
         raise InputError(
@@ -166,7 +190,7 @@ def as_classes(typed: Sequence[Typed], classes: Mapping[str, str], closed: bool)
         )
     found: dict[str, Typed] = {}
     for one in typed:
-        one = one._replace(label=classes.get(label_key(one.label), one.label))
+        one = one._replace(label=as_label(one.label, classes, splitting))
         if label_key((first := found.setdefault(one.key, one)).label) != label_key(one.label):
             raise InputError(
                 f"One text has the label {first.label!r} in {first.place}, and {one.label!r} in {one.place}. Keep one."

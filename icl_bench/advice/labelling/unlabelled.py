@@ -13,6 +13,8 @@ from icl_bench.advice.data_check import LONG
 from icl_bench.data.cleaning import Cleaning
 from icl_bench.data.corpus import Text, text_key
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.label_lists import names_in
+from icl_bench.data.label_sets import Splitting
 from icl_bench.data.spelling import label_key
 from icl_bench.data.tables import Table
 
@@ -32,6 +34,7 @@ class Unlabelled:
     has_label_column: bool
     known: dict[str, tuple[int, str]] = field(default_factory=dict)  # the line and the label of each, by its key
     cleaning: Cleaning | None = None
+    splitting: Splitting | None = None  # for typed cells with several labels; each label in `known` is then a set
 
     @classmethod
     def read(cls, dataset: FileDataset, label_column: bool = True) -> "Unlabelled":
@@ -44,7 +47,14 @@ class Unlabelled:
         left = [row for row in file.rows if not row.votes and text_key(row.text).hex() not in known]
         lines, cells, texts = [row.line for row in left], [row.cells or [] for row in left], [row.text for row in left]
         cleaning = Cleaning.of((row.text for row in file.rows), len(dataset.columns), dataset.clean)
-        return cls(file.table, lines, cells, texts, len(known), label_column, known, cleaning)
+        splitting = file.typed() if file.several else None
+        return cls(file.table, lines, cells, texts, len(known), label_column, known, cleaning, splitting)
+
+    @property
+    def names(self) -> list[str]:
+        """The spellings of the classes that rows have, in order."""
+        labels = {label for _, label in self.known.values()}
+        return sorted({name for label in labels for name in names_in(label)} if self.splitting else labels)
 
     @cached_property
     def keys(self) -> list[str]:
