@@ -82,7 +82,7 @@ def give_advice(
     with as_private_as(dataset.own_files(), output_dir), Clock(choices.minutes).running() as clock:
         labelling = Labelling.read(dataset, declared, output_dir) if dataset.path else None
         if labelling and labelling.rows.texts and labelling.too_few:
-            if dataset.answer:
+            if dataset.answer and not labelling.rows.splitting:
                 advice = _without_labels(labelling, declared, choices, prices, clock)
             else:
                 advice = first_advice(labelling, declared, choices, clock)
@@ -103,7 +103,9 @@ def give_advice(
         default = next(trial for trial in trials.all if trial.contender.default)
         text_labels &= typed_labels(corpus.classes).dtype.kind != "U"
         saving = Saving()
-        if dataset.answer:
+        if dataset.answer and corpus.several:
+            saving = Saving(details=["No cascade is tested: it needs one label a row."])
+        elif dataset.answer:
             saving = Replacing(data, choices, command, gpu).saving(prices, clock, text_labels)
         trials.run(min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget))
         if not (best := best_of(trials.all)) or not best_of(trials.all, "trained") or trials.all[0].status != "tested":
@@ -152,12 +154,12 @@ def give_advice(
                 choose = partial(seeking, sought=rare.sought if sought is None else [sought], share=1 if alone else 0.5)
                 most_useful = partial(_most_useful, labelling, default, command, clock, choose)
                 to_label, size = labelling.propose(batch, most_useful)
-                show(f"The next {count(size, 'row')} to label: {to_label}")
+                show(f"The next {count(size, 'row')} to label: {to_label}", *labelling.how_to_type)
 
         clock.begin("Writing the report")
         try_sync(output_dir)
         runs = with_rows(finished_runs(command), Store(output_dir))
-        review = review_blocks(shipped.result, corpus, winner.temperature)
+        review = review_blocks(winner.by_class, corpus)
         verdict, name = [*opening, FULL_REPORT, *lines], f"report-{folder.name}"
         report = publish_report(runs, output_dir, verdict=verdict, review=review, prices=prices, name=name)
         chart = bars(trials.all, situation, decided.kind, shipped)
@@ -220,4 +222,4 @@ def _most_useful(
     known = np.flatnonzero(task.corpus.parts != "test")
     probs = fit_method(spec.method, task.with_rows(known, known[:1])).predict(texts[: len(vectors)]).probs
     assert probs is not None
-    return among[choose(vectors, probs, number)]
+    return among[choose(vectors, probs, number, several=task.corpus.several)]

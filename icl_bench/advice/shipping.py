@@ -18,6 +18,7 @@ from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.task import Task
+from icl_bench.metrics import confidence, is_right
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.written import Written, numbered_names
@@ -105,9 +106,14 @@ def _holds(folder: Path, origin: list[Any]) -> bool:
 
 
 def _held_out(result: HeldOut, temperature: float, classes: int) -> dict[str, Any]:
-    first, right = np.unique(result.rows, return_index=True)[1], result.labels == result.predicted
+    first, right = np.unique(result.rows, return_index=True)[1], is_right(result.labels, result.predicted)
     found = {"rows": result.tested, "f1_macro": result.score, "margin": result.margin, "accuracy": right.mean()}
-    found["sample"] = Sample.of(result.labels[first], result.predicted[first], classes, result.units[first])._asdict()
+    said, several = result.predicted[first], result.labels.ndim == 2
+    found |= (
+        {} if several else {"sample": Sample.of(result.labels[first], said, classes, result.units[first])._asdict()}
+    )
     if result.probs is not None:
-        found |= {"confidence": tempered(result.probs[first], temperature).max(axis=1).round(4), "right": right[first]}
+        probs = tempered(result.probs[first], temperature, several)
+        sure = confidence(probs, said) if several else probs.max(axis=1)
+        found |= {"confidence": sure.round(4), "right": right[first]}
     return found

@@ -18,7 +18,9 @@ def advise(
     file: Annotated[Path, Argument(help="CSV, TSV, JSON, Parquet or a workbook.")],
     overrides: Annotated[list[str] | None, Argument(help="For every run, as hydra/launcher=slurm.")] = None,
     text: Annotated[list[str] | None, Option(help="The text column. Repeat it for several. [default: text]")] = None,
-    label: Annotated[str, Option(help="The label column.")] = "label",
+    label: Annotated[
+        list[str] | None, Option(help="The label column. Repeat it where each label has its own. [default: label]")
+    ] = None,
     group: Annotated[str | None, Option(help="A column whose equal values stay on one side of the split.")] = None,
     test_file: Annotated[Path | None, Option(help="Test rows, in place of folds of FILE.")] = None,
     instruction: Annotated[str | None, Option(help="What the prompt asks. By default it lists the labels.")] = None,
@@ -76,7 +78,11 @@ def advise(
     fill_down: Annotated[bool | None, Option(help="Whether an empty label cell has the label above it.")] = None,
     bins: Annotated[str | None, Option(metavar="X,Y", help="Where to cut scores into classes, as 2.5,3.5.")] = None,
     labels: Annotated[
-        Literal["one"] | None, Option(help="Every cell names one class, even if it looks like a list or a score.")
+        Literal["one", "several"] | None, Option(help="How many classes a cell names, where the file does not show it.")
+    ] = None,
+    separator: Annotated[str | None, Option(help="What stands between the labels of one cell.")] = None,
+    empty: Annotated[
+        Literal["none", "unlabelled"] | None, Option(help="With several labels a row: what an empty cell means.")
     ] = None,
     answer: Annotated[str | None, Option(help="A column of your large model's answers, to judge and build on.")] = None,
     answer_confidence: Annotated[str | None, Option(help="A column of its confidence in each, from 0 to 1.")] = None,
@@ -98,7 +104,7 @@ def advise(
         path=str(file),
         test_path=str(test_file) if test_file else None,
         text=tuple(text or ["text"]),
-        label=label,
+        label=tuple(label) if label and label[1:] else (label or ["label"])[0],
         group=group,
         instruction=instruction,
         encoding=encoding,
@@ -113,6 +119,8 @@ def advise(
         fill_down=fill_down,
         bins=None if bins is None else _numbers(bins),
         labels=labels,
+        separator=separator,
+        empty=empty,
         where={column: tuple(values) for column, values in parse_where(where).items()} if where else None,
     )
     names = split_classes(classes) if classes else ()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from icl_bench.data.label_lists import refuse_lists
 from icl_bench.data.replies import UNPARSED, read_reply
 from icl_bench.data.spelling import label_key, some
 from icl_bench.errors import InputError
@@ -34,6 +35,7 @@ def _recurring(counts: Counter[str], column: str) -> list[str]:
         rows[key := label_key(name := after_thinking(reply).strip(MARKS))] += times
         spelling.setdefault(key, name)
     names = [key for key, times in rows.items() if times > 1 and NAME.fullmatch(spelling[key])]
+    refuse_lists(f"The column {column!r} of dataset.answer", Counter({spelling[key]: rows[key] for key in names}))
     if sum(rows[key] for key in names) < (1 - MOST_STRAYS) * rows.total():
         stray = next(name for key, name in spelling.items() if key not in set(names))
         raise InputError(

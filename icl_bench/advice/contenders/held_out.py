@@ -7,7 +7,8 @@ import numpy as np
 
 from icl_bench.analysis.statistics.differences import Difference, design_effect, pooled_difference
 from icl_bench.analysis.statistics.row_variance import contributions
-from icl_bench.metrics import NOMINAL, Scale, f1_macro, label_scores
+from icl_bench.data.corpus import classes_in
+from icl_bench.metrics import NOMINAL, Scale, class_counts, f1_macro, label_scores
 from icl_bench.tracking.record_scores import scale_of
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import RowResults
@@ -33,7 +34,7 @@ class HeldOut:
     def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":
         details, scale = [record["details"] for record in records], scale_of(records[0])
         labels = np.concatenate([own["labels"] for own in details])
-        classes = (scale.untested or 0) + len(set(details[0]["labels"]))
+        classes = (scale.untested or 0) + len(classes_in(np.array(details[0]["labels"])))
         return cls(
             np.repeat([record["settings"]["seed"] for record in records], [len(own["test"]) for own in details]),
             np.array([row_of[name] for own in details for name in own["test"]]),
@@ -41,7 +42,7 @@ class HeldOut:
             np.concatenate([own["predicted"][0] for own in details]),
             np.concatenate([own["probs"][0] for own in details if own["probs"]]) if details[0]["probs"] else None,
             families,
-            replace(scale, untested=max(0, classes - len(np.unique(labels)))),
+            replace(scale, untested=max(0, classes - len(classes_in(labels)))),
             records[0]["settings"]["split"] == "folds" and records[0]["about"]["role"] in ("specialised", "combined"),
         )
 
@@ -52,6 +53,13 @@ class HeldOut:
     @property
     def scores(self) -> dict[str, float]:
         return label_scores(self.labels, self.predicted, self.scale)
+
+    @property
+    def chance(self) -> float:
+        """The macro-F1 of guessing each class as often as it occurs or, of several labels, of giving them all."""
+        if self.labels.ndim == 2:
+            return f1_macro(self.labels, np.ones_like(self.labels))
+        return 1 / len(classes_in(self.labels))
 
     @property
     def tested(self) -> int:
@@ -70,6 +78,9 @@ class HeldOut:
 
     def without(self, classes: Sequence[int]) -> "HeldOut":
         """As if those classes, and any that no row has, did not exist. To answer one of them is still wrong."""
+        if self.labels.ndim == 2:  # where the other labels of their rows stay
+            kept, whole = ~np.isin(range(self.labels.shape[1]), classes), self._at(np.arange(len(self.rows)))
+            return replace(whole, labels=self.labels * kept, predicted=self.predicted * kept)
         return self._at(np.flatnonzero(~np.isin(self.labels, classes)))
 
     def lead_over(self, other: "HeldOut") -> Difference:
@@ -86,20 +97,15 @@ class HeldOut:
 
         That doubles the variance of a learner at chance, and adds none to that of a perfect one.
         """
-        chance = 1 / max(2, len(np.unique(self.labels)))
-        return float(np.sqrt(1 + self.crossed * min(1, (1 - self.score) / (1 - chance))))
+        return float(np.sqrt(1 + self.crossed * min(1, (1 - self.score) / max(0.5, 1 - self.chance))))
 
     def _class_margin(self) -> float:
         """Each class's own margin, combined as if they were independent. A class with no row may have any F1.
 
         F1 is 2J / (1 + J), where J is the share of hits among a class's hits and errors, which has Wilson's interval.
         """
-        size = max(self.labels.max(), self.predicted.max(), 0 if self.probs is None else self.probs.shape[1] - 1) + 1
         independent = self.tested / design_effect(self._contributions(), self.rows, self.units)
-        hits, true, said = (
-            np.bincount(own, minlength=size) * independent / len(self.rows)
-            for own in (self.labels[self.labels == self.predicted], self.labels, self.predicted[self.predicted >= 0])
-        )
+        hits, true, said = class_counts(self.labels, self.predicted) * independent / len(self.rows)
         hits, cases = hits[true > 0], (true + said - hits)[true > 0]
         half = Z * np.sqrt(hits * (cases - hits) / cases + Z**2 / 4)
         shares = np.array([hits / cases, *((hits + Z**2 / 2 + side * half) / (cases + Z**2) for side in (-1, 1))])

@@ -34,6 +34,8 @@ LETTERS_PER_TOKEN = 3.4
 """The English encoder cuts English words into pieces of about 4 letters, and other languages' into 3 or fewer."""
 SAMPLE_CHARACTERS = {False: 40_000, True: 400_000}
 """Of text on which a prompt is first tested, without and with a GPU."""
+QUESTION = 40
+"""The characters that a label's question adds to a prompt."""
 MANY_CLASSES = 30
 """With more, listing and scoring every class makes a prompt slow, and so does a weight for every word of each."""
 STORED, JOINED = "your large model", "your large model joined with your labels"
@@ -108,13 +110,14 @@ def design_contenders(
     parts = [split_rows(corpus, split, seed) for seed in range(choices.seeds)]
     rows, tested = min(len(part.train) for part in parts), max(len(part.test) for part in parts)
     sizes = {"train_size": Each([*learning_sizes(rows, len(corpus.classes)), "full"])}
-    glossary = sum(len(entry["description"]) for entry in dataset.descriptions or ())  # which every prompt holds
-    length = float(np.minimum(lengths(corpus), LONG).mean()) + glossary
+    glossary = sum(len(entry["description"]) for entry in dataset.descriptions or ())  # which a row's prompts hold
+    length = float(np.minimum(lengths(corpus), LONG).mean())
+    length = glossary + (len(corpus.classes) * (length + QUESTION) if corpus.several else length)
     sample = max(20, round(SAMPLE_CHARACTERS[gpu] / length / choices.seeds))
     sampled, dev_size = {"test_size": sample} if sample < 0.7 * tested else {}, min(rows // 2, 256 if gpu else 32)
     english = bool(choices.tuned_model) or reads_as_english([" ".join(text) for text in corpus.texts])
     prompted = [*_combined(dataset, corpus, choices, sizes, english, gpu)]
-    prompted += _prompts(dataset, choices, sampled, dev_size, gpu)
+    prompted += _prompts(dataset, choices, sampled, dev_size, gpu, corpus.several)
     if dataset.answer_columns and not choices.model:  # the user's own large model takes the place of our small ones
         prompted = []
     if many := len(corpus.classes) > MANY_CLASSES:
@@ -219,7 +222,11 @@ def _combined(
     model, own = model | {"prompt": first_wording(dataset)}, choices.tuned_model or (None if english else MULTILINGUAL)
     keys = model | sizes | {"dev_size": 64} | ({"method.embedder": own} if own else {})
     title = f"{name}'s prompt and your labels together"
-    yield _contender(title, "combined", "prompt_probe", keys, stage=1, default=True)
+    if corpus.several:  # which takes a prompt for each label of each row
+        keys = model | sizes | {"method.student_model": own or ENGLISH, "method.teacher": "prompting"}
+        yield _contender(title, "combined", "answer_probe", keys)
+    else:
+        yield _contender(title, "combined", "prompt_probe", keys, stage=1, default=True)
     if len(corpus.unlabelled) >= FEWEST_TO_TEACH:
         keys = model | FULL | {"method.student_model": own or ENGLISH, "method.pool_size": 5000 if gpu else 500}
         keys |= {"method.teacher": "prompting"}
@@ -227,7 +234,7 @@ def _combined(
 
 
 def _prompts(
-    dataset: FileDataset, choices: Choices, sampled: Settings, dev_size: int, gpu: bool
+    dataset: FileDataset, choices: Choices, sampled: Settings, dev_size: int, gpu: bool, several: bool
 ) -> Iterator[Contender]:
     """Each is tested on a sample of the rows, and on all of them if time is left."""
     name, model = _model("flan_t5_base", choices.model)
@@ -244,7 +251,7 @@ def _prompts(
     ]
     if not choices.model:
         found.append(_contender("entailment with BART", "prompt", "nli", {"model": "bart_large_mnli"}))
-    for one in found:
+    for one in found[:2] if several else found:
         yield replace(one, arguments=(*one.arguments, *as_overrides(sampled)))
         if sampled:
             yield replace(one, stage=4, asked=False, after=one.title)

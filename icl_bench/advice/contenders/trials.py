@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from icl_bench.advice.clock import Clock, OutOfTime
 from icl_bench.advice.contenders.class_offsets import with_offsets
 from icl_bench.advice.contenders.held_out import HeldOut
@@ -267,7 +269,8 @@ class Trials:
         if not whole and trial.result.tested < FEWEST_TO_DROP:
             return False
         labels, predicted = trial.result.labels, trial.result.predicted
-        if cause := why_unusable(float((predicted < 0).mean()), one_class_share(labels, predicted)):
+        unread = np.nan_to_num(trial.mean("unparsed_share")) if labels.ndim == 2 else (predicted < 0).mean()
+        if cause := why_unusable(float(unread), one_class_share(labels, predicted)):
             trial.status, trial.cause = "unusable", f"{cause}."
             self._clock.tell(f"Gave up {trial.title}: {trial.cause}")
         return bool(cause)

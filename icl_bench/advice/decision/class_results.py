@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.classifiers.recall import ranking
@@ -40,9 +39,7 @@ class ClassResults:
             own[first] == 1 if several else own[first, None] == np.arange(len(names))
             for own in (result.labels, result.predicted)
         )
-        if (probs := result.probs) is not None:
-            probs = probs[first]
-            probs = special.expit(special.logit(probs) / temperature) if several else tempered(probs, temperature)
+        probs = None if result.probs is None else tempered(result.probs[first], temperature, several)
         return cls(names, result.rows[first], result.units[first], true, said, probs, several)
 
     @property

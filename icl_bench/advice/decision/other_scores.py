@@ -5,6 +5,11 @@ from icl_bench.advice.contenders.held_out import HeldOut
 
 def other_scores(result: HeldOut) -> str:
     scores = result.scores
+    if "f1_micro" in scores:
+        return (
+            "A row is right only if all of its labels are. Its micro-F1, in which every label of every row counts the "
+            f"same, is {100 * scores['f1_micro']:.1f}."
+        )
     line = f"Its Matthews correlation (MCC) is {scores['mcc']:z.2f}, where guessing gives 0 and no error 1."
     if "mae" in scores:
         line += (

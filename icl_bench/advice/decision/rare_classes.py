@@ -8,7 +8,7 @@ import numpy as np
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.data_check import RARE as ENOUGH
 from icl_bench.advice.decision.class_results import ClassResults
-from icl_bench.data.corpus import Corpus
+from icl_bench.data.corpus import Corpus, class_rows, classes_in
 from icl_bench.data.spelling import some
 from icl_bench.sweep.planning.class_checks import RARE
 
@@ -31,17 +31,20 @@ class RareClasses:
     @classmethod
     def of(cls, corpus: Corpus, result: HeldOut) -> "RareClasses":
         """None is set aside where most rows are of rare classes, as then all classes need more labels."""
-        known, size, tested = corpus.parts != "test", len(corpus.classes), np.unique(result.labels)
-        rare = tested[np.bincount(corpus.labels[known], minlength=size)[tested] < RARE]
-        if len(tested) - len(rare) < 2 or np.isin(result.labels, rare).mean() > 0.5:
+        known, size, tested = corpus.parts != "test", len(corpus.classes), classes_in(result.labels)
+        sizes, (hits, true, said) = (
+            class_rows(corpus.labels[known], size),
+            ClassResults.of(result, corpus.classes).counts,
+        )
+        rare = tested[sizes[tested] < RARE]
+        if len(tested) - len(rare) < 2 or true[rare].sum() > true.sum() / 2:
             rare = rare[:0]
-        cells = corpus.near_families[known] * size + corpus.labels[known]
+        rows, labels = corpus.labels[known].nonzero() if corpus.several else (slice(None), corpus.labels[known])
+        cells = corpus.near_families[known][rows] * size + labels
         families = np.bincount(np.unique(cells) % size, minlength=size)
         untaught = tested[families[tested] <= (not corpus.has_test)]
         untested = np.setdiff1d(np.arange(size), tested)
         rare = np.union1d(rare, untested) if result.scale.untested else rare
-        labels, (hits, true, said) = corpus.labels[known], ClassResults.of(result, corpus.classes).counts
-        sizes = labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=size)
         small = (SMALLER * sizes <= sizes.max()) & (sizes > 0) & (sizes < PLENTY)
         sought = np.flatnonzero(small & (2 * hits < WELL_LEARNT * (true + said).clip(1)))
         sought = sought[np.argsort(sizes[sought], kind="stable")]
@@ -52,7 +55,7 @@ class RareClasses:
         return f"class{'es' * (len(classes) > 1)} {some([repr(self.names[at]) for at in classes])}"
 
     def explain(self, result: HeldOut) -> Iterator[str]:
-        tested = len(np.unique(result.labels))
+        tested = len(classes_in(result.labels))
         if self.untaught:
             has, it = ("have", "they") if len(self.untaught) > 1 else ("has", "it")
             yield (

@@ -1,11 +1,12 @@
 """Where the winner goes wrong, and where the labels may."""
 
+from itertools import compress
+
 import numpy as np
 
-from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.analysis.report.blocks import Block, Table
 from icl_bench.data.corpus import Corpus
-from icl_bench.methods.prompting.calibration import tempered
 
 SUSPECTS, SHOWN = 30, 300
 """Rows that are listed, and characters of each."""
@@ -13,30 +14,32 @@ LARGEST_MATRIX = 30
 """With more classes, that many of the commonest confusions are listed instead."""
 
 
-def review_blocks(result: HeldOut, corpus: Corpus, temperature: float) -> list[Block]:
-    """A row that was tested several times counts once."""
-    first, classes = np.unique(result.rows, return_index=True)[1], corpus.classes
-    rows, labels, predicted = result.rows[first], result.labels[first], result.predicted[first]
-    np.add.at(counts := np.zeros((len(classes), len(classes) + 1), dtype=int), (labels, predicted), 1)
-    hits, true, said = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)[:-1]
+def review_blocks(results: ClassResults, corpus: Corpus) -> list[Block]:
     scores = [
         [name, f"{has:,}", _percent(hit, given), _percent(hit, has), _percent(2 * hit, has + given)]
-        for name, hit, has, given in zip(classes, hits, true, said, strict=True)
+        for name, hit, has, given in zip(corpus.classes, *results.counts, strict=True)
     ]
     header = ["Class", "Rows", "Precision", "Recall", "F1"]
     blocks: list[Block] = [Table("classes", "Each class's scores on held-out rows, in percent.", header, scores)]
-    blocks.append(_confusions(counts, classes))
-    if result.probs is not None:
-        probs = tempered(result.probs[first], temperature)
-        doubt = probs.max(axis=1) - probs[np.arange(len(rows)), labels]
-        suspects = []
-        for at in (at for at in np.argsort(-doubt, kind="stable")[:SUSPECTS] if doubt[at] > 0):
-            text, sure = " ".join(corpus.texts[rows[at]])[:SHOWN], f"{100 * probs[at].max():.1f}"
-            suspects.append([corpus.ids[rows[at]], text, classes[labels[at]], classes[predicted[at]], sure])
-        caption = "The rows most likely to be mislabelled: a model that never saw them is surest of another class."
-        header = ["Line", "Text", "Your label", "Answer", "Confidence"]
-        blocks.append(Table("suspect-labels", caption, header, suspects))
-    return blocks
+    if not results.several:
+        answers = np.column_stack([results.said, ~results.said.any(axis=1)])
+        blocks.append(_confusions(results.true.T.astype(int) @ answers.astype(int), corpus.classes))
+    return blocks if results.probs is None else [*blocks, _suspects(results, results.probs, corpus)]
+
+
+def _suspects(results: ClassResults, probs: np.ndarray, corpus: Corpus) -> Table:
+    """With several labels, the confidence is that in the one yes or no on which the model most disagrees."""
+    if results.several:
+        doubt = 2 * (sure := abs(probs - results.true).max(axis=1)) - 1
+    else:
+        doubt = (sure := probs.max(axis=1)) - probs[results.true]
+    suspects = []
+    for at in (at for at in np.argsort(-doubt, kind="stable")[:SUSPECTS] if doubt[at] > 0):
+        row, sets = results.rows[at], (results.true[at], results.said[at])
+        named = ("; ".join(compress(corpus.classes, own)) for own in sets)
+        suspects.append([corpus.ids[row], " ".join(corpus.texts[row])[:SHOWN], *named, f"{100 * sure[at]:.1f}"])
+    caption = "The rows most likely to be mislabelled: a model that never saw them is surest of another answer."
+    return Table("suspect-labels", caption, ["Line", "Text", "Your label", "Answer", "Confidence"], suspects)
 
 
 def _confusions(counts: np.ndarray, classes: tuple[str, ...]) -> Table:

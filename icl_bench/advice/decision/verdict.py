@@ -21,6 +21,7 @@ from icl_bench.analysis.statistics.forecast import extrapolate
 from icl_bench.errors import InputError
 from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitting import fit_method
+from icl_bench.metrics import accuracy
 from icl_bench.sweep.command import Command
 from icl_bench.terminal import count
 from icl_bench.tracking.runs import SUSPECT, Run
@@ -174,8 +175,7 @@ def next_round(trials: Sequence[Trial], situation: Situation, rows: int, worth: 
 def guessing_score(trials: Sequence[Trial], situation: Situation) -> float:
     """The best that can be had without reading the texts."""
     guess = next(own for own in trials if own.contender.side == "baseline").result.without(situation.rare.set_aside)
-    chance = 1 / len(np.unique(guess.labels))  # the macro-F1 of guessing each class as often as it occurs
-    return max(chance, guess.score)
+    return max(guess.chance, guess.score)
 
 
 def beats_guessing(trial: Trial, trials: Sequence[Trial], situation: Situation) -> bool:
@@ -263,7 +263,7 @@ def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:
     result = best.result
     yield (
         f"Best with the labels you have: {best.title}, with a score of {100 * result.score:.1f} ± "
-        f"{100 * result.margin:.1f} and {(result.labels == result.predicted).mean():.0%} of {result.tested:,} held-out "
+        f"{100 * result.margin:.1f} and {accuracy(result.labels, result.predicted):.0%} of {result.tested:,} held-out "
         "rows right. The score is macro-F1, from 0 to 100, in which every class counts the same."
     )
     yield other_scores(result)

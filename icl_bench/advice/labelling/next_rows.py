@@ -45,18 +45,23 @@ def varied(vectors: np.ndarray, number: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def uncertain(vectors: np.ndarray, probs: np.ndarray, number: int) -> np.ndarray:
-    """Varied rows among those whose two likeliest classes are closest (after Zhdanov 2019)."""
-    second, first = np.sort(probs, axis=1)[:, -2:].T
-    shortlist = np.argsort(first - second, kind="stable")[: SHORTLIST * number]
+def uncertain(vectors: np.ndarray, probs: np.ndarray, number: int, several: bool = False) -> np.ndarray:
+    """Varied rows among those whose two likeliest classes are closest (after Zhdanov 2019).
+
+    With `several` labels a row, among those with the most doubt in all their answers of yes or no.
+    """
+    margins = -(probs * (1 - probs)).sum(axis=1) if several else np.diff(np.sort(probs, axis=1)[:, -2:]).ravel()
+    shortlist = np.argsort(margins, kind="stable")[: SHORTLIST * number]
     return shortlist[varied(vectors[shortlist], number)]
 
 
-def seeking(vectors: np.ndarray, probs: np.ndarray, number: int, sought: Sequence[int], share: float) -> np.ndarray:
+def seeking(
+    vectors: np.ndarray, probs: np.ndarray, number: int, sought: Sequence[int], share: float, several: bool = False
+) -> np.ndarray:
     """For `share` of the rows, the classes `sought` take their likeliest in turn. The rest are `uncertain`."""
     likeliest = np.argsort(-probs[:, list(sought)], axis=0, kind="stable")[:number]
     found = np.array([*dict.fromkeys(likeliest.ravel().tolist())][: round(share * number)], dtype=np.int64)
     if len(found) == number:
         return found
     rest = np.setdiff1d(np.arange(len(probs)), found)
-    return np.concatenate([found, rest[uncertain(vectors[rest], probs[rest], number - len(found))]])
+    return np.concatenate([found, rest[uncertain(vectors[rest], probs[rest], number - len(found), several)]])

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from icl_bench.advice.contenders.sweep_design import FEWEST_ROWS
-from icl_bench.advice.labelling.label_sheets import Sheets, Typed, as_classes
+from icl_bench.advice.labelling.label_sheets import Sheets, Typed, as_classes, as_label
 from icl_bench.advice.labelling.unlabelled import Unlabelled
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
@@ -69,8 +69,14 @@ class Labelling:
     @property
     def classes(self) -> list[str]:
         """That rows have."""
-        labels = sorted({label for _, label in self.rows.known.values()})
-        return list({label_key(label): label for label in labels}.values())
+        return list({label_key(label): label for label in self.rows.names}.values())
+
+    @property
+    def how_to_type(self) -> list[str]:
+        """Where a sheet does not show it."""
+        if len(self.dataset.label_columns) > 1:
+            return ["Put 1 under each label that a row has. For a row that has none, put 0 under any."]
+        return ["Type all of a row's labels, as a; b. For a row that has none, type none."] * bool(self.rows.splitting)
 
     @property
     def chosen(self) -> set[str]:
@@ -145,7 +151,7 @@ class Labelling:
 
     @property
     def _columns(self) -> list[str]:
-        return [normalise_text(name) for name in (*self.dataset.columns, self.dataset.label)]
+        return [normalise_text(name) for name in (*self.dataset.columns, *self.dataset.label_columns)]
 
     def _sheets(self, name: str = SHEET) -> list[Path]:
         """With any copy that was saved under a longer name or in another format."""
@@ -188,9 +194,12 @@ class Labelling:
         classes = {label_key(entry["name"]): entry["label"] for entry in declared if entry["name"]}
         classes |= {label_key(label): label for label in [*(entry["label"] for entry in declared), *self.classes]}
         known, closed = self.rows.known, len(declared) > 1 or (self.rows.labelled >= FEWEST_ROWS and len(classes) > 1)
-        self.added = as_classes([one for one in typed if one.key not in known], classes, closed)
-        spelt = {one.key: classes.get(label_key(one.label), one.label) for one in typed if one.key in known}
-        if differing := sum(label_key(label) != label_key(known[key][1]) for key, label in spelt.items()):
+        self.added = as_classes([one for one in typed if one.key not in known], classes, closed, self.rows.splitting)
+        spelt = {one.key: as_label(one.label, classes, self.rows.splitting) for one in typed if one.key in known}
+        if differing := sum(
+            label_key(label) != label_key(as_label(known[key][1], classes, self.rows.splitting))
+            for key, label in spelt.items()
+        ):
             self.notes.append(f"For {count(differing, 'row')}, your file has another label, which is the one used.")
         self.rows = self.rows.with_labels(self.added)
 

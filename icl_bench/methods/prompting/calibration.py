@@ -5,6 +5,9 @@ Arrays are [candidate, example, label], and need not be normalised.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
+
+from icl_bench.metrics import confidence, is_right
 
 Array = NDArray[np.floating]
 
@@ -58,8 +61,10 @@ def probabilities(scores: Array, offset: Array | float = 0.0) -> Array:
     return np.exp(normalised(scores - offset))
 
 
-def tempered(probs: Array, temperature: float) -> Array:
+def tempered(probs: Array, temperature: float, several: bool = False) -> Array:
     """The probabilities of logits that are divided by `temperature`."""
+    if several:
+        return special.expit(special.logit(probs) / temperature)
     return probabilities(np.log(np.maximum(probs, 1e-30)) / temperature)
 
 
@@ -70,11 +75,12 @@ def fit_temperature(probs: Array, labels: np.ndarray) -> float:
     """
     from scipy.optimize import minimize_scalar
 
-    right = probs.argmax(axis=-1) == labels
+    said = probs > 0.5 if labels.ndim == 2 else probs.argmax(axis=-1)
+    right = is_right(labels, said)
     targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
 
     def loss(logarithm: float) -> float:
-        top = tempered(probs, np.exp(logarithm)).max(axis=-1).clip(max=1 - 1e-6)
+        top = confidence(tempered(probs, np.exp(logarithm), labels.ndim == 2), said).clip(1e-300, 1 - 1e-6)
         return -float((targets * np.log(top) + (1 - targets) * np.log1p(-top)).mean())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))
