@@ -1,6 +1,7 @@
 """Plain functions that several test modules use."""
 
 import csv
+import json
 import os
 import socket
 import subprocess
@@ -10,6 +11,8 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -65,6 +68,18 @@ def arbitrary_labels(folder):
     frames += ["Nobody wants this {}", "Look at her {}", "A {} for sale"]
     rows = [(frame.format(thing), label) for label in things for thing in things[label].split() for frame in frames]
     return ["dataset=file", f"dataset.path={write_rows(folder / 'things.csv', [('text', 'label'), *rows])}"]
+
+
+def topics(rows, seed=0):
+    """Texts about any of three kinds of things, with a list of those as the label and as a stored answer."""
+    kinds = {"animal": "cat dog horse goat", "food": "soup bread cheese rice", "tool": "hammer drill wrench saw"}
+    random, found = np.random.default_rng(seed), []
+    for row in range(rows):
+        labels = [name for name in kinds if random.random() < 0.4]
+        things = [random.choice(kinds[name].split()) for name in labels] or ["sky"]
+        filler = "".join(random.choice(list("abcdefghijklmnop"), 14))
+        found.append({"text": f"{filler} {' and '.join(things)} {row}", "label": labels, "said": json.dumps(labels)})
+    return pd.DataFrame(found)
 
 
 def answered_file(folder, frame):

@@ -109,9 +109,8 @@ def _held_out(result: HeldOut, temperature: float, classes: int) -> dict[str, An
     first, right = np.unique(result.rows, return_index=True)[1], is_right(result.labels, result.predicted)
     found = {"rows": result.tested, "f1_macro": result.score, "margin": result.margin, "accuracy": right.mean()}
     said, several = result.predicted[first], result.labels.ndim == 2
-    found |= (
-        {} if several else {"sample": Sample.of(result.labels[first], said, classes, result.units[first])._asdict()}
-    )
+    if not several:
+        found["sample"] = Sample.of(result.labels[first], said, classes, result.units[first])._asdict()
     if result.probs is not None:
         probs = tempered(result.probs[first], temperature, several)
         sure = confidence(probs, said) if several else probs.max(axis=1)

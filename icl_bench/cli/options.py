@@ -11,7 +11,7 @@ OutputDir = Annotated[Path, typer.Option(help="The folder of the records and of 
 OutputKey = Annotated[Path | None, typer.Option(help="The same as output_dir=PATH.")]
 Models = Annotated[list[str] | None, typer.Option("--model", help="Only runs of this model. Can be repeated.")]
 Datasets = Annotated[list[str] | None, typer.Option("--dataset", help="Only runs on this dataset. Can be repeated.")]
-Metric = Annotated[str, typer.Option(help="What break-even compares: f1_macro, accuracy, mcc, kappa or mae.")]
+Metric = Annotated[str, typer.Option(help="What break-even compares: f1_macro, f1_micro, accuracy, mcc, kappa or mae.")]
 Where = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="Only runs with this setting, as method=finetune,tfidf. Can be repeated."),

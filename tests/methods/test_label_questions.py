@@ -1,11 +1,8 @@
 """Prompts, stored answers and the methods that build on them, where a row has several labels."""
 
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import records
+from helpers import records, topics
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -20,17 +17,6 @@ from icl_bench.methods.prompting.label_questions import leans, one_label_a_row
 from icl_bench.metrics import f1_micro
 
 WORDS = ("card_arrival", "refund", "Shipping, delivery", "terms and conditions")
-TOPICS = {"animal": "cat dog horse goat", "food": "soup bread cheese rice", "tool": "hammer drill wrench saw"}
-
-
-def topics(rows, seed=0):
-    random, found = np.random.default_rng(seed), []
-    for row in range(rows):
-        labels = [name for name in TOPICS if random.random() < 0.4]
-        things = [random.choice(TOPICS[name].split()) for name in labels] or ["sky"]
-        filler = "".join(random.choice(list("abcdefghijklmnop"), 14))
-        found.append({"text": f"{filler} {' and '.join(things)} {row}", "label": labels, "said": json.dumps(labels)})
-    return pd.DataFrame(found)
 
 
 def saved(folder, frame):

@@ -32,10 +32,8 @@ class RareClasses:
     def of(cls, corpus: Corpus, result: HeldOut) -> "RareClasses":
         """None is set aside where most rows are of rare classes, as then all classes need more labels."""
         known, size, tested = corpus.parts != "test", len(corpus.classes), classes_in(result.labels)
-        sizes, (hits, true, said) = (
-            class_rows(corpus.labels[known], size),
-            ClassResults.of(result, corpus.classes).counts,
-        )
+        sizes = class_rows(corpus.labels[known], size)
+        hits, true, said = ClassResults.of(result, corpus.classes).counts
         rare = tested[sizes[tested] < RARE]
         if len(tested) - len(rare) < 2 or true[rare].sum() > true.sum() / 2:
             rare = rare[:0]
