@@ -9,6 +9,7 @@ from scipy.special import softmax
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import Contender, learning_sizes
 from icl_bench.advice.contenders.trials import Trial, best_of
+from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.advice.decision.review import review_blocks
 from icl_bench.advice.decision.verdict import Gain, Situation, cheaper_than, decision, prices_of
 from icl_bench.advice.labelling.next_rows import uncertain, varied
@@ -93,7 +94,8 @@ def test_confidence_holds_on_new_rows(sharpness):
 def test_a_flipped_label_heads_the_review():
     labels, probs = np.array([0, 0, 1, 1, 1]), np.array([[0.9, 0.1], [0.4, 0.6], [0.99, 0.01], [0.2, 0.8], [0.3, 0.7]])
     result = HeldOut(np.zeros(5, dtype=int), np.arange(5), labels, probs.argmax(axis=1), probs)
-    scores, confusion, suspects = review_blocks(result, corpus_of(labels), 1.0)
+    corpus = corpus_of(labels)
+    scores, confusion, suspects = review_blocks(ClassResults.of(result, corpus.classes), corpus)
     assert scores.rows[1] == ["b", "3", "66.7", "66.7", "66.7"] and confusion.rows == [["a", "1", "1"], ["b", "1", "2"]]
     assert [row[0] for row in suspects.rows] == ["train:2", "train:1"]
 
