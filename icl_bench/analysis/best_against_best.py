@@ -21,10 +21,9 @@ class BestAgainstBest:
     savings: list[Saving]  # for each size of the combined side
     study: Study
 
-    def combined_scores(self, labels: int) -> list[float]:
-        """By seed, with the labels of one of `savings`. Those may be none, where a curve in log size has no point."""
-        best = _leaders(self.study, "combined", labels)[0]
-        return [run.metrics[best.metric] for run in best.within(labels).values()]
+    def combined(self, labels: int) -> Curve:
+        """The best combined method with the labels of one of `savings`. Those may be none."""
+        return _leaders(self.study, "combined", labels)[0]
 
     def against(self, prompt: Curve) -> Comparison:
         """The best tuned method against one of the panel's prompts."""

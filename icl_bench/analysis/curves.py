@@ -133,14 +133,15 @@ class Curve:
 
     @cached_property
     def forecasts(self) -> list[Forecast]:
-        """For two and four times the labels of a tuned method's largest size."""
+        """For two and four times the labels of a tuned method's largest size, as far as there are so many rows."""
         last = list(self.scores(self.sizes[-1]).values())
         if self.role != "specialised" or len(last) < 2:
             return []
         own, factor = squared_margins(np.var(last, ddof=1) / len(last), len(last))
         rows = (row_gaps(run, None, self.metric) for _, run in sorted(self.at(self.sizes[-1]).items()))
         margin, means = float(own + factor * shared_variance([*filter(None, rows)])), [*map(self.mean, self.sizes)]
-        return list(filter(None, (extrapolate(self.sizes, means, margin, times) for times in FACTORS)))
+        factors = (times for times in FACTORS if times * self.sizes[-1] <= self.example.metrics["train_rows"])
+        return list(filter(None, (extrapolate(self.sizes, means, margin, times) for times in factors)))
 
 
 @dataclass(frozen=True)
@@ -255,9 +256,7 @@ def compare(ours: Sequence[Curve], theirs: Sequence[Curve], study: Study | None 
 
 
 def _as_alone(result: BreakEven, alone: BreakEven) -> BreakEven:
-    """Other contenders' sizes move the points at which the winners' curves are read, and so their last digits."""
-    if not math.isclose(result.on_average, alone.on_average, rel_tol=0.1):
-        return result
-    low, high = result.interval
-    interval = min(low, alone.on_average), max(high, alone.on_average)
-    return replace(result, on_average=alone.on_average, beyond_deviation=alone.beyond_deviation, interval=interval)
+    """The winners' own crossing, with the interval of the choice. An end beyond the sizes that both ran is open."""
+    low, high = min(result.interval[0], alone.on_average), max(result.interval[1], alone.on_average)
+    low, high = (math.inf if end > alone.sizes[-1] else max(end, alone.sizes[0]) for end in (low, high))
+    return replace(alone, interval=(low, high), seeds=result.seeds, sources=result.sources)

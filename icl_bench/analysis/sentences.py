@@ -4,7 +4,7 @@ import math
 
 from icl_bench.analysis.curves import Comparison
 from icl_bench.analysis.statistics.crossing import BreakEven
-from icl_bench.analysis.statistics.differences import Tested
+from icl_bench.analysis.statistics.differences import Difference, Tested
 from icl_bench.analysis.statistics.sides import Saving
 from icl_bench.terminal import count
 
@@ -34,31 +34,20 @@ def interval_text(result: BreakEven) -> str:
 
 
 def crossing_text(result: BreakEven) -> str:
-    """For a table's cell."""
+    """For a title, or a line of progress."""
     return size_text(result.on_average, result) + (f" ({interval_text(result)})" if result.seeds > 1 else "")
-
-
-def bound_text(result: BreakEven) -> str:
-    """In a few words: the interval if it is closed, and else what is known."""
-    if result.closed or math.isnan(high := result.interval[1]):
-        return interval_text(result)
-    if math.isfinite(high):
-        return f"at most {math.ceil(high):,}"
-    if result.at_least:
-        return f"at least {math.floor(result.at_least):,}"
-    gap = result.last_gap
-    assert gap
-    return f"gap at {result.sizes[-1]:,.0f}: {100 * gap.mean:+z.1f} ({100 * gap.low:+z.1f} to {100 * gap.high:+z.1f})"
 
 
 def gap_sentence(result: BreakEven) -> str:
     """About the side that is to overtake, at the largest size."""
-    if (gap := result.last_gap) is None:
-        return ""
+    return f"At {result.sizes[-1]:,.0f} labels it is {gap_text(result.last_gap)}." if result.last_gap else ""
+
+
+def gap_text(gap: Difference) -> str:
     sign, where = (1, "ahead") if gap.mean > 0 else (-1, "behind")
     low, high = sorted(sign * 100 * end for end in (gap.low, gap.high))
-    text = f"At {result.sizes[-1]:,.0f} labels it is {100 * abs(gap.mean):.1f} points {where}"
-    return text + ("." if math.isnan(low) else f" (95% interval: {low:z.1f} to {high:z.1f}).")
+    interval = f" (95% interval{' from the test rows alone' * (gap.seeds == 1)}: {low:z.1f} to {high:z.1f})"
+    return f"{100 * abs(gap.mean):.1f} points {where}" + ("" if math.isnan(low) else interval)
 
 
 def p_text(p: float) -> str:
@@ -73,11 +62,14 @@ def gain_cells(tested: Tested | None) -> list[str]:
     return [mean, f"{low} to {high}" if tested.difference.seeds > 1 else ""]
 
 
-def sentence(comparison: Comparison) -> str:
-    ours, theirs, result = comparison.specialised.title, comparison.general.title, comparison.result
+def sentence(
+    comparison: Comparison, names: tuple[str, str] | None = None, chosen: bool = False, scores: str = ""
+) -> str:
+    """The interval of methods that were `chosen` allows for that. `scores` stands for the sentence on the gap."""
+    (ours, theirs), result = names or (comparison.specialised.title, comparison.general.title), comparison.result
     if result is None:
         return f"{ours} and {theirs} can't be compared: they have no training size in common."
-    evidence = _evidence(result)
+    evidence = _evidence(result, chosen)
     high, size = result.interval[1], size_text(result.on_average, result)
     if math.isinf(result.on_average):
         text = f"{ours} has not overtaken {theirs} at {result.sizes[-1]:,.0f} labels, the most measured: "
@@ -91,9 +83,10 @@ def sentence(comparison: Comparison) -> str:
     else:
         text = f"{ours} scored above {theirs} from {'' if result.at_most else 'about '}{size} labels, "
         text += f"but the lead may be chance ({evidence})."
+    text += f" {scores}" * bool(scores)
     if math.isinf(high):
-        text += f" {gap_sentence(result)}"
-        text += f" It takes at least {math.floor(result.at_least):,} labels." if result.at_least else ""
+        text += f" {gap_sentence(result)}" * (not scores)
+        text += f" It takes at least {result.at_least:,.0f} labels." if result.at_least else ""
     if result.crossings > (0 if math.isinf(result.on_average) else 1):
         text += f" The lead changes {count(result.crossings, 'time')}, and only one that lasts counts."
     if result.too_few_seeds:
@@ -103,9 +96,9 @@ def sentence(comparison: Comparison) -> str:
     return text
 
 
-def saving_sentence(saving: Saving) -> str:
-    """How many labels tuning alone needs to match the combined side."""
-    needs, text = saving.needs, f"the best combined method needs {count(saving.labels, 'label')} where tuning alone "
+def saving_sentence(saving: Saving, method: str) -> str:
+    """How many labels tuning alone needs to match the combined side's best `method`."""
+    needs, text = saving.needs, f"{method} needs {count(saving.labels, 'label')} where tuning alone "
     if math.isinf(needs.on_average):
         text += f"has not caught up at {needs.sizes[-1]:,.0f}, the most measured"
     else:
@@ -113,5 +106,6 @@ def saving_sentence(saving: Saving) -> str:
     return f"{text} ({_evidence(needs)})."
 
 
-def _evidence(result: BreakEven) -> str:
-    return count(result.seeds, "seed") + (f"; 95% interval: {interval_text(result)}" if result.seeds > 1 else "")
+def _evidence(result: BreakEven, chosen: bool = False) -> str:
+    interval = f"; 95% interval{' with the choice of the best' * chosen}: {interval_text(result)}"
+    return count(result.seeds, "seed") + interval * (result.seeds > 1)

@@ -77,7 +77,7 @@ def test_the_report_sums_up_each_dataset_once():
     runs += tuned(seeds=[0], dataset="a", test_size=9) + prompted([0], dataset="a", test_size=9)
     runs += tuned(dataset="b", lr=2)[:1]
     figures, tables, lines = blocks(runs[:-1])
-    assert "Over 3 datasets" in lines[0] and "prompt is 316. On 1 it is not ahead" in lines[0]
+    assert "Over 3 datasets" in lines[4] and "prompt is 316. On 1 it is not ahead" in lines[4]
     assert tables["break-even"].rows[-1] == ["Median of 3 datasets", "BERT fine-tuning", "316"]
     assert tables["across-datasets"].rows[-2:] == [
         ["1,000 labels", "2", "BERT fine-tuning", "70.0", "1.3", "67", ""],

@@ -12,7 +12,7 @@ from benchmarks.coverage import flattery
 from benchmarks.fields import FIELDS, Contender, Field, behind, head_start, prompt
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
-from icl_bench.analysis.sentences import bound_text, saving_sentence, sentence
+from icl_bench.analysis.sentences import crossing_text, saving_sentence, sentence
 from icl_bench.analysis.statistics.crossing import crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.tracking.runs import RowResults
@@ -73,13 +73,13 @@ def test_the_combined_side_has_its_own_curve_crossings_and_savings():
     assert {labels: needs.on_average for labels, needs in found.savings} == approx(
         {0: 10**1.5, 10: 100, 100: 10**2.5, 1000: 10**2.75}
     )
-    assert "needs 10 labels where tuning alone needs about 100 (3 seeds; 95%" in saving_sentence(found.savings[1])
+    assert "needs 10 labels where tuning alone needs about 100 (3 seeds; 95%" in saving_sentence(found.savings[1], "It")
 
 
 def test_the_combined_side_needs_only_one_other():
     found = best(TUNED + contender("combined", {10: 0.92, 100: 0.95}))
     assert "specialised has not overtaken combined" in sentence(found.comparison)
-    assert "has not caught up at 1,000" in saving_sentence(found.savings[0])
+    assert "has not caught up at 1,000" in saving_sentence(found.savings[0], "It")
     assert best(PROMPT + contender("combined", {10: 0.5, 100: 0.7})).comparison.result.on_average == approx(10**1.5)
 
 
@@ -172,7 +172,7 @@ def test_a_prompt_that_reads_labels_enters_at_that_size():
 def test_an_open_crossing_says_what_is_known():
     short = contender("specialised", {10: 0.3, 100: 0.4, 1000: 0.5}, lr=2)
     found = best(short + PROMPT + contender("general", {"none": 0.4}, shots=0)).comparison
-    assert bound_text(found.result) == "at least 1,000"
+    assert crossing_text(found.result) == "not reached (>1,000)"
     assert sentence(found).endswith(  # a tenth of 4,000 rows differ: 1.96 * sqrt(0.1 * 0.9 / 4000) = 0.0093
         "At 1,000 labels it is 10.0 points behind (95% interval: 9.1 to 10.9). It takes at least 1,000 labels."
     )

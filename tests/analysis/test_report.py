@@ -209,7 +209,7 @@ def test_the_report_leads_with_each_sides_best_at_each_size():
         ("instruction", "Generate", "60.0", "at "),
         ("question", "Batch", "80.0", "316"),
     ]
-    assert rb"\textbf{90.0 $\pm$ 1.0}" in files["tables/best-against-best.tex"] and b"A forecast" in files["index.html"]
+    assert rb"\textbf{90.0 $\pm$ 1.0}" in files["tables/best-against-best.tex"]
 
 
 def test_no_dataset_is_dropped_from_a_figure_and_none_is_a_single_dot():
@@ -251,11 +251,13 @@ def test_a_selection_that_keeps_every_ordering_says_so():
 def test_the_combined_side_has_its_curve_its_crossings_and_its_savings():
     figures, tables, lines = blocks(three_sides(prompt=0.6))
     assert tables["best-against-best"].header[2::2] == ["Best tuned method", "Best prompt", "Best combined method"]
-    assert lines[0].startswith("On d, MPNet linear probe overtakes Flan-T5-large prompting (prompt=question")
-    assert re.match(r"On d, the best combined method needs \d+ labels where tuning alone needs about \d+", lines[3])
+    assert lines[0].startswith(
+        "On d, MPNet linear probe (the best of 2 tuned methods) overtakes Flan-T5-large prompting"
+    )
+    assert re.match(r"On d, Flan-T5-large prompt probe needs \d+ labels where tuning alone needs about \d+", lines[3])
     saved = {row[1]: row[3] for row in tables["labels-saved"].rows}
     assert list(saved) == ["0", "4", "16", "64", "256", "1,024"] and 25 < int(saved["16"]) < 40  # the truth is 26
-    assert re.fullmatch(r"d\nbreak-even: \d+ to \d+", figures["best-against-best"].facets[0].title)
+    assert re.fullmatch(r"d\nbreak-even: \d+ \(\d+ to \d+\)", figures["best-against-best"].facets[0].title)
     assert sum(" > " in text.get_text() for text in drawing.draw(figures["best-against-best"]).axes[0].texts) == 3
     compute = tables["compute-d"]
     [row] = (dict(zip(compute.header, row, strict=True)) for row in compute.rows if "distillation" in row[0])
@@ -265,7 +267,7 @@ def test_the_combined_side_has_its_curve_its_crossings_and_its_savings():
 def test_the_combined_side_leaves_the_two_sided_tables_as_they_are():
     runs = three_sides()
     three, two = (blocks(own)[1] for own in (runs, [item for item in runs if item.about["role"] != "combined"]))
-    assert all(three[name] == two[name] for name in ("break-even", "variance-d", "wordings", "forecast-d"))
+    assert all(three[name].rows == two[name].rows for name in ("break-even", "variance-d", "wordings"))
     assert [row[:6] for row in three["best-against-best"].rows] == two["best-against-best"].rows
 
 

@@ -9,10 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 from scipy.optimize import isotonic_regression
 
-from icl_bench.analysis.report.text_widths import wrapped
+from icl_bench.analysis.report.text_widths import SMALLEST, wrapped
 
-SMALLEST = 7
-"""The size in points of the smallest text in a figure."""
 LEADING, APART, MARKER, TEXT = 1.2 * SMALLEST, 2.0, 6.0, 10.0
 """In points: a line's height, the room between two names, and how far right of the axes a marker and a name stand."""
 

@@ -12,17 +12,16 @@ from typing import Any
 import joblib
 import matplotlib
 import numpy as np
-from matplotlib import figure, font_manager
+from matplotlib import figure
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.text import Text
-from matplotlib.ticker import FixedLocator
 from numpy.typing import ArrayLike
 
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, LOWEST_FACET, TEXT_HEIGHT, Figure
-from icl_bench.analysis.report.curve_names import SMALLEST, added_names, is_method, place_names
-from icl_bench.analysis.report.text_widths import text_width, wrapped
+from icl_bench.analysis.report.curve_names import added_names, is_method, place_names
+from icl_bench.analysis.report.margins import arrange
+from icl_bench.analysis.report.text_widths import SMALLEST, USUAL, figure_fonts, text_width, wrapped
 from icl_bench.devices import process_pool
 
 Style = dict[str, Any]
@@ -36,9 +35,9 @@ STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
-    "figure.dpi": 150,  # the PNG's, so that a text is measured once for the layout and the picture
-    "font.size": 8,
-    "axes.titlesize": 8,
+    "figure.dpi": 150,  # the PNG's
+    "font.size": USUAL,
+    "axes.titlesize": USUAL,
     "xtick.labelsize": SMALLEST,
     "ytick.labelsize": SMALLEST,
     "legend.fontsize": SMALLEST,
@@ -50,10 +49,8 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.2,
     "pdf.fonttype": 42,
 }
-OTHER_SCRIPTS = ("Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi Micro Hei", "Noto Sans CJK JP")
-"""Fonts that, where they are installed, give the characters that matplotlib's own lacks."""
-NAMES_SHARE, AROUND_AXES = 0.28, 1.0
-"""The share of a facet's width that names on curves may take, and the inches of its height that are not its axes."""
+NAMES_SHARE, AROUND_AXES = 0.28, 0.6
+"""The share of a facet's width that names on curves may take, and about the inches of its height that are not axes."""
 GREY = "#666666"
 DODGE = 0.012
 """The share of an axis between two curves' error bars."""
@@ -113,16 +110,9 @@ def draw(block: Figure) -> figure.Figure:
         below = _add_legend(entries, canvas) if entries else 0
         for text in canvas.findobj(Text) if hasattr(Text, "set_fontfeatures") else ():
             text.set_fontfeatures(["-liga"])  # for a ligature, a PDF would embed its font a second time
-        height = min(max(block.size[1], 2.3 * (len(facets) == 1)), max(TEXT_HEIGHT / rows, LOWEST_FACET))
-        height = max([height, *(AROUND_AXES + sum(name.height for name in own) / 72 for own in names.values())])
-        _fit_titles(block, canvas, [width - 0.5] * len(facets))
-        for _ in range(2):
-            more = max(axes.get_title().count("\n") - 1 for axes in canvas.axes)
-            canvas.set_figheight((height + 0.14 * max(0, more)) * rows + below)
-            TightLayoutEngine(pad=0.4, h_pad=1, rect=(0, below / canvas.get_figheight(), 1, 1)).execute(canvas)
-            lefts = [axes.get_position().x0 * block.width for axes in canvas.axes[:columns]]
-            if not _fit_titles(block, canvas, np.resize(np.diff([*lefts, block.width]) - 0.05, len(facets)).tolist()):
-                break
+        height = min(max(block.size[1], 2.3 * (len(facets) == 1)), max(TEXT_HEIGHT / rows, LOWEST_FACET)) - AROUND_AXES
+        height = max([height, *(sum(name.height for name in own) / 72 for own in names.values())])
+        arrange(canvas.axes, [facet.title for facet in facets], columns, height, below)
         for axes, own in names.items():
             place_names(own, axes)
     return canvas
@@ -144,10 +134,12 @@ def _draw_facets(block: Figure, canvas: figure.Figure) -> dict[str, Any]:
             axes.set_ylabel("")
             axes.tick_params(labelleft=not block.share_y)
         if block.share_x and number + columns < len(facets):
-            axes.set_xlabel("")
             axes.tick_params(labelbottom=False)
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
+    for upper, lower in zip(canvas.axes, canvas.axes[columns:], strict=False):
+        if upper.get_xlabel() == lower.get_xlabel():
+            upper.set_xlabel("")
     for axes, title in zip(canvas.axes, titles, strict=True):
         limits = axes.get_ylim()  # a margin may reach beyond the scores that can be, but no tick does
         if title.endswith("(%)") and (limits[0] < 0 or limits[1] > 100):
@@ -156,20 +148,11 @@ def _draw_facets(block: Figure, canvas: figure.Figure) -> dict[str, Any]:
     return entries
 
 
-def _fit_titles(block: Figure, canvas: figure.Figure, inches: Sequence[float]) -> bool:
-    """Returns whether any now has more lines or fewer."""
-    changed = False
-    for facet, axes, room in zip(block.facets, canvas.axes, inches, strict=True):
-        title = wrapped(facet.title, room, STYLE["axes.titlesize"])
-        changed |= title.count("\n") != axes.get_title().count("\n")
-        axes.title.set_text(title)
-    return changed
-
-
 def _add_legend(entries: dict[str, Any], canvas: figure.Figure) -> float:
     """In as many columns as fit. Returns its height in inches."""
     room, handle = canvas.get_figwidth() - 0.1, 3.2 * SMALLEST / 72
-    labels = [f" {wrapped(label.removeprefix(' '), COLUMN_WIDTH - 0.15 - handle, SMALLEST)}" for label in entries]
+    texts = (wrapped(label.removeprefix(" "), COLUMN_WIDTH - 0.15 - handle, SMALLEST) for label in entries)
+    labels = [f" {text}".replace("\n", "\n ") for text in texts]
     widths = np.array([max(text_width(line, SMALLEST) for line in label.split("\n")) for label in labels]) + handle
     fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room)
     options = {"frameon": False, "borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.2, "labelspacing": 0.3}
@@ -183,12 +166,7 @@ def _render(block: Figure) -> dict[str, bytes]:
     try:
         canvas = draw(block)
         with _styled():
-            for axis in (axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)):
-                axis.set_major_locator(FixedLocator(list(axis.get_majorticklocs())))
             canvas.savefig(png, format="png", dpi="figure")
-            for axis in (axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)):
-                place = axis.label.get_transform().transform(axis.label.get_position())
-                axis.set_label_coords(*axis.axes.transAxes.inverted().transform(place))
             canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     finally:
         gc.set_threshold(*thresholds)
@@ -197,8 +175,6 @@ def _render(block: Figure) -> dict[str, bytes]:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    installed = font_manager.fontManager.get_font_names()
-    fonts = ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
-    with matplotlib.rc_context(STYLE | {"font.family": fonts}), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE | {"font.family": figure_fonts()}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

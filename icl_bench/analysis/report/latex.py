@@ -23,7 +23,7 @@ ACCENTS = dict(
 SIZE = r"\fontsize{8}{9.5}\selectfont\setlength{\tabcolsep}{3.5pt}"
 POINTS, BOLD, GAP = 8.7, 1.15, 7 / 72
 """The size at which ROMAN is no narrower than that text, the factor for bold, and the inches between two columns."""
-NARROWEST, SQUEEZE = 1.1, 1.25
+NARROWEST, SQUEEZE = 0.95, 1.25
 """The inches to which a column of text may be wrapped, and by how much a table is squeezed to fit one column."""
 PAGE_ROWS, PENDING_FLOATS = 40, 15
 SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"

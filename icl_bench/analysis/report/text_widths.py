@@ -5,10 +5,21 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
 SANS, ROMAN = "DejaVuSans", "cmr10"
 """The figures' font, and LaTeX's default, which is wider than the Times of most papers. Both come with matplotlib."""
+OTHER_SCRIPTS = ("Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi Micro Hei", "Noto Sans CJK JP")
+"""Fonts that, where they are installed, give figures the characters that SANS lacks."""
+USUAL, SMALLEST = 8, 7
+"""The sizes of a figure's texts, in points."""
+
+
+@cache
+def figure_fonts() -> list[str]:
+    installed = font_manager.fontManager.get_font_names()
+    return ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
 
 
 def text_width(text: str, points: float, font: str = SANS) -> float:
@@ -17,9 +28,12 @@ def text_width(text: str, points: float, font: str = SANS) -> float:
 
 
 def wrapped(text: str, inches: float, points: float, font: str = SANS) -> str:
-    """With line breaks: between words, or in a word that is wider than a line."""
+    """With line breaks: between words, or in a word that is wider than a line.
+
+    What no font of the figures has is given by its code point, as empty boxes would make two names alike.
+    """
     lines = []
-    for paragraph in text.split("\n"):
+    for paragraph in (text if font != SANS or text.isascii() else "".join(map(_legible, text))).split("\n"):
         lines.append("")
         for word in paragraph.split(" "):
             for at, piece in enumerate(pieces(word, inches, points, font)):
@@ -35,8 +49,14 @@ def pieces(word: str, inches: float, points: float, font: str = SANS) -> list[st
     """A word that is too wide may break after its punctuation, and failing that anywhere."""
     if text_width(word, points, font) <= inches:
         return [word]
-    parts = re.findall(r"[^-_/=,.]+[-_/=,.]?|.", word)
+    parts = re.findall(r"U\+[0-9A-F]{4}|[^-_/=]+[-_/=]?|.", word)
     return [piece for part in parts for piece in ([part] if text_width(part, points, font) <= inches else part)]
+
+
+@cache
+def _legible(mark: str) -> str:
+    faces = (font_manager.get_font(font_manager.findfont(font_manager.FontProperties([own]))) for own in figure_fonts())
+    return mark if mark == "\n" or any(face.get_char_index(ord(mark)) for face in faces) else f"U+{ord(mark):04X}"
 
 
 @cache

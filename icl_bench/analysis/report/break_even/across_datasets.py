@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from icl_bench.analysis.best_against_best import SIDES, BestAgainstBest
+from icl_bench.analysis.best_against_best import SIDES
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.break_even.contenders import contender_titles
+from icl_bench.analysis.report.break_even.headline import Headline
 from icl_bench.analysis.report.break_even.plots import CROSSINGS, OPEN_ENDS, draw_interval, size_axis
-from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import GREY, Style
 from icl_bench.analysis.report.protocol import cells_of, with_protocol
-from icl_bench.analysis.report.text_widths import wrapped
+from icl_bench.analysis.report.text_widths import SMALLEST, wrapped
 from icl_bench.analysis.statistics.across_datasets import MedianCrossing, Standing, median_crossing, standing
 from icl_bench.analysis.statistics.crossing import BreakEven
 from icl_bench.terminal import count
@@ -28,9 +28,7 @@ Crossings = Mapping[tuple[str, str], Mapping[str, BreakEven]]
 """By pair of sides, and by dataset."""
 
 
-def across_blocks(
-    panels: Sequence[Panel], best: Sequence[BestAgainstBest], styles: Mapping[Curve, Style]
-) -> list[Block]:
+def across_blocks(panels: Sequence[Panel], best: Sequence[Headline], styles: Mapping[Curve, Style]) -> list[Block]:
     titles, panels = contender_titles(panels), one_per_dataset(panels)
     if len(panels) < 2:
         return []
@@ -43,6 +41,7 @@ def across_blocks(
     if crossings:
         facets.append(Facet("Break-even points", partial(_draw_crossings, crossings)))
         about += f"Each dataset's break-even point with its 95% interval, and their median. {OPEN_ENDS} "
+        about += "“a > b” is where the best of side a overtakes the best of side b. "
     if len(found) > 1:
         shown = {title: by_title[title] for title in order[:MOST_COLUMNS]}
         facets.append(Facet("Mean ranks", partial(_draw_ranks, found, shown)))
@@ -94,15 +93,10 @@ def _standings(datasets: Sequence[Mapping[str, Curve]]) -> dict[int, Standing]:
     return found
 
 
-def _crossings(panels: Sequence[Panel], best: Sequence[BestAgainstBest]) -> Crossings:
-    """A side of one method is its own best."""
-    sides = {item.panel.name: item.comparisons for item in best}
+def _crossings(panels: Sequence[Panel], best: Sequence[Headline]) -> Crossings:
     found: dict[tuple[str, str], dict[str, BreakEven]] = {}
-    for panel in panels:
-        only = {(item.specialised.role, item.general.role): item for item in panel.comparisons}
-        for pair, item in sides.get(panel.name, only if len(only) == len(panel.comparisons) else {}).items():
-            if item.result and pair in CROSSINGS:
-                found.setdefault(pair, {})[panel.title] = item.result
+    for item in (item for item in best if item.panel.name in {panel.name for panel in panels}):
+        found.setdefault(item.pair, {})[item.panel.title] = item.result
     return {pair: own for pair, own in found.items() if len(own) > 1}
 
 

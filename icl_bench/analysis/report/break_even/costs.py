@@ -14,9 +14,9 @@ from icl_bench.analysis.curves import METRICS, Curve, Panel
 from icl_bench.analysis.paired_runs import mean_difference
 from icl_bench.analysis.report.blocks import Block, Facet, Figure, Table, Text
 from icl_bench.analysis.report.break_even.plots import axis_title
-from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import GREY, Style
 from icl_bench.analysis.report.protocol import cells_of, with_protocol
+from icl_bench.analysis.report.text_widths import SMALLEST
 from icl_bench.terminal import count
 
 MOST_NAMED, NUMBER_ROOM = 8, 0.07

@@ -13,9 +13,9 @@ from scipy.interpolate import PchipInterpolator
 from icl_bench.analysis.curves import METRICS, Comparison, Curve
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, TEXT_WIDTH
 from icl_bench.analysis.report.break_even.contenders import SIDE_COLOURS
-from icl_bench.analysis.report.curve_names import MARKER, SMALLEST
+from icl_bench.analysis.report.curve_names import MARKER
 from icl_bench.analysis.report.drawing import DODGE, GREY, Styles, draw_deviations, mean_and_deviation
-from icl_bench.analysis.report.text_widths import text_width
+from icl_bench.analysis.report.text_widths import SMALLEST, text_width
 from icl_bench.analysis.statistics.crossing import BreakEven
 
 ZONES = {

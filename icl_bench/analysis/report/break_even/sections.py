@@ -12,17 +12,13 @@ from icl_bench.analysis.curves import METRICS, Comparison, Curve, Panel, panels
 from icl_bench.analysis.display_names import method_title
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, Block, Facet, Figure, Table, Text, best_cells
 from icl_bench.analysis.report.break_even.across_datasets import across_blocks, bounds_text, one_per_dataset
-from icl_bench.analysis.report.break_even.best_against_best import (
-    best_blocks,
-    is_papers_protocol,
-    wording_table,
-    wording_variants,
-)
 from icl_bench.analysis.report.break_even.contenders import contender_titles, curve_styles
 from icl_bench.analysis.report.break_even.costs import cost_blocks, cost_text
+from icl_bench.analysis.report.break_even.headline import headline_blocks, headlines
 from icl_bench.analysis.report.break_even.plots import OPEN_ENDS, axis_title, draw_comparison, draw_curves, facet_size
 from icl_bench.analysis.report.break_even.scores import scores_blocks
 from icl_bench.analysis.report.break_even.variants import schedule_blocks, similar_shots_blocks
+from icl_bench.analysis.report.break_even.wordings import is_papers_protocol, wording_table, wording_variants
 from icl_bench.analysis.report.drawing import Styles, draw_by_shots
 from icl_bench.analysis.report.protocol import cells_of, with_protocol
 from icl_bench.analysis.sentences import interval_text, p_text, sentence, size_text
@@ -47,12 +43,13 @@ SPENT = {
 def break_even_sections(runs: Sequence[Run], metric: str, prices: Prices) -> dict[str, list[Block]]:
     styles = curve_styles(found := panels(runs, metric))
     best = list(filter(None, map(best_against_best, found)))
+    first = headlines(found, best)
     main = {panel.name: _main_curves(panel) for panel in found}
     pairs = {panel.name: [item for item in panel.comparisons if item.general in main[panel.name]] for panel in found}
     sections: dict[str, list[Block]] = {
-        "Best against best": best_blocks(best, metric, styles),
+        "Best against best": headline_blocks(first, best, metric, styles),
         "Scores": scores_blocks(found, metric),
-        "Across datasets": across_blocks(found, best, styles),
+        "Across datasets": across_blocks(found, first, styles),
         "Score against cost": cost_blocks(found, metric, prices, styles),
         "Method against method": with_protocol([_points(found, pairs), wording_table(found, best)], cells_of(styles)),
         "Similar against random shots": similar_shots_blocks(found, metric, styles),
@@ -129,6 +126,11 @@ def _overview(panel: Panel, curves: list[Curve], style: Styles, metric: str) -> 
             best = sorted(own, key=lambda curve: -curve.mean(curve.sizes[-1]))[: 2 * MOST_CURVES]
             parts[title] = [curve for curve in own if curve in best]
             about += f" {title}: the {len(best)} best of {len(own)}."
+    if (prompts := parts.get(PARTS["general"])) and all(curve.flat for curve in prompts):  # they make no panel
+        every = [curve for curve in panel.curves if curve.flat]
+        strongest = max(every, key=lambda curve: curve.mean(curve.sizes[-1]))
+        parts = {title: [*own, strongest] for title, own in parts.items() if own is not prompts}
+        about += f" Of {len(every)} prompts, the best is shown." * (len(every) > 1)
     facets = [
         Facet(title, partial(draw_curves, own, style, ahead=own), title)
         for title, own in parts.items()

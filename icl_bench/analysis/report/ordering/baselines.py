@@ -14,11 +14,10 @@ from icl_bench.analysis.curves import METRICS
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
 from icl_bench.analysis.paired_runs import mean_difference, mean_scores
 from icl_bench.analysis.report.blocks import TEXT_WIDTH, Block, Facet, Figure, Table, numbered
-from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import COLOURS
 from icl_bench.analysis.report.ordering.comparisons import BASELINE, OrderingComparison, by_setting, comparisons_of
 from icl_bench.analysis.report.protocol import with_protocol
-from icl_bench.analysis.report.text_widths import wrapped
+from icl_bench.analysis.report.text_widths import SMALLEST, wrapped
 from icl_bench.analysis.sentences import gain_cells, p_text
 from icl_bench.analysis.statistics.differences import ALPHA, Tested, holm
 from icl_bench.analysis.variance_sources import without_varied_sources

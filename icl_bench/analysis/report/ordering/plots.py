@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from icl_bench.analysis.cells import grouped
 from icl_bench.analysis.display_names import DATASETS, METHODS, MODELS, RULES, display
 from icl_bench.analysis.report.blocks import Facet, Figure
-from icl_bench.analysis.report.curve_names import SMALLEST
 from icl_bench.analysis.report.drawing import (
     COLOURS,
     DASHES,
@@ -22,7 +21,7 @@ from icl_bench.analysis.report.drawing import (
     mean_and_deviation,
 )
 from icl_bench.analysis.report.ordering.comparisons import OrderingComparison
-from icl_bench.analysis.report.text_widths import wrapped
+from icl_bench.analysis.report.text_widths import SMALLEST, wrapped
 
 ACCURACY = "Test accuracy (%)"
 MOST_NAMED = 4
@@ -161,11 +160,11 @@ def _models(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> N
         mean, deviation = mean_and_deviation(list(group[place].scores(method).values()) for place in own)
         axes.plot(np.add(own, shift), mean, **_marks(style[method]))
         draw_deviations(np.add(own, shift), mean, deviation, style[method]["color"], axes)
-    slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if len(group) > 2 else {}
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(group) > 2 else {}
     axes.set_xticks(
         range(len(group)), [wrapped(display(comparison.model, MODELS), 0.9, SMALLEST) for comparison in group], **slant
     )
-    axes.set(xlabel="Model", ylabel=ACCURACY, xlim=(-0.55, len(group) - 0.45))
+    axes.set(ylabel=ACCURACY, xlim=(-0.55, len(group) - 0.45))
 
 
 def _shots(group: Sequence[OrderingComparison], style: Styles, axes: Axes) -> None:
