@@ -228,7 +228,7 @@ def _dropped(causes: Counter[str]) -> list[str]:
 
 def _set_election(files: Iterable[FileRows], keys: Mapping[str, str]) -> Election:
     """Each name in the files' votes becomes its key."""
-    votes = {}
+    votes: dict[str, str] = {}
     for file in files:
         file.relabel({vote: as_vote(map(keys.__getitem__, names_in(vote))) for vote in file.labels()})
         votes |= {vote: vote for vote in file.labels()}

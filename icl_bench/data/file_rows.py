@@ -127,7 +127,10 @@ class RowReader(Dataset, ReadOptions):
             raise InputError("dataset.text and dataset.label must name different columns.")
         if len({*headings, *map(normalise_text, stored := self.answer_columns)}) < len(headings) + len(stored):
             raise InputError("dataset.answer and dataset.answer_confidence need columns that are no text and no label.")
-        wanted = {"dataset.text": self.columns, "dataset.label": self.label_columns * label_column}
+        wanted: dict[str, Sequence[str]] = {
+            "dataset.text": self.columns,
+            "dataset.label": self.label_columns * label_column,
+        }
         wanted |= {"dataset.answer": stored[:1], "dataset.answer_confidence": stored[1:]}
         wanted |= {"dataset.where": list(self.where or ()), "dataset.group": [self.group] if self.group else []}
         table = open_table(path, wanted, self)

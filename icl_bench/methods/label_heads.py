@@ -57,8 +57,13 @@ class Cut(NamedTuple):
         f1 = np.array([2 * (own * labels).sum(axis=0) / (own.sum(axis=0) + rows + 1e-9) for own in passing])
         shared = f1[:, rows > 0].mean(axis=1) - (tried / spread) ** 2 / rows.sum()
         thresholds = tried[(rows * f1 + PRIOR_ROWS * shared[:, None]).argmax(axis=0)]
-        margins = ((2 * labels - 1) * (logits - thresholds))[known] / spread
-        slope = minimize_scalar(lambda own: -special.log_expit(own * margins).mean(), bounds=(0.5, 10)).x
+        truth, margins = labels[known], (logits - thresholds)[known] / spread
+        targets = np.where(truth, 1 - 1 / (truth.sum() + 2), 1 / ((1 - truth).sum() + 2))  # as in Platt scaling
+
+        def loss(slope: float) -> float:
+            return (np.logaddexp(0, slope * margins) - targets * slope * margins).mean()
+
+        slope = minimize_scalar(loss, bounds=(0.5, 10)).x
         return cls(thresholds, float(slope / spread))
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
