@@ -157,7 +157,7 @@ def report(
     if where and not out:
         words = re.sub(r"[^a-z0-9_.]+", "-", str(sorted(where.items())).lower()).strip("-")
         out = folder / f"report-{words[:60]}-{digest(str(sorted(where.items())))[:4]}"
-    return publish_report(runs, folder, metric, out=_absolute(out) if out else None, prices=prices)
+    return publish_report(runs, folder, metric, out=_absolute(out) if out else None, prices=prices, whole=not where)
 
 
 def delete(output_dir: Path | str = OUTPUTS, **where: Any) -> "pd.DataFrame":

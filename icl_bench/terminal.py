@@ -1,5 +1,6 @@
 """Messages and progress bars on standard error, and tables on standard output."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +13,7 @@ from rich.table import Table
 from icl_bench.interruption import checkpoint
 from icl_bench.redact import redact
 
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
@@ -39,6 +41,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         for row in rows:
             table.add_row(*map(str, row))
         Console(markup=False, highlight=False, emoji=False, width=10_000).print(table)
+
+
+def one_line(text: str, longest: int = 10_000) -> str:
+    """A user's text with no line break or control character, and cut if need be."""
+    line = " ".join(CONTROLS.sub(" ", text).split())
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
 
 
 def count(number: int, noun: str) -> str:

@@ -11,10 +11,10 @@ import typer
 from icl_bench import api
 from icl_bench.api import OUTPUTS
 from icl_bench.cli.options import Datasets, Metric, Models, OutputDir, Where, filters
-from icl_bench.errors import InputError
+from icl_bench.errors import BenchError, InputError
 from icl_bench.redact import redact
 from icl_bench.safe_csv import write_csv
-from icl_bench.terminal import count
+from icl_bench.terminal import count, say
 
 if TYPE_CHECKING:
     from icl_bench.tracking.store import Store
@@ -56,17 +56,12 @@ def export(output_dir: OutputDir = OUTPUTS, where: Where = None) -> None:
 def ui(output_dir: OutputDir = OUTPUTS, port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve the MLflow UI for this output folder's store, on loopback, and on Linux to you alone."""
     from icl_bench.tracking.store import DEFAULTS, Store
-    from icl_bench.tracking.sync import sync
 
-    sync(store := Store(output_dir))
+    _prepare_browsing(store := Store(output_dir))
     if store.is_server:
         print(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {redact(store.uri)}")
         _print_links(store.uri.rstrip("/"), store)
         return
-    if not store.exists():
-        raise InputError(f"There are no runs in {output_dir}. Is --output-dir right?")
-    with store.opened():  # which upgrades it with a backup, before the server would without
-        store.experiments()
     print(f"The MLflow UI will be at http://127.0.0.1:{port}; Ctrl-C ends it.")
     _print_links(f"http://127.0.0.1:{port}", store)
     options = {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -76,11 +71,36 @@ def ui(output_dir: OutputDir = OUTPUTS, port: Annotated[int, typer.Option(min=1,
     os.execve(sys.executable, [*command, "--no-serve-artifacts"], DEFAULTS | dict(os.environ) | options)
 
 
-def _print_links(address: str, store: "Store") -> None:
-    from icl_bench.tracking.links import latest_pages
+def _prepare_browsing(store: "Store") -> None:
+    """Older runs get their texts, and the tables their links to a report of all runs, which only MLflow keeps."""
+    from icl_bench.sweep.planning.spec import Corpora
+    from icl_bench.sweep.prediction_table import keep_missing_texts
+    from icl_bench.tracking.links import is_reported
+    from icl_bench.tracking.records import Records
+    from icl_bench.tracking.sync import synced_runs
 
-    for name, page in latest_pages(store).items() if address.startswith("http") else ():
-        print(redact(f"  {name}: {address}{page}"), flush=True)
+    keep_missing_texts(Records(store.output_dir).finished(), store.output_dir, Corpora())
+    runs = synced_runs(store)
+    if not store.exists():
+        raise InputError(f"There are no runs in {store.output_dir}. Is --output-dir right?")
+    with store.opened():  # which upgrades it with a backup, before the server would without
+        store.experiments()
+    if runs and not is_reported(store, runs):
+        from icl_bench.analysis.report import Report, log_files
+
+        say(f"Drawing the learning curves and the report of {count(len(runs), 'run')}.")
+        try:
+            runs = api.runs_to_analyse(store.output_dir, "f1_macro", {})
+            log_files(store, runs, Report(runs).files(), whole=True)
+        except BenchError as error:
+            say(f"Warning: there will be no link to a report. {error}")
+
+
+def _print_links(address: str, store: "Store") -> None:
+    from icl_bench.tracking.links import study_pages
+
+    for title, page in study_pages(store).items() if address.startswith("http") else ():
+        print(redact(f"  {title}: {address}{page}"), flush=True)
 
 
 def refine(

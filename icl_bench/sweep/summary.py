@@ -9,8 +9,9 @@ from icl_bench.errors import ServiceError
 from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.progress import try_sync
 from icl_bench.sweep.execution.states import by_cause
+from icl_bench.sweep.prediction_table import keep_missing_texts
 from icl_bench.terminal import count, say, show_table
-from icl_bench.tracking.links import sweep_pages
+from icl_bench.tracking.links import study_pages
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import Run, warning_lines
@@ -53,8 +54,10 @@ def run_sweeps(commands: Sequence[Sequence[str]], command: Command) -> list[str]
     problems += by_cause(states)
     if command.invalid:
         problems.append(f"{count(command.invalid, 'cell')} had bad input, as listed at the start.")
+    records = list(filter(None, map(Records(folder).read, command.runs)))
+    keep_missing_texts(records, folder, command.corpora)
     if try_sync(folder) and runs:
-        _say_links(Store(folder), list(filter(None, map(Records(folder).read, command.runs))))
+        _say_links(Store(folder), records)
     return problems
 
 
@@ -62,10 +65,10 @@ def _say_links(store: Store, records: Sequence[Record]) -> None:
     address = store.uri.rstrip("/") if store.uri.startswith("http") else LOCAL_UI
     start = f"run `icl-bench ui --output-dir {shlex.quote(str(store.output_dir))}`, and " if address == LOCAL_UI else ""
     with suppress(ServiceError):
-        pages = sweep_pages(store, records)
-        say(f"To browse the runs, {start}open:")
-        for page in pages[:MOST_LINKS]:
-            say(f"  {address}{page}")
+        pages = study_pages(store, records)
+        say(f"To browse the study's runs, {start}open:")
+        for title, page in [*pages.items()][:MOST_LINKS]:
+            say(f"  {title}: {address}{page}")
 
 
 def show_runs(runs: Sequence[Run]) -> None:

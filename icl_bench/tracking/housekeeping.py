@@ -1,5 +1,6 @@
 """Deleting runs, and taking in those of another output folder."""
 
+import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,7 @@ from icl_bench.errors import InputError
 from icl_bench.files import as_private_as, write_atomically
 from icl_bench.terminal import progress, say
 from icl_bench.tracking.filters import select
+from icl_bench.tracking.kept_texts import KeptTexts, texts_key
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.store import Store
@@ -58,13 +60,16 @@ def delete_runs(store: Store, ids: set[str]) -> None:
                     store.client.delete_run(run.info.run_id)
                 shutil.rmtree(store.artifacts / run.info.run_id, ignore_errors=True)
                 advance(1)
+        keys = {record["id"]: texts_key(record["settings"]) for record in records.finished()}
+        for key in {*keys.values()} - {key for run_id, key in keys.items() if run_id not in ids}:
+            KeptTexts(store.output_dir).path(key).unlink(missing_ok=True)
         for run_id in ids:
             records.remove(run_id)
         ledger.forget(ids)
 
 
 def merge_runs(source: Path, output_dir: Path) -> Merged:
-    """Copy the finished runs that `output_dir` lacks, with their saved weights. `source` is not changed."""
+    """Copy the finished runs that `output_dir` lacks, with their weights and texts. `source` is not changed."""
     theirs, ours = Records(source, repair=False), Records(output_dir)
     if not (ids := sorted(path.stem for path in theirs.path("any").parent.glob("*.json"))):
         raise InputError(f"{source} has no finished runs. Name an output folder: the one that holds records/.")
@@ -78,7 +83,10 @@ def merge_runs(source: Path, output_dir: Path) -> Merged:
         if not readable:
             unreadable += 1
             continue
-        with as_private_as([theirs.path(run_id)], ours.path(run_id).parent):
+        texts, copy = (KeptTexts(folder).path(texts_key(readable["settings"])) for folder in (source, output_dir))
+        with as_private_as([theirs.path(run_id), texts], ours.path(run_id).parent):
+            if os.access(texts, os.R_OK) and not copy.exists():
+                write_atomically(copy, texts.read_bytes())
             if theirs.weights(run_id).exists():  # before the record, which makes the run count
                 write_atomically(ours.weights(run_id), theirs.weights(run_id).read_bytes())
             write_atomically(ours.path(run_id), theirs.path(run_id).read_bytes())

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shlex
 import textwrap
 import time
@@ -13,13 +14,20 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from icl_bench.redact import redact
-from icl_bench.tracking.artifacts import artifact_files, write_files
+from icl_bench.terminal import count
+from icl_bench.tracking.artifacts import artifact_files, artifact_link, quoting_files, write_files
+from icl_bench.tracking.kept_texts import KeptTexts, texts_key
+from icl_bench.tracking.mistakes import PAGE, PICTURE, wrong_rows
 from icl_bench.tracking.record_scores import lacks_scores, scale_of
 from icl_bench.tracking.record_types import Record
-from icl_bench.tracking.runs import LONGEST_TAG, TAG, Run
+from icl_bench.tracking.runs import AXES, LONGEST_TAG, NONE, NOTE, TAG, Run
 
 CURVE_POINTS = 1000
 RESCORED = ("f1_macro", "mcc", "mae", "mae_score", "kappa", "classes_missing")
+MISTAKES = TAG + "mistakes"
+"""Says how a finished run's are listed: by `rows` alone, or with `texts`."""
+OWN_LINES = re.compile(r"\A\[\d[\d,]* mistakes?\]\(#/experiments/.*\n*(!\[.*\n*)?")
+LONGEST_VALUE = 16
 
 
 class NewRun(NamedTuple):
@@ -33,9 +41,13 @@ class NewRun(NamedTuple):
     metrics: Sequence[tuple[str, float, int]]  # name, value and step
     datasets: Sequence[tuple[str, str, str, str]]  # name, digest, kind of source, and source
     files: Callable[[], Mapping[str, bytes]]  # its artifacts, by path
+    quoting: Callable[[], Mapping[str, bytes]] = dict  # those of them that may show rows' texts
+    mistakes: int | None = None
+    former_name: str = ""  # the one that 0.2.0 gave it
 
     @classmethod
-    def of(cls, experiment_id: str, record: Record) -> "NewRun":
+    def of(cls, experiment_id: str, record: Record, kept: KeptTexts | None) -> "NewRun":
+        """Without `kept`, it quotes no row."""
         run, curves = Run.of(record), record["details"].get("curves", {})
         # MLflow shows a metric's highest step, so a run's own value stands after its curve.
         steps = {name: points[-1][0] + 1 for name, points in curves.items() if points}
@@ -47,55 +59,95 @@ class NewRun(NamedTuple):
                 run, about=run.about | {"class_values": dict(zip(record["details"]["classes"], values, strict=True))}
             )
         times = int(1000 * record["started"]), run.ended
-        tags, files = run.tags() | _provenance(record, run), partial(artifact_files, record)
-        return cls(
-            experiment_id, run.name, run.status.upper(), *times, tags, run.params, metrics, [_dataset(record)], files
-        )
+        tags, mistakes = run.tags() | _provenance(record, run), None
+        if record["details"].get("test"):
+            mistakes = len(wrong_rows(record["details"]))
+            tags[MISTAKES] = "texts" if kept and kept.has(texts_key(record["settings"])) else "rows"
+        data = tags, run.params, metrics, [_dataset(record)]
+        files = partial(artifact_files, record, kept), partial(quoting_files, record, kept)
+        return cls(experiment_id, _name(run), run.status.upper(), *times, *data, *files, mistakes, run.name)
+
+    def linked(self, own: str, tags: Mapping[str, str]) -> dict[str, str]:
+        """The description among `tags`, headed by the way to the mistakes. `own` is MLflow's id of the run."""
+        if self.mistakes is None:
+            return {}
+        lines = [f"[{count(self.mistakes, 'mistake')}]({artifact_link(self.experiment_id, own, PAGE)})"]
+        if self.mistakes and self.tags[MISTAKES] == "texts":
+            lines.append(f"![The first of them](get-artifact?path={PICTURE}&run_uuid={own})")
+        note = "\n\n".join([*lines, OWN_LINES.sub("", tags.get(NOTE, ""))])
+        return {NOTE: note} if len(note) <= LONGEST_TAG else {}
 
 
 def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
     """A failed or half-logged `earlier` attempt is completed in place, and the status is set last.
 
-    Says whether it wrote: one that was deleted in the UI is left as it is, and one that finished only gets the scores
-    that are newer than it.
+    Says whether it wrote: one that was deleted in the UI is left as it is, and one that finished is only added to.
     """
     from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
     if earlier and earlier.info.lifecycle_stage != "active":
         return False
     if earlier and earlier.info.status == "FINISHED":
-        if lacks_scores(held_scores := earlier.data.metrics):
-            now = max(int(1000 * time.time()), new.ended + 1)  # of two values, MLflow shows the later
-            due = [
-                Metric(name, value, now, 0)
-                for name, value, _ in new.metrics
-                if name in RESCORED and value != held_scores.get(name)
-            ]
-            client.log_batch(
-                earlier.info.run_id,
-                due,
-                [],
-                [RunTag(key, value) for key, value in new.tags.items() if key in (TAG + "about", TAG + "warning")],
-                synchronous=True,
-            )
+        _bring_up_to_date(client, new, earlier)
         return False
     held = earlier or client.create_run(new.experiment_id, new.started, new.tags, new.name)
     own, data = held.info.run_id, held.data
     metrics = [Metric(name, value, new.ended, step) for name, value, step in new.metrics]
     params = [Param(key, value) for key, value in new.params.items() if key not in data.params]
-    tags = [
-        RunTag(key, value) for key, value in new.tags.items() if key.startswith(TAG) and data.tags.get(key) != value
-    ]
+    ours = {key: value for key, value in new.tags.items() if key.startswith(TAG)} | new.linked(own, data.tags)
+    tags = [RunTag(key, value) for key, value in (ours | _renaming(new, held)).items() if data.tags.get(key) != value]
     client.log_batch(own, metrics, params, tags, synchronous=True)
     if new.datasets and not (held.inputs and held.inputs.dataset_inputs):
         client.log_inputs(own, [DatasetInput(Dataset(*dataset)) for dataset in new.datasets])
     if TAG + "error" in data.tags.keys() - new.tags.keys():
         client.delete_tag(own, TAG + "error")
-    with TemporaryDirectory() as folder:
-        write_files(Path(folder), new.files())
-        client.log_artifacts(own, folder)
+    _log_files(client, own, new.files())
     client.set_terminated(own, new.status, new.ended)
     return True
+
+
+def _bring_up_to_date(client: Any, new: NewRun, held: Any) -> None:
+    """A finished run gets the scores that are newer than it, and its mistakes or their texts."""
+    from mlflow.entities import Metric, RunTag
+
+    own, data, due, tags = held.info.run_id, held.data, [], _renaming(new, held)
+    if lacks_scores(data.metrics):
+        now = max(int(1000 * time.time()), new.ended + 1)  # of two values, MLflow shows the later
+        due = [
+            Metric(name, value, now, 0)
+            for name, value, _ in new.metrics
+            if name in RESCORED and value != data.metrics.get(name)
+        ]
+        tags |= {key: value for key, value in new.tags.items() if key in (TAG + "about", TAG + "warning")}
+    if MISTAKES in new.tags and data.tags.get(MISTAKES) not in ("texts", new.tags[MISTAKES]):
+        _log_files(client, own, new.quoting())
+        tags |= {MISTAKES: new.tags[MISTAKES]} | new.linked(own, data.tags)
+    if due or tags:
+        client.log_batch(own, due, [], [RunTag(*pair) for pair in tags.items()], synchronous=True)
+
+
+def _log_files(client: Any, own: str, files: Mapping[str, bytes]) -> None:
+    with TemporaryDirectory() as folder:
+        write_files(Path(folder), files)
+        client.log_artifacts(own, folder)
+
+
+def _renaming(new: NewRun, held: Any) -> dict[str, str]:
+    """A name that someone gave in the UI stays."""
+    return {"mlflow.runName": new.name} if held.info.run_name == new.former_name else {}
+
+
+def _name(run: Run) -> str:
+    """As in `finetune n=128 seed=0 bert lr=0.001 3fa2c1`. A narrow column shows its start, and its id's ends it."""
+    params, words = run.params, [run.params["method"]]
+    numbers = {"n": params["train_size"], "shots": params["shots"], "seed": params["seed"]}
+    words += [f"{key}={value}" for key, value in numbers.items() if value != NONE and (key, value) != ("shots", "0")]
+    words += [params[axis] for axis in ("model", "scoring") if params[axis] != NONE]
+    for key in (argument.lstrip("+").partition("=")[0] for argument in run.arguments):
+        value = params.get(key) or params.get(f"method.{key}", "")
+        if key not in AXES and 0 < len(value) <= LONGEST_VALUE:
+            words.append(f"{key.removeprefix('method.')}={value}")
+    return f"{' '.join(words)[:200]} {run.id[:6]}"
 
 
 def _provenance(record: Record, run: Run) -> dict[str, str]:

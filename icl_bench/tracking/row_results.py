@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
 from icl_bench.devices import process_pool
 from icl_bench.errors import InputError
@@ -20,7 +21,7 @@ from icl_bench.metrics import Scale
 from icl_bench.ordered_classes import class_values
 from icl_bench.safe_csv import inert
 from icl_bench.terminal import progress
-from icl_bench.tracking.artifacts import PREDICTIONS
+from icl_bench.tracking.artifacts import FAMILY, PREDICTIONS
 from icl_bench.tracking.record_scores import lacks_scores, rescored, scale_of, untested_classes
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
@@ -71,7 +72,8 @@ def _completed(run: Run, rows: RowResults | None) -> Run:
 def _rows_of(record: Record) -> RowResults:
     details = record["details"]
     labels, predicted = np.array(details["labels"]), np.array(details["predicted"])
-    return _results(details["test"], details["classes"], labels, predicted, scale_of(record))
+    families = np.array(details["families"], dtype=np.int32) if "families" in details else None
+    return _results(details["test"], details["classes"], labels, predicted, scale_of(record), families)
 
 
 def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults]:
@@ -87,13 +89,15 @@ def _recorded_rows(output_dir: Path, ids: Sequence[str]) -> dict[str, RowResults
 def _from_artifact(path: Path, run: Run) -> RowResults:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8", newline="") as file:
         header = next(reader := csv.reader(file))
-        ranks, ids, labels, predicted = np.array([cells[:4] for cells in reader]).T
+        ranks, ids, labels, predicted, last = np.array([[*cells[:4], cells[-1]] for cells in reader]).T
     rows = int((ranks == "0").sum())
+    families = pd.factorize(np.where(last == "", ids, last)[:rows])[0] if header[-1] == FAMILY else None
     if header[2] == "labels":
-        classes = [heading[2:-1] for heading in header[4:]]
+        classes = [heading[2:-1] for heading in header[4:] if heading != FAMILY]
         sets = np.array([[name in own for name in classes] for own in map(json.loads, [*labels[:rows], *predicted])])
         scale = Scale((), int(run.metrics["classes_missing"]))
-        return _results(ids[:rows].tolist(), classes, sets[:rows], sets[rows:].reshape(-1, rows, len(classes)), scale)
+        said = sets[rows:].reshape(-1, rows, len(classes))
+        return _results(ids[:rows].tolist(), classes, sets[:rows], said, scale, families)
     values = {inert(name): value for name, value in run.about.get("class_values", {}).items()}
     names = np.setdiff1d([*values, *labels, *predicted], [""])
     true, said = (np.where(own == "", -1, names.searchsorted(own)) for own in (labels[:rows], predicted))
@@ -101,11 +105,16 @@ def _from_artifact(path: Path, run: Run) -> RowResults:
         run.metrics, run.params.get("split"), run.params.get("test_size"), len(names) - len({*true})
     )
     scale = Scale(tuple(map(values.__getitem__, names)) if values else class_values(names.tolist()), untested)
-    return _results(ids[:rows].tolist(), names.tolist(), true, said.reshape(-1, rows), scale)
+    return _results(ids[:rows].tolist(), names.tolist(), true, said.reshape(-1, rows), scale, families)
 
 
 def _results(
-    ids: Sequence[str], names: Sequence[str], labels: np.ndarray, predicted: np.ndarray, scale: Scale
+    ids: Sequence[str],
+    names: Sequence[str],
+    labels: np.ndarray,
+    predicted: np.ndarray,
+    scale: Scale,
+    families: np.ndarray | None,
 ) -> RowResults:
     """Classes are numbered as they first appear among the labels, and then by name, however they were numbered.
 
@@ -113,11 +122,11 @@ def _results(
     """
     if labels.ndim == 2:
         true, said = (own[..., np.argsort(names)].astype(np.int16) for own in (labels, predicted))
-        return RowResults(_hashed(tuple(ids)), true, said, scale)
+        return RowResults(_hashed(tuple(ids)), true, said, scale, families)
     order = list(dict.fromkeys([*labels.tolist(), *np.argsort(names).tolist()]))
     numbers = np.append(np.argsort(order), -1).astype(np.int16)
     scale = replace(scale, values=scale.values and tuple(scale.values[at] for at in order))
-    return RowResults(_hashed(tuple(ids)), numbers[labels], numbers[predicted], scale)
+    return RowResults(_hashed(tuple(ids)), numbers[labels], numbers[predicted], scale, families)
 
 
 @lru_cache(maxsize=512)

@@ -22,6 +22,8 @@ FURTHER_SCORES = ("f1_micro", *ORDERED_SCORES)
 NONE = "none"
 """The value of an axis that a method ignores."""
 TAG = "icl_bench."
+NOTE = "mlflow.note.content"
+"""The tag that MLflow shows as a run's or an experiment's description."""
 TAGS_FORMAT = 1
 LONGEST_PARAM, LONGEST_TAG = 500, 5000
 Texts = dict[str, str]
@@ -34,6 +36,7 @@ class RowResults(NamedTuple):
     labels: np.ndarray  # [row]; with several labels a row, this and `predicted` have a last axis for the class
     predicted: np.ndarray  # [kept prompt, row]; -1 is an answer that is no label
     scale: Scale = NOMINAL
+    families: np.ndarray | None = None  # [row]: equal for near-duplicates and within a group, if there are any
 
 
 SUSPECT = {

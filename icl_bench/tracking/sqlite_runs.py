@@ -69,7 +69,8 @@ def _insert_run(connection: sqlite3.Connection, own: str, folder: Path, new: New
     values |= {"user_id": new.tags.get("mlflow.user", "unknown"), "lifecycle_stage": "active"}
     columns = ", ".join([*values, "artifact_uri", "start_time"])
     insert("runs", columns, [[*values.values(), folder.as_uri(), new.started]])
-    for table, pairs in (("params", new.params), ("tags", {**new.tags, "mlflow.runName": new.name})):
+    tags = {**new.tags, **new.linked(own, new.tags), "mlflow.runName": new.name}
+    for table, pairs in (("params", new.params), ("tags", tags)):
         insert(table, "key, value, run_uuid", ((key, value, own) for key, value in pairs.items()))
     points = [(*point, new.ended, False, own) for point in sorted(set(new.metrics), key=lambda point: point[2])]
     columns = "key, value, step, timestamp, is_nan, run_uuid"

@@ -20,7 +20,7 @@ from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import has_other_schema, sqlite_uri, upgrade
 from icl_bench.tracking.sqlite_runs import ended_runs, follow_move, stored_experiments
 
-PREFIX = "icl-bench/"
+PREFIX, REPORTS = "icl-bench/", "reports"
 PAGE = 5000
 ENDED = ("FINISHED", "FAILED")
 RUNS_VIEW = {"mlflow.experimentKind": "custom_model_development"}
@@ -58,6 +58,8 @@ class Store:
         self.uri = self._named or sqlite_uri(self._file)
         self.database = None if self._named else self._file  # the default store's file
         self.is_server = self.uri.startswith(("http://", "https://", "databricks"))
+        # With SQLite, artifacts stay in the output folder. Any other store may take them anywhere.
+        self.takes_texts = self.uri.startswith("sqlite:") or os.environ.get("ICL_BENCH_UPLOAD_TEXTS") in ("1", "true")
 
     def exists(self) -> bool:
         return bool(self._named) or self._file.exists()

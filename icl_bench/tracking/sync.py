@@ -11,18 +11,20 @@ from typing import Any
 from icl_bench.files import as_private_as, digest, write_atomically
 from icl_bench.terminal import count, progress, say
 from icl_bench.tracking.artifacts import artifact_files, write_files
-from icl_bench.tracking.new_runs import NewRun, log_run
+from icl_bench.tracking.kept_texts import KeptTexts, texts_key
+from icl_bench.tracking.new_runs import MISTAKES, NewRun, log_run
+from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import revision
 from icl_bench.tracking.sqlite_runs import WRITABLE, held_ids, insert_runs, lost_artifacts
-from icl_bench.tracking.store import Store, experiment_name
+from icl_bench.tracking.store import REPORTS, Store, experiment_name
 
 FEW = 100
 """Up to this many runs are looked up one by one; for more, the whole store is listed."""
 BULK = 100
 """New runs that the default store takes at once."""
-UNRECORDED = "unrecorded"
+UNRECORDED, WITHOUT = "unrecorded", " without "
 WITHDRAWN = TAG + "deleted"
 
 Writer = Callable[[Sequence[NewRun]], int]
@@ -32,8 +34,9 @@ Writer = Callable[[Sequence[NewRun]], int]
 class Ledger:
     """The records that a store has, so that a repeated sync asks it for nothing but its experiments.
 
-    An entry is a run's id, its status and, for a failure, its time. Each line names its experiment by id and creation
-    time: a store that was wiped or replaced is filled again.
+    An entry is a run's id, its status and, for a failure, its time. That of a run which went without its texts ends
+    with their key. Each line names its experiment by id and creation time: a store that was wiped or replaced is
+    filled again.
     """
 
     def __init__(self, output_dir: Path) -> None:
@@ -77,7 +80,8 @@ def sync(store: Store, seconds: float = math.inf) -> int:
         return 0
     with store.opened(patience=min(seconds, 1800)):
         experiments, ledger = store.listed_experiments(), Ledger(store.output_dir)
-        known = ledger.entries(experiments)
+        kept = KeptTexts(store.output_dir) if store.takes_texts else None
+        known = _settled(ledger.entries(experiments), kept)
         entries = {run_id: _entry(records, run_id, status) for run_id, status in statuses.items()}
         due = sorted(run_id for run_id, entry in entries.items() if entry not in known)
         experiment, deadline = cache(store.experiment), time.monotonic() + seconds
@@ -87,17 +91,33 @@ def sync(store: Store, seconds: float = math.inf) -> int:
                     break
                 found = filter(None, (records.read(run_id, details=True) for run_id in ids))
                 batch = [(experiment(experiment_name(record)), record) for record in found]
-                with as_private_as((records.path(own, statuses[own]) for own in ids), store.output_dir):
-                    logged += write([NewRun.of(home.experiment_id, record) for home, record in batch])
-                for home, record in batch:
-                    ledger.add(home, entries[record["id"]])
+                new = [NewRun.of(home.experiment_id, record, kept) for home, record in batch]
+                with as_private_as(_sources(store, (record for _, record in batch)), store.output_dir):
+                    logged += write(new)
+                for (home, record), run in zip(batch, new, strict=True):
+                    lacking = WITHOUT + texts_key(record["settings"]) if run.tags.get(MISTAKES) == "rows" else ""
+                    ledger.add(home, entries[record["id"]] + lacking)
                 advance(len(ids))
         if store.database and seconds == math.inf:  # any other store would take a request for each run
             for run_id, folder in lost_artifacts(store.database, store.artifacts).items():
                 if lost := records.read(run_id, details=True):
-                    with as_private_as([records.path(run_id, lost["status"])], folder):
-                        write_files(folder, artifact_files(lost))
+                    with as_private_as(_sources(store, [lost]), folder):
+                        write_files(folder, artifact_files(lost, kept))
     return logged
+
+
+def _settled(entries: Iterable[str], kept: KeptTexts | None) -> set[str]:
+    """Less those of the runs that went without their texts, and can now have them."""
+    parts = (entry.partition(WITHOUT) for entry in entries)
+    return {entry for entry, _, key in parts if not (key and kept and kept.has(key))}
+
+
+def _sources(store: Store, records: Iterable[Record]) -> Iterator[Path]:
+    """The files that their artifacts are made of."""
+    for record in records:
+        yield Records(store.output_dir).path(record["id"], record["status"])
+        if record["status"] == "finished":
+            yield KeptTexts(store.output_dir).path(texts_key(record["settings"]))
 
 
 def _batches(
@@ -126,9 +146,9 @@ def _standing(store: Store, experiments: Sequence[Any], run_id: str | None = Non
 
 
 def _entry(records: Records, run_id: str, status: str) -> str:
-    """A run finishes once, but may fail again, for another cause. Before "scored", runs had fewer metrics."""
+    """A run finishes once, but may fail again, for another cause. Before "linked", MLflow got less of it."""
     failure = records.read(run_id) if status == "failed" else None
-    return f"{run_id} {status}" + (f" {failure['ended']}" if failure else " scored")
+    return f"{run_id} {status}" + (f" {failure['ended']}" if failure else " linked")
 
 
 def stored_runs(store: Store) -> list[Run]:
@@ -157,12 +177,13 @@ def synced_runs(store: Store) -> list[Run]:
     return [run for run in runs if run.status != UNRECORDED]
 
 
-def log_report(store: Store, files: dict[str, bytes], fingerprint: str, metrics: dict[str, float]) -> None:
-    """A summary run with the report's files. The same report is logged once."""
+def log_report(store: Store, files: dict[str, bytes], fingerprint: str, metrics: dict[str, float]) -> str:
+    """A summary run with the report's files, whose id is returned. The same report is logged once."""
     with store.opened():
-        home, now = store.experiment("reports").experiment_id, int(1000 * time.time())
-        found = store.client.search_runs([home], f"tags.`{TAG}report` = '{fingerprint}'")
+        home, now = store.experiment(REPORTS).experiment_id, int(1000 * time.time())
+        search = partial(store.client.search_runs, [home], f"tags.`{TAG}report` = '{fingerprint}'")
         name, tags = f"report of {metrics['runs']:,.0f} runs", {TAG + "report": fingerprint}
         points = [(key, value, 0) for key, value in metrics.items()]
         new = NewRun(home, name, "FINISHED", now, now, tags, {}, points, [], lambda: files)
-        log_run(store.client, new, found[0] if found else None)
+        log_run(store.client, new, next(iter(search()), None))
+        return search()[0].info.run_id

@@ -125,7 +125,7 @@ def test_older_runs_get_the_scores_in_every_view_with_nothing_computed_again(out
     with monkeypatch.context() as patch:
         patch.setattr("icl_bench.tracking.records.current_metrics", lambda record: record["metrics"])
         assert (icl_bench.results(old).f1_macro > expected.f1_macro).any() and "mcc" not in tracked(old)[0].data.metrics
-    (ledger := old / "mlflow.ledger").write_text(ledger.read_text().replace(" scored", ""))
+    (ledger := old / "mlflow.ledger").write_text(ledger.read_text().replace(" linked", ""))
     shutil.copytree(old, copy, ignore=shutil.ignore_patterns("records"))
     sets, before = ({"train_size": "full"}, {"train_size": 9}), records(old)
     for metric in ("f1_macro", "mcc", "kappa", "mae"):

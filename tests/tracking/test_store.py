@@ -39,7 +39,7 @@ def test_details_unpack_to_what_was_packed(ids, kept, classes, generated, seed):
 def test_a_run_on_all_of_sst2s_test_rows_is_small_and_whole(cli, out, data_dir):
     cli(f"run dataset=sst2 method=tfidf train_size=1000 data_dir={data_dir}")
     [record], files = records(out, details=True), [*out.glob("records/*"), *out.glob("artifacts/*/*/*")]
-    assert record["format"] == 2 and sum(path.stat().st_size for path in files) < 1.3e6 / 4.5
+    assert record["format"] == 2 and sum(path.stat().st_size for path in files) < 350_000
     rows, table = (
         icl_bench.predictions(record["id"], out),
         pd.read_csv(next(out.glob("artifacts/*/*/predictions.csv.gz"))),

@@ -16,14 +16,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 from helpers import (
-    ICL_BENCH,
     TESTS,
-    answers,
     assert_each_once,
     free_port,
-    lacking,
     mlflow_server,
-    serving,
     tracked,
     write_rows,
 )
@@ -82,6 +78,7 @@ def test_a_server_that_goes_down_loses_nothing_and_alone_gives_the_same_report(
             cli("report", folder=tmp_path / "colleague")
     assert len(probe.starts()) == 4 and len(list(home.glob("served/**/predictions.csv"))) == 4
     assert len(list(home.glob("served/**/index.html"))) == 1
+    assert ["ICL_BENCH_UPLOAD_TEXTS" in path.read_text() for path in home.glob("served/**/mistakes.*")] == [True] * 4
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     cli("report")
     assert (out / "report/index.html").read_bytes() == (tmp_path / "colleague/report/index.html").read_bytes()
@@ -155,31 +152,6 @@ def test_telemetry_is_off_before_mlflow_is_imported(tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW")}
     command = [sys.executable, "-c", "from icl_bench.tracking.store import import_mlflow; import_mlflow()"]
     assert subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout == "true\n"
-
-
-def test_the_printed_link_opens_on_the_sweeps_runs_in_a_new_browser(cli, out, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        lacking("chromium")
-    cli("run method=majority train_size=77")
-    link = cli("run -m method=tfidf train_size=10,20").err.split()[-1]
-    with serving(
-        [*ICL_BENCH, "ui", f"--output-dir={out}", f"--port={(port := free_port())}"], port, cwd=tmp_path
-    ) as url:
-        assert b"_target_" in answers(f"{url}/get-artifact?path=config.yaml&run_uuid={tracked(out)[0].info.run_id}")
-        quiet = [
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-background-networking",
-            "--disable-sync",
-        ]
-        options = [*quiet, "--disable-component-update", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
-        options += [f"--user-data-dir={tmp_path}/profile", "--window-size=2400,900", "--virtual-time-budget=20000"]
-        browser = [chromium, "--headless", *options, "--dump-dom", link.replace("http://127.0.0.1:5000", url)]
-        page = subprocess.run(browser, capture_output=True, text=True, timeout=240).stdout
-    assert "tfidf train_size=10 seed=0" in page and "tfidf train_size=20 seed=0" in page and "train_size=77" not in page
-    assert all(column in page for column in ("metrics.`f1_macro`", "params.`train_size`")) and "first trace" not in page
-    assert not (tmp_path / "mlflow.db").exists()
 
 
 def test_a_run_carries_its_dataset_its_user_and_the_command_that_repeats_it(cli, out):

@@ -1,6 +1,7 @@
 """One self-contained page, with its figures and tables as files. The same runs always give the same report."""
 
 import base64
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from icl_bench.analysis.report.variance import variance_sections
 from icl_bench.errors import InputError, ServiceError
 from icl_bench.files import digest, write_atomically
 from icl_bench.terminal import count, say
+from icl_bench.tracking.links import link_report
 from icl_bench.tracking.runs import Run, warning_lines
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import log_report
@@ -94,10 +96,12 @@ def publish_report(
     review: Sequence[Block] = (),
     prices: Prices | None = None,
     name: str = "report",
+    whole: bool = False,
 ) -> Path:
     """Replace the report in `out`, by default `<output_dir>/<name>`, log it to MLflow, and return the page's path.
 
-    No file that someone made or edited is replaced: `out` is then refused, and `name` gets a number.
+    No file that someone made or edited is replaced: `out` is then refused, and `name` gets a number. MLflow's
+    tables link to a `whole` report, which is of all the store's runs.
     """
     store, written = Store(output_dir), Written(output_dir)
 
@@ -112,15 +116,28 @@ def publish_report(
     folder = out or next(own for own in folders if not _edited(own, files, written))
     for stale in set(_listed(folder)) - files.keys():
         (folder / stale).unlink(missing_ok=True)
-    for path, content in (whole := {CONTENTS: "\n".join(files).encode()} | files).items():
+    for path, content in (contents := {CONTENTS: "\n".join(files).encode()} | files).items():
         write_atomically(folder / path, content)
-    written.add(*(folder / path for path in whole))
-    counts = {"runs": float(len(runs)), "failed": float(sum(run.status == "failed" for run in runs))}
+    written.add(*(folder / path for path in contents))
     try:
-        log_report(store, files, digest(files[PAGE].decode()), counts)
+        quotes_rows = review and not store.takes_texts
+        log_files(store, runs, Report(runs, metric, prices, verdict).files() if quotes_rows else files, whole)
     except ServiceError as error:
         say(f"Warning: the report is written, but not logged. {error}")
     return folder / PAGE
+
+
+def log_files(store: Store, runs: Sequence[Run], files: dict[str, bytes], whole: bool) -> None:
+    """Those of a report of `runs`, to MLflow."""
+    counts = {"runs": float(len(runs)), "failed": float(sum(run.status == "failed" for run in runs))}
+    logged = log_report(store, files, digest(files[PAGE].decode()), counts)
+    if whole:
+        curves = {}
+        for dataset in {run.params["dataset"] for run in runs}:
+            stem = re.escape(file_stem(f"curves-{dataset}"))  # more follows if it ran on several sets of test rows
+            if found := sorted(filter(re.compile(rf"figures/{stem}(-.*)?\.png").fullmatch, files), key=len):
+                curves[dataset] = found[0]
+        link_report(store, runs, logged, PAGE, curves)
 
 
 def _listed(folder: Path) -> list[str]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from icl_bench.metrics import one_class_share, reliability_of
 from icl_bench.redact import redact
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
+from icl_bench.tracking.kept_texts import KeptTexts, texts_key
 from icl_bench.tracking.record_types import Record, Status
 
 DIAGRAM_BINS = 10
@@ -95,6 +97,14 @@ def finished(spec: RunSpec, task: Task, fitted: Fitted, result: Result, started:
     if corpus.cleaning:
         record["details"]["cleaning"] = asdict(corpus.cleaning)
     return record
+
+
+def keep_texts(task: Task, settings: dict[str, Any], output_dir: Path) -> None:
+    """Those of its test rows, as they were before any cleaning that nobody asked for."""
+    kept, key, corpus = KeptTexts(output_dir), texts_key(settings), task.corpus
+    if not kept.path(key).exists():
+        texts = corpus.originals or corpus.texts
+        kept.write(key, [texts[row] for row in task.test], corpus.labels[task.test].tolist())
 
 
 def failed(spec: RunSpec, error: BaseException, started: float, log: str | None = None) -> Record:

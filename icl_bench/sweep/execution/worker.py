@@ -81,6 +81,7 @@ class Worker:
                 with suppress(InputError, OSError, ValueError):  # a user's method may need no tokenizer
                     result.metrics["unknown_share"] = self.models.tokenizer(spec.model).unknown_share(texts)
             record = recording.finished(spec, task, fitted, result, started, cuts)
+            recording.keep_texts(task, spec.settings, spec.output_dir)
             self._records.write(record)
         except UncompletedJobError:  # submitit's signal handler raises it inside whatever is running
             raise
