@@ -19,7 +19,10 @@ from icl_bench.analysis.statistics.crossing import BreakEven
 
 FAMILIES = {"logistic": 0.5, "power law": 0.2, "plateau": 0.1, "runs collapse until late": 0.1, "late decline": 0.1}
 SLOPES, SPACINGS, SEEDS, ROWS = (0.8, 3.5), (1.5, 5.0), (3, 30), 500
-HARD = {"slope": 3.5, "spacing": 4.0, "seeds": 30}
+HARD: dict[str, dict[str, Any]] = {
+    "slope 3.5, 4x apart, 30 seeds": {"slope": 3.5, "spacing": 4.0, "seeds": 30},
+    "steep among smooth, 25 seeds": {"slope": 3.0, "seeds": 25, "among_smooth": True},
+}
 BINS = {
     "slope": [0.8, 1.7, 2.6, 3.5],
     "place": [0, 1 / 3, 2 / 3, 1],
@@ -55,7 +58,7 @@ def _tuned(family: str, slope: float, size: float, score: float, random: np.rand
             return special.expit(special.logit(chance) - slope * np.log(sizes / size))
 
     headroom, exponent = min(0.98 - score, random.uniform(0.04, 0.2)), random.uniform(0.2, 0.7)
-    reached = random.uniform(0.1, 0.95)
+    reached = random.uniform(0.05, 0.97)
     rise = min(random.uniform(0.15, 0.6), (0.98 - score) / (1 - reached), (score - 0.1) / reached)
     cap = score + random.uniform(0.01, 0.05) if family == "plateau" else 1
     fall, falls_at = random.uniform(0.05, 0.3) * (family == "late decline"), size * _log_uniform(random, 3, 30)
@@ -66,7 +69,7 @@ def _tuned(family: str, slope: float, size: float, score: float, random: np.rand
         law = (score + headroom * (1 - (sizes / size) ** -exponent)).clip(0.1, cap)
         return law - fall * special.expit(slope * np.log(sizes / falls_at))
 
-    noise = random.uniform(0.5, 1.5)
+    noise = _log_uniform(random, 0.25, 1.5)
     return Contender(curve, "specialised", lambda sizes: noise * usual_spread(sizes), collapse, random.uniform(0, 0.6))
 
 
@@ -74,22 +77,28 @@ def _prompt(score: float, spread: float) -> Contender:
     return Contender(lambda sizes: score + never(sizes), "general", lambda _: spread)
 
 
-def draw(random: np.random.Generator, slope: float = 0, spacing: float = 0, seeds: int = 0) -> Drawn:
-    """What is given is not drawn. With a `slope`, a logistic of that slope is the best curve at the crossing."""
-    apart, count = spacing or _log_uniform(random, *SPACINGS), int(random.integers(1, 7))
+def draw(
+    random: np.random.Generator, slope: float = 0, spacing: float = 0, seeds: int = 0, among_smooth: bool = False
+) -> Drawn:
+    """What is given is not drawn. With a `slope`, a logistic of that slope is the best curve at the crossing.
+
+    `among_smooth` sets it among one to three power laws, against one prompt.
+    """
+    apart = spacing or _log_uniform(random, *SPACINGS)
     runs = seeds or int(_log_uniform(random, SEEDS[0], SEEDS[1] + 1))
+    count, rivals = (int(random.integers(2, 5)), 1) if among_smooth else random.integers(1, 7, 2).tolist()
     while True:
         size, level = _log_uniform(random, 60, 600), random.uniform(0.55, 0.88)
         families, slopes = random.choice([*FAMILIES], count, p=[*FAMILIES.values()]), random.uniform(*SLOPES, count)
+        if among_smooth:
+            families[:] = "power law"
         if slope:
             families[0], slopes[0] = "logistic", slope
-        behind = [
-            np.append(0, random.exponential(0.03, own - 1)).clip(max=0.2) for own in (count, random.integers(1, 7))
-        ]
+        behind = [np.append(0, random.exponential(0.03, own - 1)).clip(max=0.2) for own in (count, rivals)]
         tuned = [
             _tuned(*own, size, level - less, random) for *own, less in zip(families, slopes, behind[0], strict=True)
         ]
-        prompts = [_prompt(level - less, random.uniform(0.003, 0.02)) for less in behind[1]]
+        prompts = [_prompt(level - less, _log_uniform(random, 0.002, 0.02)) for less in behind[1]]
         steps = np.arange(-random.integers(0, 4), random.integers(3, 5)) - random.random()
         sizes = np.array([own for own in (size * apart**steps).round() if own >= 4])
         field = Field((*tuned, *prompts), tuple(sizes.astype(int).tolist()), ROWS)
@@ -116,7 +125,7 @@ def outcomes(studies: Iterable[tuple[Drawn, BreakEven]]) -> pd.DataFrame:
 
 
 def simulated(fields: int, seed: int, **fixed: Any) -> pd.DataFrame:
-    random = np.random.default_rng([seed, bool(fixed)])
+    random = np.random.default_rng([seed, *map(int, fixed.values())])
     drawn = (draw(random, **fixed) for _ in range(fields))
     return outcomes((own, own.field.results([own.seeds], random)[0]) for own in drawn)
 
@@ -127,19 +136,20 @@ def show(name: str, found: pd.DataFrame, bins: Iterable[str]) -> None:
         by = pd.cut(found[key], BINS[key], include_lowest=True, precision=2) if key in BINS else found[key]
         groups += [(f"  {key} {value}", own) for value, own in found.groupby(by, observed=True)]
     for title, own in groups:
-        print(
-            f"{title:36}{len(own):6}{100 * own.held.mean():8.1f}{own.ratio.median():8.2f}{own.estimate.median():8.2f}"
-        )
+        error = np.log(own.estimate.clip(upper=10)).abs().mean()
+        figures = f"{100 * own.held.mean():8.1f}{own.ratio.median():8.2f}{own.estimate.median():8.2f}{100 * error:6.0f}"
+        print(f"{title:36}{len(own):6}{figures}")
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--fields", type=int, default=2000, help="the hard case gets a fifth as many")
+    arguments.add_argument("--fields", type=int, default=2000, help="each hard case gets a fifth as many")
     arguments.add_argument("--seed", type=int, default=0)
     args = arguments.parse_args()
-    print("Fields, coverage (%), median ratio of the ends, median estimate over the truth")
+    print("Fields, coverage (%), median ratio of the ends, median estimate over the truth, its mean error (%)")
     show("all", simulated(args.fields, args.seed), [*BINS, "family"])
-    show("slope 3.5, 4x apart, 30 seeds", simulated(args.fields // 5, args.seed, **HARD), ["place"])
+    for name, fixed in HARD.items():
+        show(name, simulated(args.fields // 5, args.seed, **fixed), ["place"])
 
 
 if __name__ == "__main__":

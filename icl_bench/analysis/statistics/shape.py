@@ -10,8 +10,8 @@ STEEPEST = 4.0
 """The log of a curve's slope changes by at most this for each unit of log size, unless the curve jumps."""
 SLACK = 0.5
 """Within a bracket, that rate may lie so far outside those that are seen at its two ends."""
-SUDDEN = 50.0
-"""The rate that stands for a step."""
+LEVEL, SUDDEN = 1 / 3, 50.0
+"""A JUMP may be a step, at the rate SUDDEN, toward an end beyond which the slope is under LEVEL times its own."""
 
 
 class Shapes(NamedTuple):
@@ -56,5 +56,6 @@ def _ends(table: ScoreTable) -> tuple[np.ndarray, np.ndarray]:
     way = np.array([[-1], [1]])
     seen = np.where(there, -way * np.log(rising) * 2 / (span + width), way * STEEPEST)
     rates = span * (np.sort(seen, axis=0) + way * SLACK).clip(-STEEPEST, STEEPEST)
-    rates = np.where(abs(table.step) > JUMP, way * SUDDEN, rates)
+    gradual = table.collapsed | np.roll(table.collapsed, -1)  # a size has caught its seeds on their way up
+    rates = np.where((abs(table.step) > JUMP) & ~gradual & (there * ratio < LEVEL), way * SUDDEN, rates)
     return np.where(there, inner, outer), np.where(rates == 0, 1e-9, rates)
