@@ -38,8 +38,8 @@ def peer(model: str, path: Path) -> np.ndarray:
 def precisions(model: str, texts: list[tuple[str, ...]], folder: Path) -> None:
     """Each way to compute alone, with no check and nothing done again."""
     from icl_bench.classifiers.encoder import open_encoder
+    from icl_bench.classifiers.fast.precision import FITTED_TEXTS, int8_graph
     from icl_bench.classifiers.onnx_model import OnnxEncoder, export_graph
-    from icl_bench.predict.precision import FITTED_TEXTS, int8_graph
 
     manifest = icl_bench.load(model).about
     encoder = export_graph(Path(model), manifest, folder / "model.onnx")

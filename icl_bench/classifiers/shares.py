@@ -28,18 +28,24 @@ class Shares:
     account: str  # why the shares are not corrected, or when the correction holds
 
     @classmethod
-    def of(cls, classes: Sequence[Any], answers: Answers, held_out: Mapping[str, Any]) -> "Shares":
-        """`held_out` is that entry of a classifier."""
+    def of(
+        cls, classes: Sequence[Any], answers: Answers, held_out: Mapping[str, Any], moved: Sequence[float] = ()
+    ) -> "Shares":
+        """`held_out` is that entry of a classifier. If a student has `moved` each class's raw share by up to so much,
+        the intervals allow for that.
+        """
         found, account = np.full((len(ESTIMATES), len(classes)), np.nan), "No row got a label."
         if not np.any(held_out.get("sample", {}).get("true")):
             account = f"{RAW} The model has no record of its errors on a random sample. {REMEDY}"
         elif answers.rows.any():
             sample = Sample(**{key: np.array(own) for key, own in held_out["sample"].items()})
-            found[3:] = shares_of_any_mix(sample, answers)
+            slack = np.outer([-1, 1], moved) if len(moved) else np.zeros((2, 1))
+            found[3:] = (shares_of_any_mix(sample, answers) + slack / _separation(sample)).clip(0, 1)
             if doubt := _doubt(classes, sample, answers):
                 account = f"{RAW} The labelled rows seem to be no random sample of these: {doubt}. {REMEDY}"
             else:
                 found[:3] = corrected_shares(sample, answers)
+                found[1:3] = (found[1:3] + slack).clip(0, 1)
                 account = (
                     f"Class shares, corrected for the model's errors on {count(sample.true.sum(), 'held-out row')}, "
                     "with 95% intervals. They hold if the labelled rows were drawn at random from the same source and "
@@ -60,6 +66,12 @@ class Shares:
             yield f"  {name}: {'; '.join([*parts, mixed.format(*ends)])}"
         if len(known) > SHOWN_CLASSES:
             yield f"  In Python, the model's `shares` gives the other {len(known) - SHOWN_CLASSES:,}."
+
+
+def _separation(sample: Sample) -> np.ndarray:
+    """[class]: by how much its raw share grows with its true one."""
+    others = (sample.said - sample.hits) / (sample.true.sum() - sample.true).clip(1)
+    return (sample.hits / sample.true.clip(1) - others).clip(0.01)
 
 
 def _doubt(classes: Sequence[Any], sample: Sample, answers: Answers) -> str | None:

@@ -56,6 +56,9 @@ def predict(
         str | None, Option(help="The column of your large model's answers, if it has a new name.")
     ] = None,
     answer_confidence: Annotated[str | None, Option(help="Likewise for its confidences.")] = None,
+    student: Annotated[
+        bool, Option(help="In a large file, let a fast student answer the rows on which it is shown to agree.")
+    ] = True,
 ) -> None:
     """Label a file's rows with a saved model or a run, and write a copy with label and confidence."""
     from icl_bench.data.formats.base import ReadOptions
@@ -65,7 +68,7 @@ def predict(
     with as_options():
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
         options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
-        options = replace(options, answer=answer, answer_confidence=answer_confidence)
+        options = replace(options, answer=answer, answer_confidence=answer_confidence, student=student)
         options = replace(options, review=review, sample=sample and sample.expanduser(), draw=draw)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 

@@ -10,10 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from icl_bench.classifiers.fast.choices import GRAPH, STUDENT, Choice, Outcome, read_kept
 from icl_bench.data.answers import as_json, from_json
 from icl_bench.data.cleaning import sampled
 from icl_bench.data.corpus import Text
@@ -24,13 +25,6 @@ from icl_bench.metrics import confidence
 
 BLOCK_CHARACTERS, ROWS_AT_ONCE = 4_000_000, 65_536
 CONFIDENCE_STEPS, SENT = 10_000, -2
-CHOICE, GRAPH = "precision.json", "int8.onnx"
-
-
-class Choice(NamedTuple):
-    precision: str
-    account: str = ""  # for the user
-    margin: float = 0.0  # a text whose two best logits are no further apart is computed again
 
 
 @dataclass
@@ -78,9 +72,10 @@ class Blocks:
         """The number of texts."""
         return self.total - sum(self.sizes[block] for block in self.pending())
 
-    def choice(self) -> Choice | None:
-        """The precision in which they are answered, once it has been checked."""
-        return Choice(**json.loads(path.read_bytes())) if (path := self.folder / CHOICE).exists() else None
+    def accounts(self) -> list[str]:
+        """For the user: what the checks of a lower precision and of a student have found so far."""
+        decided = read_kept(Choice, self.folder), read_kept(Outcome, self.folder)
+        return [own.account for own in decided if own and own.account]
 
     def texts(self, block: int | str) -> list[Text]:
         """The block "sample" is a random sample of all the others."""
@@ -131,7 +126,8 @@ class Blocks:
     def tidy(self) -> None:
         """Remove what only the answering needs."""
         shutil.rmtree(self.folder / "texts", ignore_errors=True)
-        (self.folder / GRAPH).unlink(missing_ok=True)
+        for name in (GRAPH, STUDENT):
+            (self.folder / name).unlink(missing_ok=True)
 
     def _new_texts(self, rows: Iterator[Text]) -> Iterator[Text]:
         """Writes the rows' numbers meanwhile. The texts' hashes spill into a temporary file of this process."""

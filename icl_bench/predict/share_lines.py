@@ -6,6 +6,7 @@ import numpy as np
 
 from icl_bench.analysis.statistics.class_shares import Answers
 from icl_bench.classifiers.classifier import Classifier
+from icl_bench.classifiers.fast.choices import Outcome, read_kept
 from icl_bench.classifiers.shares import Shares
 from icl_bench.predict.blocks import Blocks
 
@@ -18,4 +19,5 @@ def share_lines(predictor: Classifier, blocks: Blocks, answers: np.ndarray, wait
     for numbers in blocks.numbers():
         np.add.at(repeats, numbers, 1)
     counted = Answers.of(answers[:, 0], repeats, len(classes))
-    return Shares.of(classes, counted, predictor.about.get("held_out", {})).lines()
+    student = read_kept(Outcome, blocks.folder)
+    return Shares.of(classes, counted, predictor.about.get("held_out", {}), student.moved if student else ()).lines()

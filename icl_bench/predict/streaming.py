@@ -13,6 +13,8 @@ from filelock import FileLock, Timeout
 
 from icl_bench import __version__
 from icl_bench.classifiers.classifier import Classifier
+from icl_bench.classifiers.fast.choices import FAST, Choice, Outcome, read_kept
+from icl_bench.classifiers.fast.teacher import Teacher
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import load
 from icl_bench.classifiers.review import check_target
@@ -27,6 +29,7 @@ from icl_bench.errors import BenchError, InputError
 from icl_bench.files import digest, file_hash
 from icl_bench.interruption import checkpoint
 from icl_bench.predict.blocks import Blocks
+from icl_bench.predict.fast_path import student_suits, with_student
 from icl_bench.sweep.calls import Call, launch_calls
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
@@ -58,6 +61,12 @@ class Options:
     review: bool = True  # whether to mark the texts that are unlike those that the model learnt from
     sample: Path | None = None  # labelled rows of the file, on which the promise of `target_accuracy` rests
     draw: int | None = None  # how many rows to write for such a sample
+    student: bool = True  # whether a fast student may answer some of the rows
+
+    @property
+    def allows_student(self) -> bool:
+        """Not where a promise rests on the model's own confidences, or the user has chosen how it computes."""
+        return self.student and self.precision == "auto" and self.target_accuracy is None
 
     @property
     def answer_columns(self) -> tuple[str | None, str | None]:
@@ -93,6 +102,14 @@ class BlockWork:
     blocks: Blocks
     precision: str
     review: bool
+    student: bool
+
+    @property
+    def prepared(self) -> bool:
+        """Whether the checks that all blocks share have been made."""
+        if self.student:
+            return bool(read_kept(Outcome, self.blocks.folder))
+        return self.precision == "float32" or bool(read_kept(Choice, self.blocks.folder))
 
     def answer(
         self, numbers: Sequence[int], classifier: Classifier | None = None, report: Callable[[], None] = checkpoint
@@ -100,18 +117,19 @@ class BlockWork:
         """Those that have no answers yet, as SLURM may start a shard again."""
         classifier, blocks = classifier or load(self.source, self.output_dir), self.blocks
         many = len(blocks.sizes) > 1
-        if self.precision == "float32":
-            if many and "run" in classifier.about:
-                with counting_cuts():  # what a method computes for any text, as its examples' embeddings, is cached now
-                    classifier.apply([tuple(classifier.columns)])
-            apply = classifier.apply
+        keeping = without_keeping_scores if many else nullcontext
+        if many and "run" in classifier.about:
+            with counting_cuts():  # what a method computes for any text, as its examples' embeddings, is cached now
+                classifier.apply([tuple(classifier.columns)])
+        if self.student:
+            with keeping():
+                apply = with_student(classifier, self.precision, blocks, self.review)
         else:
-            from icl_bench.predict.precision import in_precision
-
-            apply = in_precision(Path(self.source), classifier.about, self.precision, blocks)
+            sample = partial(blocks.texts, "sample")
+            apply = Teacher.of(classifier, self.precision, blocks.folder, sample, self.review).quick
         for block in sorted(set(numbers).intersection(blocks.pending())):
             texts = blocks.texts(block)
-            with counting_cuts() as cuts, without_keeping_scores() if many else nullcontext():
+            with counting_cuts() as cuts, keeping():
                 found, nearness = classifier.with_nearness(apply, texts) if self.review else (apply(texts), None)
             blocks.keep(block, found, cuts.among(texts), nearness)
             report()
@@ -123,7 +141,8 @@ def blocks_of(
 ) -> Iterator[Blocks]:
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
     source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
-    key = digest([_identity(classifier, output_dir), source, options.precision, options.clean, options.review])
+    chosen = [options.precision, options.clean, options.review, options.allows_student]
+    key = digest([_identity(classifier, output_dir), source, *chosen])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
@@ -137,11 +156,13 @@ def answer_all(classifier: Classifier, blocks: Blocks, options: Options, output_
     """Those blocks that have no answers yet."""
     if done := blocks.answered():
         say(f"{done:,} of {count(blocks.total, 'text')} have their answers from an earlier command.")
-    if (chosen := blocks.choice()) and chosen.account:
-        say(chosen.account)
+    for account in blocks.accounts():
+        say(account)
     few = options.precision == "auto" and blocks.total < FEWEST_TEXTS
     precision = "float32" if few or classifier.about["library"] != ENCODER else options.precision
-    work = BlockWork(classifier.folder or classifier.about["run"]["id"], output_dir, blocks, precision, options.review)
+    source = classifier.folder or classifier.about["run"]["id"]
+    student = options.allows_student and student_suits(classifier, blocks)
+    work = BlockWork(source, output_dir, blocks, precision, options.review, student)
     with progress("Predicting", blocks.total) as advance:
         pending, report = blocks.pending(), _Report(blocks, advance)
         if pending and hasattr(launcher, "call"):
@@ -168,10 +189,10 @@ def _launch(
                 f"command goes on from them. The first failure: {failures[0]}"
             )
 
-    if work.precision != "float32" and not work.blocks.choice():
-        run([[]])  # one task checks the precision for all, so that no model loads here
-        if (chosen := work.blocks.choice()) and chosen.account:
-            say(chosen.account)
+    if not work.prepared:
+        run([[]])  # one task makes the checks for all, so that no model loads here
+        for account in work.blocks.accounts():
+            say(account)
     run([pending[shard::shards] for shard in range(min(shards, len(pending)))])
 
 
@@ -226,12 +247,13 @@ def _block_size(classifier: Classifier) -> int:
 def _identity(classifier: Classifier, output_dir: Path) -> list[Any]:
     """The model's files, and the code that applies them."""
     package, plugin = Path(__file__).parents[1], None
-    files = sorted([*package.glob("predict/*.py"), *package.glob("classifiers/*.py")])
+    files = sorted([*package.glob("predict/*.py"), *package.glob("classifiers/**/*.py")])
     if "run" in classifier.about:
         spec = RunSpec.of(classifier.about["run"], output_dir)
         plugin = plugin_digest(spec.method)
         files += [] if classifier.folder else [spec.weights.with_stem(classifier.about["run"]["id"])]
     if classifier.folder:  # sentence-transformers numbers the folders of its layers
         files += sorted([*classifier.folder.glob("*"), *classifier.folder.glob("[0-9]*_*/*")])
+        files += sorted(classifier.folder.glob(f"{FAST}/*"))
     hashes = [file_hash(path) for path in files if path.suffix != ".md" and path.is_file()]
     return [__version__, code_digest(), plugin, hashes, plain(classifier.about)]

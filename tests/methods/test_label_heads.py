@@ -19,13 +19,13 @@ from test_fitted import assert_as_recorded
 
 import icl_bench
 from icl_bench import metrics
+from icl_bench.classifiers.fast.precision import check
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.engine.windows import Windows
 from icl_bench.errors import InputError
 from icl_bench.methods.label_heads import UNSEEN, Cut, fit_label_heads, out_of_fold, regressions
 from icl_bench.methods.tuning.setfit import sample_set_pairs
-from icl_bench.predict.precision import check
 from icl_bench.sweep.execution.worker import Worker
 from icl_bench.tracking import packed_details, row_results
 from icl_bench.tracking.records import Records

@@ -17,10 +17,11 @@ from sentence_transformers import SentenceTransformer
 import icl_bench
 from icl_bench.advice.contenders.sweep_design import ENGLISH
 from icl_bench.advice.shipping import Winner, ship
+from icl_bench.classifiers.fast import precision
 from icl_bench.classifiers.onnx_model import OnnxEncoder
 from icl_bench.cli import commands
 from icl_bench.data.file_dataset import SAMPLE
-from icl_bench.predict import blocks, precision, streaming
+from icl_bench.predict import blocks, streaming
 from icl_bench.sweep.planning.spec import Corpora, RunSpec
 
 TEXTS = [text for text, _ in csv.reader(SAMPLE.read_text().splitlines())][1:161]

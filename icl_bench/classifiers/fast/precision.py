@@ -4,7 +4,6 @@ A lower precision changes a label only where two classes are nearly tied. So suc
 and the sample says how near a tie must be.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ import torch
 
 from icl_bench.classifiers.classifier import Apply
 from icl_bench.classifiers.encoder import Encoder, batches_of, open_encoder
+from icl_bench.classifiers.fast.choices import GRAPH, Choice, keep, read_kept
+from icl_bench.classifiers.fast.int8 import quantise
 from icl_bench.classifiers.loading import from_logits
 from icl_bench.classifiers.onnx_model import BATCH_TOKENS, OnnxEncoder, load_graph, open_session
 from icl_bench.data.corpus import Text
@@ -22,8 +23,6 @@ from icl_bench.errors import InputError, NonFinite
 from icl_bench.files import write_atomically
 from icl_bench.methods.fitted import Predictions
 from icl_bench.metrics import confidence, is_right
-from icl_bench.predict.blocks import CHOICE, GRAPH, Blocks, Choice
-from icl_bench.predict.int8 import quantise
 from icl_bench.terminal import count, say
 
 FITTED_TEXTS, FITTED_TOKENS, CHECKED_TEXTS = 200, 8192, 1000
@@ -60,18 +59,21 @@ def top_gaps(logits: np.ndarray, several: bool = False) -> np.ndarray:
     return best[:, -1] - best[:, -2]
 
 
-def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blocks) -> Apply:
-    """The choice is made once, and kept with the blocks."""
-    encoder, work, choice = open_encoder(folder, manifest), blocks.folder, blocks.choice()
+def in_precision(
+    folder: Path, manifest: dict[str, Any], asked: str, work: Path, sample: Callable[[], Sequence[Text]]
+) -> tuple[Apply, Apply]:
+    """In float32, and in the precision that is chosen. The choice is made once, and kept in the folder `work`."""
+    encoder, choice = open_encoder(folder, manifest), read_kept(Choice, work)
     suited, several = _suited_to(encoder) if asked == "auto" else asked, bool(manifest.get("several"))
     if choice is None or (choice.precision == "int8" and not (work / GRAPH).exists()):
         with counting_cuts():  # they count when their turn comes
-            choice = _choose(encoder, folder, manifest, suited, work, blocks.texts("sample"))
-        write_atomically(work / CHOICE, json.dumps(choice._asdict()))
+            choice = _choose(encoder, folder, manifest, suited, work, sample())
+        keep(choice, work)
         if choice.account:
             say(choice.account)
+    exact = from_logits(encoder.logits, several)
     if choice.precision == "float32" or choice.precision != suited:  # as when a CPU's work goes on with a GPU
-        return from_logits(encoder.logits, several)
+        return exact, exact
     rough = _rough(encoder, folder, manifest, suited, work)
 
     def logits(texts: Sequence[Text]) -> np.ndarray:
@@ -79,7 +81,7 @@ def in_precision(folder: Path, manifest: dict[str, Any], asked: str, blocks: Blo
             found[close] = encoder.logits([texts[at] for at in close.tolist()])
         return found
 
-    return from_logits(logits, several)
+    return exact, from_logits(logits, several)
 
 
 def _suited_to(encoder: Encoder) -> str:
