@@ -66,6 +66,7 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.advise
 	$(BIN)/python -m benchmarks.near_duplicates
 	$(BIN)/python -m benchmarks.review
+	$(BIN)/python -m benchmarks.live_traffic
 	$(BIN)/python -m benchmarks.shares
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.rounds

@@ -24,6 +24,7 @@ quote: null # a character, or none
 clean: null # whether to remove HTML markup and the boilerplate that most texts share; null: unless they help
 where: null # only rows with these values, as {answer: accept}
 missing: null # the labels that mark rows with no label, as [NA]; []: every label is a class
+none: null # the label of rows that are of no class
 fill_down: null # true: an empty label cell has the label above it
 order: null # the classes from lowest to highest, as [poor, fair, good], where they are no numbers
 bins: null # where to cut scores into classes, as [2.5, 3.5]
