@@ -33,9 +33,7 @@ def curekart(data: Path, folder: Path, minutes: float) -> None:
     found = predicted(first.folder, live, folder, Options(target_accuracy=0.9))
     of_none, truth = (live.label == NONE).to_numpy(), dict(zip(live.sentence.str.strip(), live.label, strict=True))
     print(f"{first.model.about['method']}, for 0.9: {cleared(found)}")
-    print(
-        f"  unfamiliar: {found.unfamiliar[of_none].mean():.1%} of none, {found.unfamiliar[~of_none].mean():.1%} else"
-    )
+    print(f"  unfamiliar: {found.unfamiliar[of_none].mean():.1%} of none, {found.unfamiliar[~of_none].mean():.1%} else")
     sheet = pd.read_csv(path := next(folder.glob("sample-new-*.csv")))
     sheet.assign(label=sheet.sentence.str.strip().map(truth)).to_csv(path, index=False)
     others = ~live.sentence.str.strip().isin(sheet.sentence.str.strip()).to_numpy()

@@ -81,6 +81,8 @@ def give_advice(
     output_dir, declared = output_dir.expanduser().absolute(), declared_classes(dataset, choices.classes)
     with as_private_as(dataset.own_files(), output_dir), Clock(choices.minutes).running() as clock:
         labelling = Labelling.read(dataset, declared, output_dir) if dataset.path else None
+        if choices.samples and (not labelling or dataset.test_path or (labelling.rows.texts and labelling.too_few)):
+            raise InputError("--sample goes with the labelled file that a model came from, and replaces --test-file.")
         if labelling and labelling.rows.texts and labelling.too_few:
             if dataset.answer and not labelling.rows.splitting:
                 advice = _without_labels(labelling, declared, choices, prices, clock)
@@ -115,6 +117,7 @@ def give_advice(
         shipped, why = _to_ship(trials.all, best, choices)
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
         winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
+        winner = replace(winner, encoder=_encoder(default) if default.status == "tested" else None)
         if sought is not None:
             winner = replace(winner, find=(corpus.classes[sought], choices.recall or RECALL))
         promise = winner.promise

@@ -12,7 +12,11 @@ from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.analysis.report.formats import file_stem
 from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers.folders import ROWS, read_manifest, run_entries, save_fitted, write_mlmodel
+from icl_bench.classifiers.nearness import known_nearness, learn_centres
 from icl_bench.classifiers.recall import RecallPromise
+from icl_bench.data.corpus import numbered
+from icl_bench.data.live_sample import fingerprints
+from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.fitting import fit_method
@@ -36,6 +40,7 @@ class Winner:
     fitted: Fitted | None = None  # one that has tested itself, and must be saved as it is
     beats_guessing: bool = True
     find: tuple[str, float] | None = None  # the class that `predict` looks for unless told otherwise, and the recall
+    encoder: LocalModel | None = None  # by which to know unfamiliar texts, unless it has a frozen one itself
 
     @property
     def temperature(self) -> float:
@@ -74,6 +79,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     spec, task, result = winner.spec, winner.task, winner.result
     origin = [spec.id, 0 if result is None else len(result.rows)]
     origin += filter(None, [plugin_digest(spec.method), text_labels and "text labels", *(winner.find or ())])
+    origin += filter(None, [spec.dataset.none_class(task.corpus.classes)])
     written, folders = Written(spec.output_dir), map(folder.with_name, numbered_names(folder.name))
     if _holds(folder := next(own for own in folders if _holds(own, origin) or not written.foreign(own)), origin):
         if not (folder / "MLmodel").exists():
@@ -91,9 +97,32 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     about |= {"caveats": winner.caveats, "find": winner.find}
     if result is not None and result.probs is not None:
         about["held_out"]["rankings"] = winner.by_class.rankings()
-    save_fitted(fitted, about, folder, result and result.offsets)
+    centres = None if result is None else _add_nearness(winner, result, task, fitted, about)
+    save_fitted(fitted, about, folder, result and result.offsets, centres)
     written.add(folder)
     return folder
+
+
+def _add_nearness(
+    winner: Winner, result: HeldOut, task: Task, fitted: Fitted, about: dict[str, Any]
+) -> np.ndarray | None:
+    """The entries of `about` by which the folder knows new rows, and the centres that go with them."""
+    spec, corpus, (rows, first) = winner.spec, task.corpus, np.unique(result.rows, return_index=True)
+    about["held_out"]["units"] = numbered(result.units[first].tolist())
+    if sampled := [text for text, name in zip(corpus.texts, corpus.ids, strict=True) if name.startswith("sample")]:
+        about["learnt_sample"] = fingerprints(sampled)
+    encoder = spec.model if (own := spec.traits.shares == "embeddings") else winner.encoder
+    if not isinstance(encoder, LocalModel):
+        return None
+    models = task.context.model_cache
+    split, whole = "all" if own and "gate" in fitted.state else "long", spec.setup.whole_texts
+    reader = (models if own else models.beside).embedder(encoder, whole)
+    trained = np.flatnonzero(corpus.parts != "test")
+    centres, nearness = learn_centres(reader, split, corpus, trained, rows)
+    named = {"name": encoder.name, "revision": encoder.revision, "context": encoder.context}
+    about["nearness"] = {"encoder": named, "own": own, "split": split, "whole": whole}
+    about["held_out"]["nearness"] = known_nearness(nearness, result.predicted[first], about)
+    return centres
 
 
 def _holds(folder: Path, origin: list[Any]) -> bool:
@@ -101,7 +130,7 @@ def _holds(folder: Path, origin: list[Any]) -> bool:
         manifest = read_manifest(folder)
     except InputError:
         return False
-    current = not (folder / ROWS).exists() and ("held_out" not in manifest or "caveats" in manifest)
+    current = not (folder / ROWS).exists() and ("held_out" not in manifest or "units" in manifest["held_out"])
     return manifest.get("origin") == origin and current
 
 

@@ -13,10 +13,12 @@ import yaml
 from icl_bench.advice.contenders.sweep_design import Choices, Settings
 from icl_bench.advice.data_check import lengths
 from icl_bench.advice.labelling.rounds import Labelling
-from icl_bench.data.amended_file import AmendedFile
+from icl_bench.data.amended_file import SAMPLE, AmendedFile
+from icl_bench.data.answers import as_json
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.data.live_sample import SampleSheet
 from icl_bench.data.spelling import label_key, some
 from icl_bench.files import digest, write_atomically
 from icl_bench.sweep.command import Command
@@ -60,10 +62,20 @@ def tested_rows(
             declared = [entry for entry in declared if entry["label"] not in strays]
         dataset = replace(dataset, descriptions=list(declared) or None)
     files = _descriptions(dataset, folder)
-    if labelling and (amendments := labelling.amendments()):
+    amendments = labelling.amendments() if labelling else None
+    if choices.samples:
+        amendments = amendments or {"labels": {}, "chosen": [], "has_label_column": True}
+        own = _amended(dataset, amendments=_kept(json.dumps(amendments), folder, "labels.json"))
+        amendments["sample"] = _sample_rows(dataset, command.corpora.get(own, None, folder), choices.samples)
+    if amendments:
         dataset = _amended(dataset, amendments=_kept(json.dumps(amendments), folder, "labels.json"))
     corpus = whole = command.corpora.get(dataset, None, folder)
-    if chosen := int((whole.parts == "chosen").sum()):
+    if (chosen := int((whole.parts == "chosen").sum())) and choices.samples:
+        notes.append(
+            f"Every score is for the {len(whole.parts) - chosen:,} rows of {Path(choices.samples[-1]).name}, each held "
+            f"out in turn. The other {chosen:,} are only trained on."
+        )
+    elif chosen:
         notes.append(
             f"Trained on, but never tested: {chosen:,} rows that a model chose for labelling, as they are no random "
             "sample."
@@ -100,6 +112,18 @@ def most_rows(corpus: Corpus, minutes: float, gpu: bool) -> int | None:
         return None
     most = 2 ** math.floor(math.log2(max(FEWEST, len(corpus.texts) * minutes / needed)))
     return most if most < max((corpus.parts == part).sum() for part in ("train", "test")) else None
+
+
+def _sample_rows(dataset: FileDataset, corpus: Corpus, sheets: Sequence[str]) -> list[list[Any]]:
+    """For `AmendedFile`. Only the last sheet is tested, as the others may be of older traffic."""
+    classes = corpus.classes
+    sheet = SampleSheet(dataset.columns, dataset.answer_columns, classes, dataset.none_class(classes), corpus.several)
+    parts = [*(f"sample-{number}:" for number in range(1, len(sheets))), SAMPLE]
+    return [
+        [f"{part}{line}", as_json(text), labels]
+        for part, path in zip(parts, sheets, strict=True)
+        for line, text, labels in sheet.read(Path(path).expanduser())
+    ]
 
 
 def _amended(dataset: FileDataset, **keys: Any) -> AmendedFile:

@@ -1,9 +1,11 @@
 """Commands for a user's own file. They need no knowledge of Hydra."""
 
+import inspect
+import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -91,13 +93,20 @@ def advise(
     ] = 1.0,
     find: Annotated[str | None, Option(metavar="CLASS", help="Say which rows to read to find this class.")] = None,
     recall: Annotated[float | None, Option(help="With --find: the share of its rows to find. [default: 0.9]")] = None,
+    none: Annotated[str | None, Option(metavar="LABEL", help="The label of rows that are of no class.")] = None,
+    sample: Annotated[
+        list[Path] | None, Option(help="A labelled sample that predict wrote. The last one alone is tested.")
+    ] = None,
 ) -> None:
     """Label more, or just prompt? Compares methods on a file, gives the decision, and saves the best as a model."""
+    arguments = _arguments(locals())
     from icl_bench.advice.advise import give_advice
     from icl_bench.advice.contenders.sweep_design import Choices
     from icl_bench.advice.decision.verdict import prices_of
     from icl_bench.advice.labelling.class_list import split_classes
+    from icl_bench.classifiers.review import advice_note
     from icl_bench.data.file_dataset import FileDataset
+    from icl_bench.files import as_private_as, write_atomically
     from icl_bench.tracking.filters import parse_where
 
     dataset = FileDataset(
@@ -119,6 +128,7 @@ def advise(
         fill_down=fill_down,
         bins=None if bins is None else _numbers(bins),
         labels=labels,
+        none=none,
         separator=separator,
         empty=empty,
         where={column: tuple(values) for column, values in parse_where(where).items()} if where else None,
@@ -128,11 +138,32 @@ def advise(
     folder = str(config_dir.expanduser().absolute()) if config_dir else None
     choices = replace(choices, methods=tuple(method or ()), config_dir=folder, ship=ship, server=server)
     choices = replace(choices, point_value=point_value, tolerance=tolerance, find=find, recall=recall)
+    choices = replace(choices, sample=tuple(map(str, sample or ())))
     prices = prices_of(label_price, predictions, hour_price, token_price, bool(api_model or answer))
     with as_options():
         dataset = replace(dataset, descriptions=descriptions).anchored()
-        if not give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True)).complete:
-            raise typer.Exit(1)
+        advice = give_advice(dataset, choices, prices, output_dir, partial(print, sep="\n", flush=True))
+    if advice.folder and "@" not in f"{base_url} {overrides}":  # which may follow a password
+        with as_private_as(dataset.own_files(), advice.folder.parent.parent):
+            write_atomically(advice_note(advice.folder), json.dumps(arguments))
+    if not advice.complete:
+        raise typer.Exit(1)
+
+
+def _arguments(given: dict[str, Any]) -> list[str]:
+    """Those that repeat `advise` in any folder, but for the test file, whose place a sample takes."""
+    words = []
+    for name, own in inspect.signature(advise).parameters.items():
+        value, option = given[name], name.replace("_", "-")
+        if name == "test_file" or (value == own.default and name != "output_dir"):
+            continue
+        for one in value if isinstance(value, list) else [value]:
+            one = one.expanduser().absolute() if isinstance(one, Path) else one
+            if isinstance(one, bool):
+                words.append(f"--{'' if one else 'no-'}{option}")
+            else:
+                words.append(str(one) if name in ("file", "overrides") else f"--{option}={one}")
+    return words
 
 
 def _numbers(bins: str) -> tuple[float, ...]:

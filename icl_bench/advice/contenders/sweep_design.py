@@ -71,6 +71,11 @@ class Choices:
     tolerance: float = 1.0  # the points of accuracy that a cascade may lose
     find: str | int | bool | None = None  # a class
     recall: float | None = None  # the share of its rows to find
+    sample: str | tuple[str, ...] = ()  # labelled sheets from `predict`, the last of which alone is tested
+
+    @property
+    def samples(self) -> tuple[str, ...]:
+        return (self.sample,) if isinstance(self.sample, str) else self.sample
 
     def __post_init__(self) -> None:
         require_at_least(self, "", seeds=1, minutes=0, batch=1, point_value=1e-9)

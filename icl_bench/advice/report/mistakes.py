@@ -45,4 +45,5 @@ def confusions(results: ClassResults, corpus: Corpus, first: int | None = None) 
 
 def _example(corpus: Corpus, row: int) -> Example:
     text, (part, _, line) = " ".join(corpus.texts[row]), corpus.ids[row].partition(":")
-    return Example(f"Row {line}{' of the test file' * (part == 'test')}", text[:SHOWN] + "…" * (len(text) > SHOWN))
+    source = " of the sample" if part == "sample" else " of the test file" * (part == "test")
+    return Example(f"Row {line}{source}", text[:SHOWN] + "…" * (len(text) > SHOWN))
