@@ -177,7 +177,7 @@ class Review:
         for number, (line, cells, picked) in enumerate(self._first_rows(drawn), start=1):
             own = [str(line), *(cell_text(cells[at]) for at in others), *picked]
             rows.append((number, own + [""] * (1 + len(header) - len(own))))
-        sheet = Table(output_dir / stem, rows[0][1], 0, [], lambda: iter(rows))
+        sheet = Table(output_dir / f"{stem}.csv", rows[0][1], 0, [], lambda: iter(rows))
         try:
             (writer := writer_for(sheet, output_dir / f"{stem}{'.xlsx' if table.sheet else '.csv'}")).check()
         except CannotHold:
