@@ -69,6 +69,8 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.live_traffic
 	$(BIN)/python -m benchmarks.shares
 	$(BIN)/python -m benchmarks.labelling
+	$(BIN)/python -m benchmarks.rare
+	$(BIN)/python -m benchmarks.leads
 	$(BIN)/python -m benchmarks.rounds
 	$(BIN)/python -m benchmarks.descriptions
 	$(BIN)/python -m benchmarks.whole_texts --data-dir $(ICL_BENCH_DATA_DIR)

@@ -69,6 +69,11 @@ class WordCounts(Estimator):
 
     names: Sequence[str]  # of the classes
 
+    def shift(self, offsets: np.ndarray) -> bool:
+        own = offsets[self.seen]
+        self.model[-1].intercept_ += own if len(own) > 2 else own[1] - own[0]
+        return True
+
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         pipeline = copy.deepcopy(self.model)
         for regression in pipeline[-1].estimators_ if self.several else [pipeline[-1]]:

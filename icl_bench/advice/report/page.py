@@ -17,6 +17,7 @@ from icl_bench.advice.shipping import Winner
 from icl_bench.files import write_atomically
 from icl_bench.written import Written, numbered_names
 
+TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True)
 OPEN_CLASSES = 10
 """The weakest, which are shown without a click."""
 HEADLINES = {
@@ -66,13 +67,12 @@ class Page:
         return path
 
     def html(self, full_report: str) -> str:
-        source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
         results, promise = self.winner.by_class, self.winner.promise
         hits, true, said = results.counts
         weakest = [at for at in np.argsort(2 * hits / (true + said).clip(1), kind="stable").tolist() if true[at]]
         sought = results.names.index(promise.name) if promise else next(iter(self.rare.scarce), None)
         classes = [(results.names[at], hits[at], true[at], said[at]) for at in weakest]
-        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(
+        return TEMPLATES.get_template("page.html").render(
             page=self,
             results=results,
             promise=promise,
