@@ -76,9 +76,14 @@ def declared_values(method: Any) -> dict[str, Any]:
     defaults, left_out = _later_defaults(type(method)), marked_keys(method, "neutral")
     return {
         key: "null" if value is None and key in defaults else value  # as an id leaves None out
-        for key, value in asdict(method).items()
+        for key, value in asdict(method, dict_factory=_without_empty_questions).items()
         if (key not in defaults or value != defaults[key]) and key not in left_out
     }
+
+
+def _without_empty_questions(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A `Template` has `questions` only with several labels a row, and they are part of an id only then."""
+    return {key: value for key, value in items if key != "questions" or value or "label_words" not in dict(items)}
 
 
 def _later_defaults(cls: Any) -> dict[str, Any]:

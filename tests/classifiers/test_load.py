@@ -131,7 +131,7 @@ def test_it_pickles_whole_and_a_pipeline_can_end_in_it(out, tmp_path):
     [
         ([1, 2], {}, "DataFrame or a file"),
         (frame(THINGS).rename(columns={"kind": "kinds"}), {}, "Pass label=kinds"),
-        (frame([[1, 2], 3]), {"text": "kind", "label": "body"}, "several values in 'kind'"),
+        (pd.DataFrame({"body": [[1, 2], 3], "kind": ["a", "b"]}), {}, "several values in 'body'"),
         (frame(THINGS), {"seed": 1}, "Did you mean seeds"),
         (frame(THINGS), {"minutes": -1}, "minutes must be at least 0"),
         (frame(THINGS), {"methods": ["nothing"]}, "method/nothing"),
