@@ -28,6 +28,7 @@ METHODS = {
     "random_order": "Random",
     "setfit": "SetFit",
     "stored_answers": "stored answers",
+    "strong_probe": "strong probe",
     "tfidf": "TF-IDF",
 }
 MODELS = {

@@ -40,6 +40,28 @@ def load_sentence_model(spec: LocalModel) -> Any:
     return speed_up(model).eval().requires_grad_(False)
 
 
+def add_middle_layers(model: Any) -> bool:
+    """Make its vector twice as long: the embedding, and then the mean token of the layers from 1/2 to 2/3 of its depth.
+
+    An encoder's last layer is tuned to tell topics apart, and those before it keep more of tone and form. Only the
+    library's own modules are used, so a saved model opens anywhere. One that has no such layers is left as it is.
+    """
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, WeightedLayerPooling
+
+    config, width = model.transformers_model.config, model.get_embedding_dimension()
+    depth = getattr(config, "num_hidden_layers", 0)
+    if depth < 2 or getattr(config, "hidden_size", None) != width:
+        return False
+    config.output_hidden_states = True
+    layers = WeightedLayerPooling(width, depth, depth // 2)
+    layers.layer_weights.requires_grad_(False)[2 * depth // 3 - depth // 2 + 1 :] = 0
+    model.append(Normalize(module_output_name="cls_token_embeddings"))  # which `Pooling` takes for the first token
+    model.append(layers.to(model.device))
+    model.append(Normalize("token_embeddings"))
+    model.append(Pooling(width, ("cls", "mean")))
+    return True
+
+
 def embed(model: Any, texts: Sequence[str], batch_tokens: int | None = None) -> np.ndarray:
     """[text, dimension], of one window of each, computed in batches of similar length."""
     tokenizer, limit = model.tokenizer, model.max_seq_length
@@ -113,10 +135,12 @@ class SentenceReader:
 class Embedder(SentenceReader):
     """Each window is embedded once, for all seeds, sizes and processes that share the folder `cache`."""
 
-    def __init__(self, spec: LocalModel, cache: Path | None = None) -> None:
+    def __init__(self, spec: LocalModel, cache: Path | None = None, layers: bool = False) -> None:
         super().__init__(load_sentence_model(spec), spec.batch_tokens)
+        self.blocks = 2 if layers and add_middle_layers(self.model) else 1  # the parts of a vector
         self._scratch = None if cache else TemporaryDirectory(prefix="icl-bench-")
         key = digest([CACHE_VERSION, spec.identity(), spec.context, prescribed_pooling(spec.name, spec.revision)])
+        key = digest([key, "middle layers"]) if self.blocks > 1 else key
         folder = (Path(self._scratch.name) if self._scratch else cache or Path()) / f"embeddings-{key}"
         self._cache = ScoreCache(folder, self.model.get_embedding_dimension() + 1)
         self._cut = ScoreCache(folder.with_name(f"cuts-{key}"), 1)

@@ -100,11 +100,12 @@ class ModelCache:
 
         return self.hold("tokenizer", spec, lambda: load_tokenizer(spec))
 
-    def embedder(self, spec: LocalModel, whole: bool = True) -> "Embedder":
-        """Without `whole`, it reads only a text's start."""
+    def embedder(self, spec: LocalModel, whole: bool = True, layers: bool = False) -> "Embedder":
+        """Without `whole`, it reads only a text's start. With `layers`, its vectors hold the middle layers too."""
         from icl_bench.engine.embedding import Embedder
 
-        embedder = copy.copy(self.hold("embedder", spec, lambda: Embedder(self._placed(spec), self.cache)))
+        slot = "embedder of layers" if layers else "embedder"
+        embedder = copy.copy(self.hold(slot, spec, lambda: Embedder(self._placed(spec), self.cache, layers)))
         embedder.whole = whole
         return embedder
 

@@ -16,7 +16,7 @@ from icl_bench.analysis.curves import panels
 from icl_bench.data import near_duplicates
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import split_rows
-from icl_bench.methods.combined.teacher_pool import pool_of, with_unlabelled
+from icl_bench.methods.pool import pool_of, with_unlabelled
 from icl_bench.methods.search import validation_tasks
 from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking.records import Records

@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 import icl_bench
 from icl_bench.engine.scoring.reads import AnswerStates
 from icl_bench.engine.scoring.scorer import Scorer
-from icl_bench.methods.combined.probe_regression import fit_residual, trust
+from icl_bench.methods.combined.probe_regression import fit_residual
+from icl_bench.methods.trust import trust
 from icl_bench.sweep.planning.bill import Cost, Rate
 from icl_bench.sweep.planning.spec import Corpora
 

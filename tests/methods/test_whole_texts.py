@@ -68,6 +68,8 @@ def test_the_probe_finds_what_the_start_of_a_text_does_not_show(cli, out, tmp_pa
     [
         ("linear_probe", 6, "all"),
         ("linear_probe", 0, "long"),
+        ("strong_probe", 6, "all"),
+        ("strong_probe", 0, "long"),
         ("setfit method.max_steps=1", 6, "all"),
         ("finetune method.epochs=1", 6, "halves"),
     ],

@@ -101,7 +101,7 @@ OTHER = {
 }
 """Values for the keys of which the next number, or a longer text, is none."""
 PROMPTED = "method=prompting scoring=direct prompt=question"
-MODELS = {"nli": "bart_large_mnli"} | dict.fromkeys(("finetune", "linear_probe", "setfit"), "minilm")
+MODELS = {"nli": "bart_large_mnli"} | dict.fromkeys(("finetune", "linear_probe", "setfit", "strong_probe"), "minilm")
 
 
 def names(group):

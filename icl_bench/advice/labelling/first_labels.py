@@ -42,9 +42,9 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import InputError
 from icl_bench.methods.asked_wordings import Asked, why_too_long
 from icl_bench.methods.base import Inputs, Method, require_needs
-from icl_bench.methods.combined.teacher_pool import taught
 from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.pool import taught
 from icl_bench.methods.prompting.label_questions import prompter_for
 from icl_bench.methods.task import GivenRows, Setup
 from icl_bench.methods.tuning.linear_probe import LinearProbe, joined

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import rel_entr
 
-from icl_bench.methods.combined.probe_regression import class_weights
 from icl_bench.methods.fitted import Predictions
 from icl_bench.methods.prompting.calibration import Array, normalised, probabilities
+from icl_bench.methods.trust import class_weights
 
 RIGHT, RIGHT_ROWS = 0.8, 8
 """Before any label, the answers count as right on this share of so many rows."""

@@ -27,12 +27,12 @@ from icl_bench.methods.combined.cascade_threshold import (
     risks,
     sequence,
 )
-from icl_bench.methods.combined.teacher_pool import taught, with_unlabelled
 from icl_bench.methods.combined.teaching import FAULTS, Teaching, card_entries, files_of, saved_part
 from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitted import Account, Fitted, Predictions, Saved, totals
 from icl_bench.methods.fitting import fit_method, load_fitted, work_of
 from icl_bench.methods.identity import derived
+from icl_bench.methods.pool import taught, with_unlabelled
 from icl_bench.methods.prompting.calibration import Array, tempered
 from icl_bench.methods.prompting.stored_answers import FittedAnswers, StoredAnswers
 from icl_bench.methods.task import Context, Setup, Task

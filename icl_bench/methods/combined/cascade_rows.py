@@ -8,7 +8,7 @@ import numpy as np
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.sampling import Split
 from icl_bench.methods.combined.cascade_threshold import FEWEST_LABELS
-from icl_bench.methods.combined.teacher_pool import pool_of, with_unlabelled
+from icl_bench.methods.pool import pool_of, with_unlabelled
 from icl_bench.methods.task import GivenRows, Task
 
 

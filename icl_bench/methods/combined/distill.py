@@ -13,12 +13,12 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Inputs, Method, Traits
-from icl_bench.methods.combined.teacher_pool import pool_of, resembles_labelled, taught, with_unlabelled
 from icl_bench.methods.combined.teaching import FAULTS, Teaching
 from icl_bench.methods.evaluation import answers
 from icl_bench.methods.fitted import Fitted, Predictions, Saved, totals
 from icl_bench.methods.fitting import fit_method, load_fitted, work_of
 from icl_bench.methods.identity import derived
+from icl_bench.methods.pool import pool_of, resembles_labelled, taught, with_unlabelled
 from icl_bench.methods.task import Context, GivenRows, Setup, Task
 from icl_bench.methods.work import Reading, Work
 

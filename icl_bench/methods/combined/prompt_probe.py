@@ -18,7 +18,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.scoring.local_backend import LocalBackend
 from icl_bench.errors import Incompatible, InputError, require_at_least
 from icl_bench.methods.base import Inputs, Traits, with_optional_labels
-from icl_bench.methods.combined.probe_regression import features, fit_residual, trust
+from icl_bench.methods.combined.probe_regression import features, fit_residual
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
 from icl_bench.methods.identity import derived, neutral
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_state, write_prompts
@@ -26,6 +26,7 @@ from icl_bench.methods.prompting.calibration import Array, normalised, probabili
 from icl_bench.methods.prompting.prompter import CHUNK, Prompter
 from icl_bench.methods.search import Searchable
 from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.trust import trust
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.linear_probe import class_examples, joined, pooling_of
 from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, prompting, some_labelled

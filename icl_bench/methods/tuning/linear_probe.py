@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -78,8 +78,12 @@ class FittedHead(Fitted):
     context: Context
     head: Array
 
+    @property
+    def embedder(self) -> "Embedder":
+        return embedder_of(self.context, self.state.get("layers", False))
+
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return head_predictions(_embedder(self.context), texts, self.head, self.state)
+        return head_predictions(self.embedder, texts, self.head, self.state)
 
     def files(self) -> dict[str, bytes]:
         return {WEIGHTS: save({"head": self.head})}
@@ -89,7 +93,7 @@ class FittedHead(Fitted):
         return True
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        return save_encoder(_embedder(self.context), self.head / temperature, self.state, folder)
+        return save_encoder(self.embedder, self.head / temperature, self.state, folder)
 
 
 def save_encoder(reader: "SentenceReader", head: Array, state: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -117,18 +121,40 @@ def pooling_of(model: Model | None) -> str | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearProbe(Searchable):
-    c: float = 10.0
+class Probe(Searchable):
+    """A method that fits a head to a frozen encoder."""
+
     save: bool = neutral(False)
     pooling: str | None = derived(None)
-    class_texts: tuple[str, ...] = derived(())  # from `dataset.descriptions`: a first example of each class
+    class_texts: tuple[str, ...] = derived(())  # what each class means
 
-    id_name = "linear_probe"
-    id_keys = ("c",)
+    id_keys: ClassVar[tuple[str, ...]] = ()
     role = "specialised"
     sources = ("split", "labels")
     needs = (Capability.ENCODE,)
     several_labels = True
+
+    def traits(self, context: Context) -> Traits:
+        return replace(super().traits(context), shares="embeddings", saves=self.save)
+
+    def check(self, task: Task) -> None:
+        if isinstance(model := task.model, LocalModel) and model.quantization:
+            raise Incompatible(f"method={self.id_name} embeds with whole weights. Pass model.quantization=null.")
+        super().check(task)
+
+    def load(self, saved: Saved) -> Fitted:
+        weights = saved.files.get(WEIGHTS)
+        return FittedHead(saved.context, load(weights)["head"], state=saved.state) if weights else super().load(saved)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearProbe(Probe):
+    """A class's text, from `dataset.descriptions`, is a first example of it."""
+
+    c: float = 10.0
+
+    id_name = "linear_probe"
+    id_keys = ("c",)
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", c=1e-9)
@@ -144,17 +170,9 @@ class LinearProbe(Searchable):
             return replace(without_prompt(replace(setup, train_size="full")), train_size=0)
         return without_prompt(setup)
 
-    def traits(self, context: Context) -> Traits:
-        return replace(super().traits(context), shares="embeddings", saves=self.save)
-
-    def check(self, task: Task) -> None:
-        if isinstance(model := task.model, LocalModel) and model.quantization:
-            raise Incompatible("method=linear_probe embeds with whole weights. Pass model.quantization=null.")
-        super().check(task)
-
     def fit(self, task: Task) -> Fitted:
         texts, described = class_examples(self.class_texts)
-        embedder, own = _embedder(task.context), joined(task.texts(task.labelled))
+        embedder, own = embedder_of(task.context), joined(task.texts(task.labelled))
         gate = learn_gate(embedder, own, task.corpus.labels[task.labelled])
         vectors, seconds = embedder.timed([*own, *texts], gate)
         start, corpus = time.perf_counter(), task.corpus
@@ -166,14 +184,10 @@ class LinearProbe(Searchable):
             task.context, head, state=state | labels_state(corpus), account=trained_on(task, start, seconds.sum())
         )
 
-    def load(self, saved: Saved) -> Fitted:
-        weights = saved.files.get(WEIGHTS)
-        return FittedHead(saved.context, load(weights)["head"], state=saved.state) if weights else super().load(saved)
-
     def work(self, task: Task) -> Iterator[Work]:
         yield embedding(task, task.model, np.concatenate([some_labelled(task), task.test]))
 
 
-def _embedder(context: Context) -> "Embedder":
+def embedder_of(context: Context, layers: bool = False) -> "Embedder":
     context.model_cache.switch_to(context.local)
-    return context.model_cache.embedder(context.local, context.setup.whole_texts)
+    return context.model_cache.embedder(context.local, context.setup.whole_texts, layers)

@@ -13,7 +13,7 @@ from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.leave_one_out import MOST_ROWS, clearly_lower, held_out_errors
 from icl_bench.methods.search import validation_tasks
 from icl_bench.methods.task import Task
-from icl_bench.methods.tuning.linear_probe import LinearProbe
+from icl_bench.methods.tuning.linear_probe import Probe
 from icl_bench.terminal import say_once
 
 FEWEST_ROWS = 8
@@ -30,7 +30,7 @@ def as_helps(method: Method, task: Task) -> Task:
         return task
     original = replace(task, corpus=task.corpus.uncleaned)
     # To an encoder they may hide more than they tell, and the probe is cheap enough to be asked itself.
-    if isinstance(method, LinearProbe) and _right(method, original) <= _right(method, task):
+    if isinstance(method, Probe) and _right(method, original) <= _right(method, task):
         return task
     say_once("Held-out labelled rows show that the markup or the boilerplate helps, so some runs keep it.")
     return original
@@ -51,7 +51,7 @@ def _removed_words_help(cleaned: Sequence[Text], originals: Sequence[Text], labe
     return clearly_lower(held_out_errors(alone + further, labels), held_out_errors(alone + shuffled, labels))
 
 
-def _right(probe: LinearProbe, task: Task) -> int:
+def _right(probe: Probe, task: Task) -> int:
     folds = [fold for fold in validation_tasks(task.with_setup(objective=None)) if fold.size and len(fold.test)]
     said = (answers(fit_method(replace(probe, search=None), fold), fold).labels for fold in folds)
     return sum(int((own == task.corpus.labels[fold.test]).sum()) for own, fold in zip(said, folds, strict=True))

@@ -10,7 +10,7 @@ from icl_bench.engine.models.size import has_unknown
 from icl_bench.engine.windows import is_symbol
 from icl_bench.methods.asked_wordings import may_cut_texts
 from icl_bench.methods.combined.distill import Distill
-from icl_bench.methods.combined.teacher_pool import with_unlabelled
+from icl_bench.methods.pool import with_unlabelled
 from icl_bench.methods.tuning.finetune import Finetune
 from icl_bench.methods.work import LONGEST_TEXT, most_tokens
 from icl_bench.sweep.planning.spec import RunSpec

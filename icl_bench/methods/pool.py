@@ -1,4 +1,4 @@
-"""The texts that a teacher labels. None is a test row's or in its group, nor is an unlabelled one nearly so."""
+"""Texts to learn from without labels. None is a test row's or in its group, nor is an unlabelled one nearly so."""
 
 from collections.abc import Sequence
 from dataclasses import replace
