@@ -15,6 +15,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special
 from sklearn import metrics as reference
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 from test_fitted import assert_as_recorded
 
 import icl_bench
@@ -24,9 +28,14 @@ from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.engine.windows import Windows
 from icl_bench.errors import InputError
+from icl_bench.methods.baselines import Baseline
+from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.label_heads import UNSEEN, Cut, fit_label_heads, out_of_fold, regressions
+from icl_bench.methods.search import threshold_rows
 from icl_bench.methods.tuning.setfit import sample_set_pairs
 from icl_bench.sweep.execution.worker import Worker
+from icl_bench.sweep.planning.spec import Corpora
 from icl_bench.tracking import packed_details, row_results
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.store import Store
@@ -143,6 +152,28 @@ def test_each_method_answers_as_its_record_says_however_it_is_kept(plan, out, da
             labels, confidences = zip(*names["classify"](str(saved.folder), asked), strict=True)
             assert list(labels) == expected
             np.testing.assert_allclose(confidences, model.held_out[0], atol=1e-3)
+
+
+def test_a_tuned_model_holds_out_a_fifth_for_its_thresholds_but_no_labels_only_row(plan, data):
+    [spec] = plan(f"{data} method=tfidf").runs.values()
+    task = spec.task(Corpora())
+    held = threshold_rows(task)
+    assert 14 <= len(held) <= 18 and {*held} < {*task.labelled}
+    assert task.corpus.labels[held].any(axis=0).all()
+    for row in task.labelled[:10]:
+        task.corpus.labels[:, 0] = np.arange(92) == row
+        assert row not in threshold_rows(task)
+
+
+def test_a_method_may_return_scikit_learns_classifier_for_several_labels(plan, data):
+    class Own(Baseline):
+        def fit(self, task):
+            model = make_pipeline(CountVectorizer(), OneVsRestClassifier(LogisticRegression(C=100)))
+            return model.fit([text for [text] in task.texts(task.labelled)], task.corpus.labels[task.labelled])
+
+    [spec] = plan(f"{data} method=tfidf").runs.values()
+    task = spec.task(Corpora())
+    assert evaluate(fit_method(Own(), task), task).metrics["f1_micro"] == 1
 
 
 def test_a_method_with_one_answer_is_refused_while_planning(plan, data):
