@@ -19,6 +19,7 @@ from icl_bench.predict.command import predict_file
 from icl_bench.predict.streaming import Options
 
 DATASETS = ["sst2", "trec", "tweet_offensive", "financial_phrasebank", "cr", "subj"]
+DECISIONS = ("Just prompt", "Use the labels", "Label about", "Too close")
 
 
 def advised(rows: pd.DataFrame, folder: Path, minutes: float) -> Path:
@@ -36,13 +37,13 @@ def advised(rows: pd.DataFrame, folder: Path, minutes: float) -> Path:
     def first(*words: str) -> tuple[float, str]:
         return next(pair for pair in lines if any(word in pair[1] for word in words))
 
-    (decided, decision), silence = (
-        first("Just prompt", "Use the labels", "Label about", "Too close"),
-        np.diff([0, *dict(lines)]).max(),
-    )
+    early = first("Provisional", *DECISIONS)[0]
+    silence, lines = np.diff([0, *dict(lines)]).max(), [pair for pair in lines if "Provisional" not in pair[1]]
+    decided, decision = first(*DECISIONS)
     print(
         f"  {decision.strip()}\n  First score after {first('so far')[0]:.0f} s, the encoder's after "
-        f"{first('for a classifier on')[0]:.0f} s, the decision after {decided:.0f} s, the end after "
+        f"{first('for a classifier on')[0]:.0f} s, a first decision after {early:.0f} s, the last after "
+        f"{decided:.0f} s, the end after "
         f"{lines[-1][0]:.0f} s. Longest silence: {silence:.1f} s.",
         flush=True,
     )

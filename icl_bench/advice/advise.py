@@ -14,6 +14,7 @@ from icl_bench.advice.contenders.sweep_design import Choices, design_contenders
 from icl_bench.advice.contenders.trials import Trial, Trials, best_of
 from icl_bench.advice.data_check import cut_lines, data_check
 from icl_bench.advice.decision.large_model import answer_lines, judgement
+from icl_bench.advice.decision.provisional import provisional
 from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.review import review_blocks
 from icl_bench.advice.decision.verdict import (
@@ -24,6 +25,7 @@ from icl_bench.advice.decision.verdict import (
     decision,
     evidence,
     next_round,
+    pace,
     round_gain,
 )
 from icl_bench.advice.labelling.class_list import declared_classes
@@ -35,6 +37,7 @@ from icl_bench.advice.report.chart import bars
 from icl_bench.advice.report.page import Page
 from icl_bench.advice.result import Advice, evidence_table
 from icl_bench.advice.shipping import Winner, ship
+from icl_bench.advice.speed import add_student, speed_lines, student_seconds
 from icl_bench.advice.tested_rows import answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
@@ -104,16 +107,24 @@ def give_advice(
         trials = Trials(contenders, corpus, command, clock)
         default = next(trial for trial in trials.all if trial.contender.default)
         text_labels &= typed_labels(corpus.classes).dtype.kind != "U"
-        saving = Saving()
-        if dataset.answer and corpus.several:
-            saving = Saving(details=["No cascade is tested: it needs one label a row."])
-        elif dataset.answer:
-            saving = Replacing(data, choices, command, gpu).saving(prices, clock, text_labels)
-        trials.run(min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget))
+        replacing = Replacing(data, choices, command, gpu) if dataset.answer and not corpus.several else None
+        reserve = min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget)
+        labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
+        situation = Situation(labels, prices, RareClasses(), chosen, data.unused, 1.0, choices.point_value)
+
+        def look(now: bool = False) -> None:
+            if not clock.decided and clock.budget:
+                clock.offer(provisional(trials.all, corpus, situation), now)
+
+        trials.run_first(look)
+        look(now=True)
+        saving = Saving(details=["No cascade is tested: it needs one label a row."] if dataset.answer else ())
+        if replacing:
+            saving = replacing.saving(prices, clock, text_labels, reserve)
+        trials.run_others(reserve + student_seconds(corpus, clock))
         if not (best := best_of(trials.all)) or not best_of(trials.all, "trained") or trials.all[0].status != "tested":
             raise BenchError("Too few runs have finished for a verdict. Repeat the command when they can.")
 
-        labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
         shipped, why = _to_ship(trials.all, best, choices)
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
         winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
@@ -124,7 +135,7 @@ def give_advice(
         if (lacking := bool(promise and promise.threshold is None)) and labelling:
             labelling.enough_tested = math.inf
         rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
-        situation = Situation(labels, prices, rare, chosen, data.unused, drawn, choices.point_value)
+        situation = replace(situation, rare=rare, drawn_share=drawn)
         decided, lines = decision(trials.all, situation), list(saving.details)
         winner = replace(winner, beats_guessing=beats_guessing(shipped, trials.all, situation))
         findings = [*judgement(trials.all, situation), *saving.opening]
@@ -137,7 +148,7 @@ def give_advice(
             with counting_cuts():  # which the data check has
                 lines.append(round_gain(probe, fresh, command))
         lines += [next_round(trials.all, situation, batch, decided.more_labels)] if batch and not lacking else []
-        lines += [*evidence(trials.all, situation), *why]
+        lines += [*evidence(trials.all, situation), *why, *speed_lines(trials.all, shipped)]
         cuts = cut_lines(corpus, _encoder(default), [trial.records[0] for trial in trials.all if trial.records])
         found = [*data_check(corpus), *answer_lines(trials.all, corpus)]
         checks = ["Data check", *(f"  {line}" for line in [*found, *cuts, *data.notes])]
@@ -159,6 +170,9 @@ def give_advice(
                 to_label, size = labelling.propose(batch, most_useful)
                 show(f"The next {count(size, 'row')} to label: {to_label}", *labelling.how_to_type)
 
+        if fast := add_student(folder, corpus, choices.tolerance / 100, pace(shipped), clock, RESERVE / 3):
+            show(*fast)
+            lines += fast
         clock.begin("Writing the report")
         try_sync(output_dir)
         runs = with_rows(finished_runs(command), Store(output_dir))
@@ -193,7 +207,7 @@ def _without_labels(
     """Stored answers alone show what a small model can copy."""
     command = Command(output_dir=labelling.output_dir, quiet=True)
     data = answered_rows(labelling.dataset, declared, command)
-    saving = Replacing(data, choices, command, bool(visible_gpus())).saving(prices, clock, text_labels=False)
+    saving = Replacing(data, choices, command, bool(visible_gpus())).saving(prices, clock, False, RESERVE)
     first = first_advice(labelling, declared, choices, clock)
     unknown = "Only true labels can show whether your large model is good enough, and what labels add to it"
     opening = [f"{unknown}: you have {labelling.rows.labelled or 'none'}.", *saving.opening, first.decision]

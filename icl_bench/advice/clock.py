@@ -14,6 +14,8 @@ from icl_bench.terminal import say
 
 QUIET = 7.0
 """Seconds after which the last line is said again."""
+FIRST_DECISION = 20.0
+"""Seconds after which a provisional decision is said, even if a better one is near."""
 
 
 class OutOfTime(Cancelled):
@@ -26,6 +28,8 @@ class Clock:
         self._end = time.monotonic() + self.budget
         self._doing, self._said = "Reading the file", time.monotonic()
         self._paused: float | None = None
+        self._offered = ""
+        self._saying, self.decided = threading.Lock(), False
 
     @property
     def left(self) -> float:
@@ -40,6 +44,17 @@ class Clock:
         self._doing = doing
         self.tell(f"{doing}.")
 
+    def offer(self, decision: str, now: bool) -> None:
+        """One is said: the latest when FIRST_DECISION has passed, or else the one that is due `now`."""
+        self._offered = decision
+        self._say_offered(now)
+
+    def _say_offered(self, now: bool = False) -> None:
+        with self._saying:
+            if self._offered and not self.decided and (now or self.budget - self.left > FIRST_DECISION):
+                self.decided = True
+                self.tell(self._offered)
+
     @contextmanager
     def running(self) -> Iterator["Clock"]:
         """A thread speaks, because importing a library or loading a model can't."""
@@ -47,6 +62,7 @@ class Clock:
 
         def repeat() -> None:
             while not ended.wait(0.25):
+                self._say_offered()
                 if time.monotonic() - self._said > QUIET:
                     self.tell(f"{self._doing}...")
 

@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from icl_bench.advice.clock import Clock
+from icl_bench.advice.clock import Clock, OutOfTime
 from icl_bench.advice.contenders.sweep_design import (
     TAUGHT_ROWS,
     Choices,
@@ -38,6 +39,8 @@ from icl_bench.terminal import count
 TITLE = "a small model that sends its doubtful rows to your large model"
 FEWEST_POOLED = 1000
 """Rows with an answer that are used whatever the budget, as fewer seldom show an agreement of 99%."""
+SMALLEST_POOL_SHARE = 0.15
+"""Of the budget, which is kept for those."""
 SAMPLED_ROWS, SAME_ANSWERS = 100, 0.9
 """An endpoint is taken for the user's model if it gives this share of so many stored answers again."""
 
@@ -70,7 +73,17 @@ class Replacing:
         }
         self._spec = self._planned(self._keys)
 
-    def saving(self, prices: Prices | None, clock: Clock, text_labels: bool) -> Saving:
+    def saving(self, prices: Prices | None, clock: Clock, text_labels: bool, reserve: float) -> Saving:
+        """Where its pool of rows would leave less than `reserve` seconds, it takes the smallest."""
+        if self._keys["method.pool_size"] > FEWEST_POOLED:
+            with suppress(OutOfTime), clock.leaving(reserve + SMALLEST_POOL_SHARE * clock.budget):
+                return self._saving(prices, clock, text_labels)
+            clock.tell(f"There is time for only {FEWEST_POOLED:,} of the rows that have no label.")
+            self._keys["method.pool_size"] = FEWEST_POOLED
+            self._spec = self._planned(self._keys)
+        return self._saving(prices, clock, text_labels)
+
+    def _saving(self, prices: Prices | None, clock: Clock, text_labels: bool) -> Saving:
         """The cascade is saved as it was tested: it is never fitted again to the rows that tested it."""
         spec, task = self._spec, self._task(self._spec)
         assert isinstance(spec.method, Cascade)

@@ -1,7 +1,7 @@
 """Running the contenders within a time budget: the cheap ones first, fold by fold, and none that is clearly behind."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -114,16 +114,21 @@ class Trials:
         self._done: list[RunSpec] = []
         self.all = [self._planned(contender) for contender in contenders]
 
-    def run(self, reserve: float) -> None:
+    def run_first(self, after_fold: Callable[[], None]) -> None:
+        """Those that run whatever the budget."""
+        self._run([trial for trial in self.all if trial.plan and not trial.contender.stage], 0, False, after_fold)
+
+    def run_others(self, reserve: float) -> None:
         """Leave `reserve` seconds of the clock unused.
 
         Those that fit whole go first. Then any of which a fold fits is begun: that may show it to be behind, its
         estimate may have been too high, and a later command goes on from there.
         """
         for in_part in (False, True):
-            self._run([trial for trial in self.all if trial.plan and trial.status == "untried"], reserve, in_part)
+            waiting = [own for own in self.all if own.plan and own.contender.stage and own.status == "untried"]
+            self._run(waiting, reserve, in_part, lambda: None)
 
-    def _run(self, waiting: list[Trial], reserve: float, in_part: bool) -> None:
+    def _run(self, waiting: list[Trial], reserve: float, in_part: bool, after_fold: Callable[[], None]) -> None:
         titled = {trial.title: trial for trial in self.all[::-1]}
         while waiting:
             trial = self._next(waiting)
@@ -141,7 +146,7 @@ class Trials:
             if in_part and not trial.here:  # whose jobs have been submitted
                 continue
             with suppress(OutOfTime):
-                self._try(trial, reserve if trial.contender.stage else -math.inf, in_part)
+                self._try(trial, reserve if trial.contender.stage else -math.inf, in_part, after_fold)
             for earlier in filter(
                 None, (before, replaced) if trial.status in ("tested", "dropped", "unusable") else ()
             ):
@@ -198,7 +203,7 @@ class Trials:
         found = costs(left, self._command.corpora, measured_rate(), done).values()
         return sum(cost.seconds for cost in found) + LOADING * any(cost.tokens for cost in found)
 
-    def _try(self, trial: Trial, reserve: float, in_part: bool) -> None:
+    def _try(self, trial: Trial, reserve: float, in_part: bool, after_fold: Callable[[], None]) -> None:
         """Folds that have run before are judged as they were then, even when no time is left."""
         seeds = sorted({spec.setup.seed for spec in trial.specs})
         # One that the user named, or the first prompt, begins in any case: a few folds may settle it.
@@ -225,6 +230,7 @@ class Trials:
                 trial.status = "dropped"
                 self._clock.tell(f"Dropped {trial.title}: it is clearly behind on {trial.result.tested:,} rows.")
                 return
+            after_fold()
         trial.status = "tested"
         if trial.contender.side != "baseline" and (best := best_of(self.all)):
             leader = "It is the best so far" if best is trial else f"The best so far is {best.title}"

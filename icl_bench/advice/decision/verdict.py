@@ -124,11 +124,11 @@ def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int
 def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
     """The best of those that predict CHEAPER times as fast, and are not shown to be behind."""
     quick = (trial for trial in trials if trial.status == "tested" and trial.contender.side != "baseline")
-    leads = {trial: trial.result.lead_over(best.result) for trial in quick if _pace(trial) < _pace(best) / CHEAPER}
+    leads = {trial: trial.result.lead_over(best.result) for trial in quick if pace(trial) < pace(best) / CHEAPER}
     return max((trial for trial, lead in leads.items() if lead.high >= 0), key=leads.__getitem__, default=None)
 
 
-def _pace(trial: Trial) -> float:
+def pace(trial: Trial) -> float:
     """Seconds for a row. A stored answer is read at once, but the call that gave it was slower than any of ours."""
     return math.inf if _reads_answers(trial) else trial.mean("seconds_per_prediction")
 
@@ -277,7 +277,7 @@ def evidence(trials: Sequence[Trial], situation: Situation) -> Iterator[str]:
     if any(lead.mean > 0 and trial.status == "tested" for trial, lead in leads.items()):
         yield "A lead within a standard error does not displace the default, which is seldom far behind."
     if cheaper := cheaper_than(best, trials):
-        times = _pace(best) / _pace(cheaper)
+        times = pace(best) / pace(cheaper)
         gain_in_cost = f"predicts {times:,.0f} times as fast" if math.isfinite(times) else "needs no large model"
         yield (
             f"Cheaper, and within the interval: {cheaper.title}, at {signed(leads[cheaper])}, {gain_in_cost}. "

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     account: str  # for the user
     moved: Sequence[float] = ()  # [class], if one does: the most by which the class's share of the rows differs
     saved: bool = False  # whether it is the one in the model's folder
+    tolerance: float | None = None  # that `advise` was given
 
 
 Kept = TypeVar("Kept", Choice, Outcome)

@@ -23,7 +23,7 @@ from icl_bench.errors import InputError, NonFinite
 from icl_bench.files import write_atomically
 from icl_bench.methods.fitted import Predictions
 from icl_bench.metrics import confidence, is_right
-from icl_bench.terminal import count, say
+from icl_bench.terminal import count
 
 FITTED_TEXTS, FITTED_TOKENS, CHECKED_TEXTS = 200, 8192, 1000
 CHANGED = 0.003
@@ -60,17 +60,24 @@ def top_gaps(logits: np.ndarray, several: bool = False) -> np.ndarray:
 
 
 def in_precision(
-    folder: Path, manifest: dict[str, Any], asked: str, work: Path, sample: Callable[[], Sequence[Text]]
+    folder: Path,
+    manifest: dict[str, Any],
+    asked: str,
+    work: Path,
+    sample: Callable[[], Sequence[Text]],
+    tell: Callable[[str], None],
 ) -> tuple[Apply, Apply]:
     """In float32, and in the precision that is chosen. The choice is made once, and kept in the folder `work`."""
     encoder, choice = open_encoder(folder, manifest), read_kept(Choice, work)
     suited, several = _suited_to(encoder) if asked == "auto" else asked, bool(manifest.get("several"))
     if choice is None or (choice.precision == "int8" and not (work / GRAPH).exists()):
+        if suited != "float32" and encoder.inputs:
+            tell(f"Checking {suited} against float32.")
         with counting_cuts():  # they count when their turn comes
             choice = _choose(encoder, folder, manifest, suited, work, sample())
         keep(choice, work)
         if choice.account:
-            say(choice.account)
+            tell(choice.account)
     exact = from_logits(encoder.logits, several)
     if choice.precision == "float32" or choice.precision != suited:  # as when a CPU's work goes on with a GPU
         return exact, exact
@@ -96,7 +103,6 @@ def _choose(
 ) -> Choice:
     if precision == "float32" or not encoder.inputs:
         return Choice("float32", "This model runs in float32 only." * (precision != "float32"))
-    say(f"Checking {precision} against float32.")
     apart = min(FITTED_TEXTS, len(sample) // 2) if precision == "int8" else 0
     checked = sample[apart : apart + CHECKED_TEXTS]
     try:

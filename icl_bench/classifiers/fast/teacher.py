@@ -18,6 +18,7 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import find_file
 from icl_bench.methods.fitted import Predictions
 from icl_bench.sweep.planning.spec import RunSpec
+from icl_bench.terminal import say
 
 LEAST_PROBABILITY = 1e-30
 """A student learns much from how unlikely the other classes are."""
@@ -53,7 +54,13 @@ class Teacher:
 
     @classmethod
     def of(
-        cls, classifier: Classifier, precision: str, work: Path, sample: Callable[[], Sequence[Text]], review: bool
+        cls,
+        classifier: Classifier,
+        precision: str,
+        work: Path,
+        sample: Callable[[], Sequence[Text]],
+        review: bool,
+        tell: Callable[[str], None] = say,
     ) -> "Teacher":
         """A lower `precision` is checked on the `sample`, unless the folder `work` has the result."""
         if precision == "float32" or classifier.about["library"] != ENCODER:
@@ -61,7 +68,8 @@ class Teacher:
         from icl_bench.classifiers.fast.precision import in_precision
 
         assert classifier.folder
-        return cls(classifier, *in_precision(classifier.folder, classifier.about, precision, work, sample), review)
+        ways = in_precision(classifier.folder, classifier.about, precision, work, sample, tell)
+        return cls(classifier, *ways, review)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
