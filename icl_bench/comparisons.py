@@ -1,6 +1,8 @@
 """`compare` and `break_even`, on stored runs."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,41 +16,87 @@ from icl_bench.analysis.statistics import crossing
 from icl_bench.analysis.statistics.crossing import BreakEven, Rows
 from icl_bench.api import OUTPUTS
 from icl_bench.errors import InputError
-from icl_bench.tracking.filters import select
+from icl_bench.files import as_private_as, write_atomically
+from icl_bench.safe_csv import csv_text
+from icl_bench.shared_rows import SharedRows
+from icl_bench.tracking.filters import Where, select
+from icl_bench.tracking.kept_texts import sources_of
+from icl_bench.tracking.records import Records
 from icl_bench.tracking.row_results import with_rows
 from icl_bench.tracking.runs import Run
 from icl_bench.tracking.store import Store
 from icl_bench.tracking.sync import synced_runs
+from icl_bench.written import Written
 
 Runs: TypeAlias = pd.DataFrame | Mapping[str, Any] | Iterable[str]
 """Rows of what `results` or `run` returns, a filter as `results` takes it, or run ids."""
 
 
-def compare(a: Runs, b: Runs, output_dir: Path | str = OUTPUTS, *, metric: str = "f1_macro") -> PairedDifference:
-    """How much better one set of runs scores than another, paired by seed and by test row.
+@dataclass(frozen=True)
+class Compared(PairedDifference):
+    """What `compare` returns."""
+
+    output_dir: Path = field(compare=False, repr=False)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """A row for each test row that a pair of runs answered differently, and for each such pair.
+
+        It has `seed`, `row_id`, `text`, `label`, the answers `a` and `b`, and which is `right`: a, b or neither.
+        """
+        return SharedRows(self.output_dir).differing(self.matches)
+
+    def save(self, path: Path | str) -> None:
+        """Write `rows` as CSV, no more readable than their data. A file that someone made or edited is not replaced."""
+        path, written = Path(path).expanduser(), Written(self.output_dir)
+        if path.suffix.lower() != ".csv" or path.is_dir():
+            raise InputError(f"The rows are written as CSV, so name a file that ends in .csv, and not {path}.")
+        if written.foreign(path):
+            raise InputError(f"{path} is not as icl-bench wrote it, and would be lost. Name another file.")
+        cells = self.rows.astype(object).where(self.rows.notna(), None)
+        text, records = csv_text([list(cells), *cells.itertuples(index=False)]), Records(self.output_dir)
+        read = filter(None, (records.read(run.id) for match in self.matches for run in (match.ours, match.theirs)))
+        with as_private_as(sources_of(read, self.output_dir), path.parent):
+            write_atomically(path, text.encode(errors="replace"))
+        written.add(path)
+
+
+def compare(
+    a: Runs,
+    b: Runs,
+    output_dir: Path | str = OUTPUTS,
+    *,
+    metric: str = "f1_macro",
+    where: Mapping[str, Any] | None = None,
+) -> Compared:
+    """How much better one set of runs scores than another on the test rows that they share, and where they differ.
 
     Args:
-        a: Rows of what `results` or `run` returns, a filter such as `{"method": "tfidf"}`, or run ids.
-        b: Likewise. Where both sets span datasets, models or sizes, like is paired with like, and the result is the
-            mean over those.
+        a: Rows of what `results` or `run` returns, a filter such as `{"method": "tfidf"}`, or run ids or their starts.
+        b: Likewise. Runs are paired by seed. Where both sets span datasets, models or sizes, like is paired with like,
+            and the result is the mean over those. Runs on different files are matched by text and class name.
         output_dir: The output folder that holds the runs.
-        metric: `f1_macro`, `accuracy` or `mcc`, or for ordered classes `kappa` or `mae`. Of `mae`, less is better.
+        metric: `f1_macro`, `accuracy` or `mcc`; for several labels a row `f1_micro`; or for ordered classes `kappa` or
+            `mae`. Of `mae`, less is better.
+        where: A filter for both sets. As in `report`, a run stays if it has no such setting.
 
     Returns:
-        The `difference`, a less b, as a fraction; its 95% `interval` and two-sided `p`, which count both the seeds
-        and the test rows; the number of `seeds`; and the number of `unpaired` runs, which were left out.
+        The `difference`, a less b, as a fraction; its 95% `interval` and two-sided `p`; and what those two `rests_on`,
+        which with one seed is the test rows alone. Then the two `scores`, and the numbers of `seeds`, of `unpaired`
+        runs, of shared `test_rows` and of `unshared` ones. `rows` has those that differ, and `save` writes them.
 
     Raises:
-        InputError: The runs are not on the same test rows, or one set holds several settings and the other does not.
+        InputError: The runs share no test rows, or one set holds several settings and the other does not.
 
     Example:
         >>> runs = icl_bench.run("dataset=sample", "method=tfidf", "train_size=10,100", "seed=range(3)")
         >>> gain = icl_bench.compare(runs[runs.train_size == 100], runs[runs.train_size == 10])
-        >>> gain.interval[0] < gain.difference < gain.interval[1]
-        True
+        >>> gain.interval[0] < gain.difference < gain.interval[1], gain.rows.columns.tolist()
+        (True, ['seed', 'row_id', 'text', 'label', 'a', 'b', 'right'])
     """
-    ours, theirs = _stored([a, b], Path(output_dir), curve_metric(metric))
-    return difference_of(ours, theirs, metric)
+    folder = Path(output_dir).expanduser().absolute()
+    ours, theirs = _stored([a, b], folder, curve_metric(metric), where)
+    return Compared(**vars(difference_of(ours, theirs, metric, SharedRows(folder).places)), output_dir=folder)
 
 
 def break_even(
@@ -92,23 +140,31 @@ def break_even(
     return crossing_between(sets[0], sets[1], metric) if len(sets) == 2 else headline_of(sets[0], metric)
 
 
-def _stored(wanted: list[Runs], output_dir: Path, metric: str) -> list[list[Run]]:
+def _stored(wanted: list[Runs], output_dir: Path, metric: str, both: Where | None = None) -> list[list[Run]]:
     """The finished runs of each set, with their rows."""
     filters, store = list(map(_as_filter, wanted)), Store(output_dir)
     if not (runs := named_alike(synced_runs(store))):
         raise InputError(f"There are no runs in {output_dir}. Is output_dir right?")
     sets, known, current = [], {run.id for run in runs}, without_superseded(runs)
+    allowed = {run.id for run in select(runs, both or {}, keep_unset=True)}
     for where in filters:
         if isinstance(where, Mapping):
             chosen = select(runs if SOURCE in where else current, where)
-        elif unknown := where - known:
-            raise InputError(f"{output_dir} has no run {min(unknown)!r}. Is output_dir right?")
         else:
-            chosen = [run for run in runs if run.id in where]
-        if not (finished := [run for run in chosen if run.status == "finished"]):
+            ids = {_whole_id(start, known, output_dir) for start in sorted(where)}
+            chosen = [run for run in runs if run.id in ids]
+        if not (finished := [run for run in chosen if run.status == "finished" and run.id in allowed]):
             raise InputError(f"A set has no finished run{f': {where}' if isinstance(where, Mapping) else ''}.")
         sets.append(having(with_rows(finished, store), metric))
     return sets
+
+
+def _whole_id(start: str, known: set[str], output_dir: Path) -> str:
+    if len(found := [start] if start in known else [own for own in known if own.startswith(start)]) > 1:
+        raise InputError(f"{len(found)} runs have an id that begins with {start!r}. Give more of it.")
+    if not found:
+        raise InputError(f"{output_dir} has no run {start!r}. Is output_dir right?")
+    return found[0]
 
 
 def _as_filter(runs: Any) -> Mapping[str, Any] | set[str]:

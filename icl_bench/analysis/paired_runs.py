@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from icl_bench.analysis.cells import grouped, rows_settings
-from icl_bench.analysis.statistics.differences import Tested, paired_test
+from icl_bench.analysis.statistics.differences import Tested, paired_test, rows_test
 from icl_bench.analysis.statistics.row_variance import SeedRows, contributions, shared_variance
 from icl_bench.tracking.runs import Run
 
@@ -21,7 +21,7 @@ def mean_difference(pairs: Sequence[Paired], metric: str) -> Tested | None:
         np.mean([own[seed].metrics[metric] - other[seed].metrics[metric] for own, other in pairs]) for seed in seeds
     ]
     shared = 0.0
-    for group in grouped(pairs, lambda pair: rows_settings(pair[0][seeds[0]])).values():
+    for group in grouped(pairs, lambda pair: tuple(rows_settings(own[seeds[0]]) for own in pair)).values():
         by_seed = (
             [*filter(None, (row_gaps(own[seed], other[seed], metric) for own, other in group))] for seed in seeds
         )
@@ -29,6 +29,17 @@ def mean_difference(pairs: Sequence[Paired], metric: str) -> Tested | None:
             [(rows[0][0], np.sum([own for _, own in rows], axis=0) / len(pairs)) for rows in by_seed if rows]
         )
     return paired_test(gaps, shared)
+
+
+def one_seed_difference(pairs: Sequence[tuple[Run, Run]], metric: str) -> Tested:
+    """Where `mean_difference` gives no interval, one that rests on the test rows. A pair's must be the same."""
+    test_sets = []
+    for group in grouped(pairs, lambda pair: tuple(map(rows_settings, pair))).values():
+        gaps = np.sum([_remembered(own, metric) - _remembered(other, metric) for own, other in group], axis=0)
+        families = (run.rows.families for run in group[0] if run.rows and run.rows.families is not None)
+        units = min(families, key=lambda own: len(np.unique(own)), default=np.arange(len(gaps)))
+        test_sets.append((gaps.astype(float) / len(pairs), units))
+    return rows_test(float(np.mean([own.metrics[metric] - other.metrics[metric] for own, other in pairs])), test_sets)
 
 
 def mean_scores(conditions: Sequence[Mapping[int, Run]], metric: str) -> list[float]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from icl_bench import __version__
-from icl_bench.cli import advice, predict, results, sweeps
+from icl_bench.cli import advice, compare, predict, results, sweeps
 from icl_bench.devices import require_posix
 from icl_bench.errors import BenchError, Cancelled
 from icl_bench.terminal import say
@@ -25,7 +25,7 @@ for function in (sweeps.run, sweeps.plan, sweeps.prepare, sweeps.doctor, sweeps.
     commands.command(context_settings=FOR_HYDRA)(function)
 for command in (sweeps.status, sweeps.cancel, results.report, results.export, results.ui, results.refine):
     commands.command()(command)
-for more in (advice.advise, predict.predict, predict.onnx, results.delete, results.merge):
+for more in (advice.advise, predict.predict, predict.onnx, compare.compare, results.delete, results.merge):
     commands.command()(more)
 
 

@@ -4,12 +4,13 @@ import gzip
 import json
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from icl_bench.files import digest, write_atomically
 from icl_bench.tracking.record_types import Record
+from icl_bench.tracking.records import Records
 
 DRAWN_BY = ("dataset.digest", "split", "split.id_version", "duplicates", "test_size")
 """With the split's seed, these settings fix the test rows and their order."""
@@ -42,3 +43,11 @@ class KeptTexts:
         except (OSError, EOFError, ValueError, zlib.error):
             return None
         return texts if labels == digest(record["details"].get("labels")) else None
+
+
+def sources_of(records: Iterable[Record], output_dir: Path) -> Iterator[Path]:
+    """The files whose readers alone may read what is made of these runs' rows."""
+    for record in records:
+        yield Records(output_dir).path(record["id"], record["status"])
+        if record["status"] == "finished":
+            yield KeptTexts(output_dir).path(texts_key(record["settings"]))

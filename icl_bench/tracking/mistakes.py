@@ -17,7 +17,7 @@ from icl_bench.tracking.record_types import Details
 
 PAGE, PICTURE = "mistakes.html", "mistakes.svg"
 LISTED, LONGEST_TEXT = 100, 600
-PICTURED, LINE, LONGEST_LINE = 4, 18, 90
+PICTURED, LINE, LONGEST_LINE = 5, 18, 90
 STYLE = (
     "body{font:14px sans-serif;background:white}table{border-collapse:collapse}"
     "td,th{border-top:1px solid #ddd;padding:6px 10px;text-align:left;vertical-align:top}"
@@ -75,14 +75,8 @@ def _page(about: str, listed: Sequence[Mistake]) -> bytes:
 
 
 def _picture(listed: Sequence[Mistake]) -> bytes:
-    lines = [
-        f'<text y="{LINE * (2 * at + row) - 4}" fill="{colour}">{escape(one_line(line, LONGEST_LINE))}</text>'
-        for at, own in enumerate(listed)
-        for row, colour, line in (
-            (1, "black", own.text),
-            (2, "#666", f"is {own.label}, and was called {own.predicted}"),
-        )
-    ]
+    said = (one_line(f"Is {own.label}, not {own.predicted}: {own.text}", LONGEST_LINE) for own in listed)
+    lines = [f'<text y="{LINE * number - 4}">{escape(line)}</text>' for number, line in enumerate(said, start=1)]
     size = f'width="{7 * LONGEST_LINE}" height="{max(1, LINE * len(lines))}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} style="font:13px sans-serif;background:white">'
     return "".join([head, *lines, "</svg>"]).encode()

@@ -72,7 +72,8 @@ class NewRun(NamedTuple):
         if self.mistakes is None:
             return {}
         lines = [f"[{count(self.mistakes, 'mistake')}]({artifact_link(self.experiment_id, own, PAGE)})"]
-        if self.mistakes and self.tags[MISTAKES] == "texts":
+        # MLflow shows only a description's first lines, which a warning needs more.
+        if self.mistakes and self.tags[MISTAKES] == "texts" and TAG + "warning" not in self.tags:
             lines.append(f"![The first of them](get-artifact?path={PICTURE}&run_uuid={own})")
         note = "\n\n".join([*lines, OWN_LINES.sub("", tags.get(NOTE, ""))])
         return {NOTE: note} if len(note) <= LONGEST_TAG else {}

@@ -11,9 +11,8 @@ from typing import Any
 from icl_bench.files import as_private_as, digest, write_atomically
 from icl_bench.terminal import count, progress, say
 from icl_bench.tracking.artifacts import artifact_files, write_files
-from icl_bench.tracking.kept_texts import KeptTexts, texts_key
+from icl_bench.tracking.kept_texts import KeptTexts, sources_of, texts_key
 from icl_bench.tracking.new_runs import MISTAKES, NewRun, log_run
-from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import revision
@@ -92,7 +91,7 @@ def sync(store: Store, seconds: float = math.inf) -> int:
                 found = filter(None, (records.read(run_id, details=True) for run_id in ids))
                 batch = [(experiment(experiment_name(record)), record) for record in found]
                 new = [NewRun.of(home.experiment_id, record, kept) for home, record in batch]
-                with as_private_as(_sources(store, (record for _, record in batch)), store.output_dir):
+                with as_private_as(sources_of((record for _, record in batch), store.output_dir), store.output_dir):
                     logged += write(new)
                 for (home, record), run in zip(batch, new, strict=True):
                     lacking = WITHOUT + texts_key(record["settings"]) if run.tags.get(MISTAKES) == "rows" else ""
@@ -101,7 +100,7 @@ def sync(store: Store, seconds: float = math.inf) -> int:
         if store.database and seconds == math.inf:  # any other store would take a request for each run
             for run_id, folder in lost_artifacts(store.database, store.artifacts).items():
                 if lost := records.read(run_id, details=True):
-                    with as_private_as(_sources(store, [lost]), folder):
+                    with as_private_as(sources_of([lost], store.output_dir), folder):
                         write_files(folder, artifact_files(lost, kept))
     return logged
 
@@ -110,14 +109,6 @@ def _settled(entries: Iterable[str], kept: KeptTexts | None) -> set[str]:
     """Less those of the runs that went without their texts, and can now have them."""
     parts = (entry.partition(WITHOUT) for entry in entries)
     return {entry for entry, _, key in parts if not (key and kept and kept.has(key))}
-
-
-def _sources(store: Store, records: Iterable[Record]) -> Iterator[Path]:
-    """The files that their artifacts are made of."""
-    for record in records:
-        yield Records(store.output_dir).path(record["id"], record["status"])
-        if record["status"] == "finished":
-            yield KeptTexts(store.output_dir).path(texts_key(record["settings"]))
 
 
 def _batches(

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 import icl_bench
+from benchmarks.one_seed import coverage
 from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.paired_runs import mean_difference
@@ -40,7 +42,7 @@ def test_sets_that_span_datasets_are_paired_within_each_and_their_rows_are_indep
     one = difference_of(ours, PROMPT, "accuracy")
     two = difference_of(on("a", ours) + on("b", ours), on("b", PROMPT) + on("a", PROMPT), "accuracy")
     assert two.difference == approx(one.difference) and np.ptp(two.interval) == approx(np.ptp(one.interval) / 2**0.5)
-    with pytest.raises(InputError, match="they differ in dataset"):
+    with pytest.raises(InputError, match=r"too few test rows.* differ in dataset"):
         difference_of(on("a", ours), on("b", PROMPT), "accuracy")
 
 
@@ -48,7 +50,6 @@ def test_sets_that_span_datasets_are_paired_within_each_and_their_rows_are_indep
     ("ours", "theirs", "words"),
     [
         (TUNED, PROMPT, "first set's runs differ in train_size"),
-        (TUNED[:1], PROMPT[1:], "no seed in common"),
         (tuned()[:3], PROMPT, "predictions are not stored"),
     ],
 )
@@ -88,3 +89,25 @@ def test_stored_runs_are_given_as_rows_filters_or_ids(out):
     ):
         with pytest.raises(InputError, match=words):
             call()
+
+
+def test_one_seed_gives_an_interval_from_the_rows_which_counts_a_family_once():
+    right = np.arange(100) >= 20
+    ours, theirs = answered(TUNED[0], right | (np.arange(100) < 12)), answered(PROMPT[0], right)
+    found = difference_of([ours], [theirs], "accuracy")
+    margin = np.sqrt(stats.t.ppf(0.975, 99) ** 2 * 0.12 * 0.88 / 99 + 1.96**2 * 2 / 100**2)
+    assert found.interval == approx((0.12 - margin, 0.12 + margin), abs=1e-5) and found.p < 0.01
+    assert (found.rests_on, found.seeds, found.test_rows) == ("test rows alone", 1, 100)
+    in_fours = replace(ours, rows=ours.rows._replace(families=np.arange(100) // 4))
+    assert difference_of([theirs], [in_fours], "accuracy").p > 0.05
+    same = difference_of([ours], [ours], "f1_macro")
+    assert same.interval[0] < 0 == same.difference < same.interval[1] and same.p == 1
+
+
+def test_the_interval_for_one_seed_covers_where_few_rows_differ():
+    assert coverage([0.5, 0.5], 50, 0.1, 1, "accuracy", trials=300, seed=99) >= 0.94
+
+
+def test_sets_with_no_seed_in_common_are_paired_in_order():
+    later = [replace(run, params=run.params | {"seed": str(run.seed + 7)}) for run in PROMPT]
+    assert difference_of(TUNED[:3], later, "accuracy") == difference_of(TUNED[:3], PROMPT, "accuracy")

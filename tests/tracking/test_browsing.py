@@ -76,7 +76,7 @@ def test_any_text_stays_text_among_the_mistakes():
     details = {"classes": ["<a>", "b"], "test": ["t:1", "t:2"], "labels": [[1, 1], [0, 0]], "probs": None}
     files = mistake_files(details | {"predicted": [[[0, 0], [0, 0]]]}, [["<script>\0\ud800 ]]>", "x"], ["right", ""]])
     lines = [line.text for line in ElementTree.fromstring(files["mistakes.svg"])]
-    assert lines == ["<script> ]]> | x", "is <a>; b, and was called (none)"]
+    assert lines == ["Is <a>; b, not (none): <script> ]]> | x"]
     assert b"<script" not in files["mistakes.html"] and b"right" not in files["mistakes.html"]
 
 

@@ -62,6 +62,19 @@ def pooled_difference(estimate: float, contributions: np.ndarray, units: np.ndar
     return paired_test(by_unit + estimate, shared).difference._replace(seeds=len(by_fold))
 
 
+def rows_test(gap: float, test_sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> Tested:
+    """Of one seed's gap, against the draw of its test rows alone.
+
+    Each test set gives its rows' contributions to the gap, and their units. Where few rows differ, their variance is
+    too often too small. So each side gets one more unit in its favour, as Bonett and Price (2012) do for accuracy.
+    """
+    totals = [_totals(*own) for own in test_sets]
+    units = sum(map(len, totals))
+    added = sum(2 * (max(1 / len(totals), np.abs(own).max()) / len(own)) ** 2 for own in totals)
+    difference, p = paired_test(np.concatenate([own * units / len(own) for own in totals]) + gap, added)
+    return Tested(difference._replace(seeds=1), p)
+
+
 def design_effect(contributions: np.ndarray, rows: np.ndarray, units: np.ndarray) -> float:
     """How many rows are worth one independent row (Kish 1965). Where they show no variance, all those of a unit."""
     if (alone := _variance(_totals(contributions, rows))) > 1e-12:
