@@ -1,5 +1,6 @@
 """A saved sentence-transformers classifier, tokenised once and run in batches of equal length in tokens."""
 
+import copy
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from icl_bench.engine.batching import Budget, by_length
 from icl_bench.engine.cuts import note_cuts, segments, splitter_of, truncated
 from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.loading import default_device, speed_up
-from icl_bench.engine.windows import whole_logits
+from icl_bench.engine.windows import NGRAMS, read_ngrams, whole_logits
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 Tokens = dict[str, list[list[int]]]
@@ -46,7 +47,8 @@ class Encoder(nn.Module):
         self.model = SentenceTransformer(str(folder), device=device, model_kwargs=options)
         self.pairs, self.name = manifest["pairs"], (manifest.get("base_model") or {}).get("name", "the model")
         self.limit, self.prompt = self.model.max_seq_length, self.model.prompts.get(self.model.default_prompt_name, "")
-        self.windows = manifest.get("windows")  # without it, a text's end is lost
+        self.windows = copy.copy(manifest.get("windows"))  # without it, a text's end is lost
+        self.ngrams = read_ngrams(folder / NGRAMS) if self.windows and self.windows.pop("ngrams", False) else None
         if self.gated:
             del self.model[-1]
         tokenizer = self.model.tokenizer
@@ -93,7 +95,11 @@ class Encoder(nn.Module):
 
     def logits(self, texts: Sequence[Text], run: Callable[[Tokens], np.ndarray] | None = None) -> np.ndarray:
         """[text, class]. `run` stands in for `outputs`."""
-        run, nearness = run or self.outputs, list[np.ndarray]()
+        found = self._encoded(texts, run or self.outputs)
+        return found + self.ngrams.logits([text for [text] in self._spelt(texts)]) if self.ngrams else found
+
+    def _encoded(self, texts: Sequence[Text], run: Callable[[Tokens], np.ndarray]) -> np.ndarray:
+        nearness = list[np.ndarray]()
 
         def without_nearness(found: np.ndarray) -> np.ndarray:
             if self.centres is None:

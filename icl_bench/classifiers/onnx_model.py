@@ -37,7 +37,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
     if manifest["library"] != folders.ENCODER:
         raise InputError(
             f"{folder} holds {manifest['method']}, and only an encoder can be exported: a model that advise saved from "
-            "linear_probe, setfit, finetune, lora or distill."
+            "strong_probe, linear_probe, setfit, finetune, lora or distill."
         )
     if (out := out or folder / "onnx").exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists. Name a new or empty folder with --out.")
@@ -50,7 +50,7 @@ def export_folder(folder: Path, out: Path | None = None) -> Path:
         about = {key: manifest.get(key) for key in ("classes", "columns", "pairs", "cleaning", "base_model")}
         about |= {"several": True} if manifest.get("several") else {}
         about |= {"prompt": encoder.prompt, "max_tokens": encoder.limit, "unknown": encoder.splitter.unknown}
-        about |= save_windows(encoder.windows, draft) if encoder.windows else {}
+        about |= save_windows(encoder.windows, draft, encoder.ngrams) if encoder.windows else {}
         (draft / "config.json").write_text(json.dumps(about, ensure_ascii=False, indent=1), encoding="utf-8")
         shutil.copy(Path(__file__).with_name("onnx_card.md"), draft / "README.md")
     return out

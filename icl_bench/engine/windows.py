@@ -1,13 +1,16 @@
 """Reading the whole of a text with an encoder: in windows where it is long, and with unknown characters spelt out.
+`Ngrams` reads it by its characters, beside the encoder.
 
 A saved classifier holds a copy of this file, for use without icl-bench. So it imports only NumPy.
 """
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,8 @@ SURENESS = 4
 PLACES = ("first", "last", "from the start", "from the end")
 CUES = (*PLACES, "like a neighbour", "length", "question", "lower case")
 """What a gate knows of a sentence beside its embedding."""
+WORD, NGRAM_SIZES, LONGEST_WORD = re.compile(r"\w+|[^\w\s]"), range(2, 6), 200
+NGRAMS, REMEMBERED_WORDS = "ngrams.npz", 2**15
 
 
 def may_be_too_long(text: str, limit: int) -> bool:
@@ -171,6 +176,65 @@ class Windows:
         return self.sums(logits * self.shares(SURENESS * np.log(best - second + 1e-6))[:, None])
 
 
+def words_of(texts: Sequence[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """All different words, the places among them of each text's different words, and how many each text has."""
+    each = [dict.fromkeys(WORD.findall(text.lower()) or [""]) for text in texts]
+    known: dict[str, int] = {}
+    places = [known.setdefault(word, len(known)) for own in each for word in own]
+    return list(known), np.array(places, dtype=np.int64), np.array(list(map(len, each)), dtype=np.int64)
+
+
+def ngram_keys(word: str) -> list[int]:
+    padded = f" {word[:LONGEST_WORD]} "
+    grams = (padded[at : at + size] for size in NGRAM_SIZES for at in range(len(padded) - size + 1))
+    return [zlib.crc32(gram.encode(errors="replace")) for gram in grams]
+
+
+@dataclass(eq=False)
+class Ngrams:
+    """A linear model of TF-IDF on the character n-grams of a text's different words.
+
+    A text's squared norm is taken as the sum of its words', so each word is looked up once for all texts.
+    """
+
+    keys: np.ndarray  # [n-gram]: hashes
+    idf: np.ndarray  # [n-gram + 1], with that of any other n-gram last
+    weights: np.ndarray  # [n-gram, class]
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return {"keys": self.keys, "idf": self.idf, "weights": self.weights}
+
+    def logits(self, texts: Sequence[str]) -> np.ndarray:
+        """[text, class]"""
+        found = [np.zeros((0, self.weights.shape[1]))]
+        for start in range(0, len(texts), 256):  # which bounds the memory
+            words, places, counts = words_of(texts[start : start + 256])
+            sums = np.add.reduceat(np.array(list(map(self._word, words)))[places], counts.cumsum() - counts)
+            found.append(sums[:, :-1] / np.sqrt(sums[:, -1:]).clip(1e-6))
+        return np.vstack(found)
+
+    @cached_property
+    def _word(self) -> Callable[[str], np.ndarray]:
+        """Its logits, and then its squared norm."""
+        places, other = {key: at for at, key in enumerate(self.keys.tolist())}, len(self.keys)
+        terms = np.column_stack([np.pad(self.weights, ((0, 1), (0, 0))), self.idf]) * self.idf[:, None]
+        return lru_cache(REMEMBERED_WORDS)(
+            lambda word: terms[[places.get(key, other) for key in ngram_keys(word)]].sum(axis=0)
+        )
+
+
+@lru_cache(maxsize=1)
+def _saved_ngrams() -> Ngrams:
+    """Those beside a classifier's copy of this file."""
+    return read_ngrams(Path(__file__).with_name(NGRAMS))
+
+
+def read_ngrams(path: Path) -> Ngrams:
+    with np.load(path) as arrays:
+        return Ngrams(**arrays)
+
+
 def whole_logits(
     texts: Sequence[Text], splitter: Splitter, about: dict[str, Any], run: Callable[[list[Text]], np.ndarray]
 ) -> np.ndarray:
@@ -178,9 +242,11 @@ def whole_logits(
 
     `run` gives each window's logits or, if the model has a gate, its embedding at unit length.
     """
-    windows = splitter.windows([tuple(map(splitter.spelt, text)) for text in texts], about["split"])
+    windows = splitter.windows(spelt := [tuple(map(splitter.spelt, text)) for text in texts], about["split"])
     found = run(windows.texts)
-    if "gate" not in about:
-        return windows.voted(found, about.get("several", False))
-    head = np.array(about["head"])
-    return windows.pooled(found, windows.weights(found, about["gate"])) @ head[:-1] + head[-1]
+    if "gate" in about:
+        head = np.array(about["head"])
+        logits = windows.pooled(found, windows.weights(found, about["gate"])) @ head[:-1] + head[-1]
+    else:
+        logits = windows.voted(found, about.get("several", False))
+    return logits + _saved_ngrams().logits(list(map(" ".join, spelt))) if about.get("ngrams") else logits

@@ -13,6 +13,7 @@ from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.tuning.discriminant import Names, _solver, fit_discriminant, left_out_distances
+from icl_bench.methods.tuning.ngrams import ngram_features, with_weights
 from icl_bench.methods.tuning.strong_probe import meanings
 from icl_bench.sweep.planning.spec import Corpora
 
@@ -89,6 +90,14 @@ def test_true_names_and_unlabelled_rows_help_and_misleading_names_do_no_harm():
 )
 def test_names_are_read_as_words_and_codes_are_left_out(classes, expected):
     assert meanings(FileDataset(path="a.csv", text="text", label="label"), classes) == expected
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text("ab É好\n?\ud800", max_size=12), min_size=2, max_size=6))
+def test_the_table_of_ngrams_gives_the_logits_of_the_features_that_it_was_fitted_to(texts):
+    table, features = ngram_features(texts, len(texts) - 1)
+    weights = np.random.RandomState(0).randn(features.shape[1], 3)
+    np.testing.assert_allclose(with_weights(table, weights).logits(texts), features @ weights, atol=1e-4)
 
 
 def test_a_vector_holds_the_embedding_and_the_middle_layers(tiny):

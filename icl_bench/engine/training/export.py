@@ -40,10 +40,12 @@ def save_classifier(
         _save([body, Pooling(encoder.config.hidden_size, "cls"), *layers], folder)
 
 
-def save_windows(about: dict[str, Any], folder: Path) -> dict[str, Any]:
+def save_windows(about: dict[str, Any], folder: Path, ngrams: windows.Ngrams | None = None) -> dict[str, Any]:
     """The code that reads whole texts, for use without icl-bench, and its entry of classifier.json."""
     shutil.copyfile(windows.__file__, folder / "windows.py")
-    return {"windows": about}
+    if ngrams:
+        np.savez(folder / windows.NGRAMS, **ngrams.arrays)
+    return {"windows": about | ({"ngrams": True} if ngrams else {})}
 
 
 def _dense(weight: Tensor, bias: Tensor, activation: nn.Module) -> Any:

@@ -14,6 +14,7 @@ from icl_bench.engine.models.capabilities import Capability
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.model_files import prescribed_pooling
 from icl_bench.engine.models.types import Model
+from icl_bench.engine.windows import Ngrams
 from icl_bench.errors import Incompatible, require_at_least
 from icl_bench.methods.base import Inputs, Traits, without_prompt
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, labels_state, trained_on
@@ -49,7 +50,7 @@ def apply_head(head: Array, vectors: Array) -> Array:
 
 
 def head_predictions(
-    reader: "SentenceReader", texts: Sequence[Text], head: Array, state: dict[str, Any]
+    reader: "SentenceReader", texts: Sequence[Text], head: Array, state: dict[str, Any], ngrams: Ngrams | None = None
 ) -> Predictions:
     """Without a gate the head knows short texts, so a long one's sentences are classified one by one, and vote."""
     several, logits, total = bool(state.get("several")), [], 0.0
@@ -60,7 +61,11 @@ def head_predictions(
         for windows, vectors, seconds in reader.in_parts(joined(texts), "long"):
             logits.append(windows.voted((vectors @ head[:-1] + head[-1]).astype(float), several))
             total += seconds.sum()
-    return Predictions.from_logits(np.vstack(logits), several, seconds_per_prediction=total / len(texts))
+    found, start = np.vstack(logits), time.perf_counter()
+    if ngrams:
+        found += ngrams.logits(list(map(reader.splitter.spelt, joined(texts))))
+        total += time.perf_counter() - start
+    return Predictions.from_logits(found, several, seconds_per_prediction=total / len(texts))
 
 
 def gate_state(gate: Array | None) -> dict[str, Any]:
@@ -77,33 +82,37 @@ class FittedHead(Fitted):
 
     context: Context
     head: Array
+    ngrams: Ngrams | None = None  # whose logits are added
 
     @property
     def embedder(self) -> "Embedder":
         return embedder_of(self.context, self.state.get("layers", False))
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return head_predictions(self.embedder, texts, self.head, self.state)
+        return head_predictions(self.embedder, texts, self.head, self.state, self.ngrams)
 
     def files(self) -> dict[str, bytes]:
-        return {WEIGHTS: save({"head": self.head})}
+        return {WEIGHTS: save({"head": self.head} | (self.ngrams.arrays if self.ngrams else {}))}
 
     def shift(self, offsets: np.ndarray) -> bool:
         self.head[-1] += offsets
         return True
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        return save_encoder(self.embedder, self.head / temperature, self.state, folder)
+        ngrams = self.ngrams and replace(self.ngrams, weights=self.ngrams.weights / np.float32(temperature))
+        return save_encoder(self.embedder, self.head / temperature, self.state, folder, ngrams)
 
 
-def save_encoder(reader: "SentenceReader", head: Array, state: dict[str, Any], folder: Path) -> dict[str, Any]:
+def save_encoder(
+    reader: "SentenceReader", head: Array, state: dict[str, Any], folder: Path, ngrams: Ngrams | None = None
+) -> dict[str, Any]:
     from icl_bench.engine.training.export import save_windows, save_with_head
 
     save_with_head(reader.model, head, folder)
     about: dict[str, Any] = {"split": "long"}
     about |= {"split": "all", "gate": state["gate"], "head": head.tolist()} if "gate" in state else {}
     about |= {"several": True} if state.get("several") else {}
-    return {"library": "sentence-transformers"} | (save_windows(about, folder) if reader.whole else {})
+    return {"library": "sentence-transformers"} | (save_windows(about, folder, ngrams) if reader.whole else {})
 
 
 def joined(texts: Sequence[Text]) -> list[str]:
@@ -143,8 +152,10 @@ class Probe(Searchable):
         super().check(task)
 
     def load(self, saved: Saved) -> Fitted:
-        weights = saved.files.get(WEIGHTS)
-        return FittedHead(saved.context, load(weights)["head"], state=saved.state) if weights else super().load(saved)
+        if WEIGHTS not in saved.files:
+            return super().load(saved)
+        head = (arrays := load(saved.files[WEIGHTS])).pop("head")
+        return FittedHead(saved.context, head, Ngrams(**arrays) if arrays else None, state=saved.state)
 
 
 @dataclass(frozen=True, kw_only=True)
