@@ -1,23 +1,47 @@
-"""`predict` with an encoder beside sentence-transformers' `encode`; its memory on a million rows; and three kills."""
+"""`predict` beside sentence-transformers' `encode` and model2vec; its memory on a million rows; and three kills."""
 
+import argparse
 import re
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import icl_bench
 from benchmarks.common import command, isolated, labelled_texts, parser, planned, timed
+from icl_bench.advice.contenders.sweep_design import ENGLISH
+from icl_bench.advice.contenders.trials import Trial, Trials
 from icl_bench.advice.shipping import Winner, ship
+from icl_bench.classifiers.fast.choices import FAST
+from icl_bench.classifiers.fast.shortcut import Outputs, Shortcut
+from icl_bench.classifiers.fast.teacher import Teacher
+from icl_bench.engine.models.model_files import bare_tokenizer
+from icl_bench.predict.blocks import Blocks
 
-SAMPLE = 400
+CHECKED = 10_000
+JOINED = [
+    "ag_news",
+    "clinc150",
+    "cr",
+    "financial_phrasebank",
+    "fomc",
+    "go_emotions",
+    "mr",
+    "sst2",
+    "sst5",
+    "subj",
+    "trec",
+    "tweet_irony",
+    "tweet_offensive",
+]
 
 
 def trained(rows: pd.DataFrame, folder: Path, *method: str) -> str:
@@ -29,47 +53,117 @@ def trained(rows: pd.DataFrame, folder: Path, *method: str) -> str:
     return str(folder / "model")
 
 
-def peer(model: str, path: Path) -> np.ndarray:
+def advised(rows: pd.DataFrame, folder: Path, args: argparse.Namespace) -> Path:
+    """The default contender alone, with its student if `rows` has enough without a label."""
+    with (
+        patch.object(Trials, "run_others"),
+        patch("icl_bench.advice.advise._to_ship", lambda trials, *_: (next(filter(is_default, trials)), [])),
+    ):
+        options = {"tuned_model": args.encoder, "tolerance": args.tolerance, "minutes": 600}
+        advice = icl_bench.advise(rows, output_dir=folder, **options)
+    print(*(line for line in advice.explanation if "student" in line), flush=True)
+    assert advice.folder
+    return advice.folder
+
+
+def is_default(trial: Trial) -> bool:
+    return trial.contender.default and bool(trial.curve)
+
+
+def encode_seconds(model: Path, texts: list[str]) -> float:
+    """After its start."""
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(model).encode(pd.read_csv(path).text.tolist()).argmax(axis=1)
+    (encoder := SentenceTransformer(str(model))).encode(texts[:32])
+    return timed(lambda: encoder.encode(texts))[0]
 
 
-def precisions(model: str, texts: list[tuple[str, ...]], folder: Path) -> None:
-    """Each way to compute alone, with no check and nothing done again."""
-    from icl_bench.classifiers.encoder import open_encoder
-    from icl_bench.classifiers.fast.precision import FITTED_TEXTS, int8_graph
-    from icl_bench.classifiers.onnx_model import OnnxEncoder, export_graph
+def model2vec(texts: Sequence[str], labels: np.ndarray) -> Callable[[list[str]], np.ndarray]:
+    """A regression on its static embeddings. As in its `distill`, each token goes through MiniLM alone, and a rare
+    one weighs more. That function needs an older transformers than ours.
+    """
+    import torch
+    from model2vec import StaticModel
+    from sklearn.linear_model import LogisticRegression
+    from transformers import AutoModel
 
-    manifest = icl_bench.load(model).about
-    encoder = export_graph(Path(model), manifest, folder / "model.onnx")
-    graph, texts = int8_graph(encoder, Path(model), manifest, texts[:FITTED_TEXTS]), texts[-SAMPLE:]
-    plain = open_encoder(Path(model), manifest)
-    ways: dict[str, Any] = {
-        "torch, float32": plain,
-        "torch, bfloat16": open_encoder(Path(model), manifest, "bfloat16"),
-        "ONNX Runtime, float32": OnnxEncoder(encoder, folder / "model.onnx"),
-        "ONNX Runtime, int8": OnnxEncoder(encoder, graph),
+    from icl_bench.engine.models.loading import speed_up
+
+    tokenizer, body = bare_tokenizer(ENGLISH, None), speed_up(AutoModel.from_pretrained(ENGLISH))
+    first, last = tokenizer.encode("").ids
+    ids = torch.tensor([[first, token, last] for token in range(tokenizer.get_vocab_size())])
+    with torch.inference_mode():
+        vectors = torch.cat([body(part).last_hidden_state.mean(dim=1) for part in ids.split(256)]).numpy()
+    zipf = 1 / np.arange(2, len(vectors) + 2)
+    weights = (1e-4 / (1e-4 + zipf / zipf.sum())).astype(np.float32)
+    static = StaticModel((vectors - vectors.mean(axis=0)) * weights[:, None], tokenizer, normalize=True)
+    head = LogisticRegression(C=30, max_iter=300).fit(static.encode(list(texts)), labels)
+    return lambda new: head.predict(static.encode(new))
+
+
+def joined_texts(data_dir: str, rows: int) -> list[str]:
+    """A random sample of the datasets' different texts, in the order of the datasets."""
+    frames = (pd.read_parquet(path) for name in JOINED for path in sorted(Path(data_dir, name).glob("*.parquet")))
+    texts = pd.concat([own["text" if "text" in own else "sentence"].str.strip() for own in frames], ignore_index=True)
+    return texts[texts != ""].drop_duplicates().sample(rows, random_state=0).sort_index().tolist()
+
+
+def speed(args: argparse.Namespace, folder: Path) -> None:
+    model = advised(labelled_texts(args.dataset, args.data_dir, 300), folder, args)
+    (new := pd.DataFrame({"text": joined_texts(args.data_dir, args.rows)})).to_csv(path := folder / "new.csv")
+    mine, written = command("predict", folder, str(model), str(path))
+    print(*Blocks(next(folder.glob("cache/predict-*"))).accounts(), sep="\n")
+    some = new.sample(min(args.peer_rows or args.rows, args.rows), random_state=0).text.tolist()
+    whole, encoding = timed(lambda: isolated(encode_seconds, model, some))
+    theirs = whole + encoding * (args.rows / len(some) - 1)
+    print(f"{args.rows:,} texts, from start to end: predict {mine:.0f} s, encode {theirs:.0f} s, {theirs / mine:.2f}x")
+    print(f"  encode took {whole:.0f} s for {len(some):,} of them, and {whole - encoding:.0f} s of that to start.")
+    checked = pd.read_csv(written.strip(), dtype=str).sample(min(CHECKED, args.rows), random_state=1)
+    texts = new.text[checked.index].tolist()
+    exact, half = icl_bench.load(model).predict(texts).astype(str), len(texts) // 2
+    print(f"  {np.mean(checked.label == exact):.2%} of {len(texts):,} random labels are those of float32.", flush=True)
+    seconds, found = timed(
+        partial(model2vec(texts[:half], exact[:half]), [*texts[half:], *new.text[len(texts) - half :]])
+    )
+    agreed = np.mean(found[: len(texts) - half] == exact[half:])
+    print(f"  model2vec, taught by {half:,} of those: {seconds:.1f} s after its start, and {agreed:.1%} agree.")
+
+
+def student(args: argparse.Namespace, folder: Path) -> None:
+    known, free, new = (
+        pd.read_parquet(Path(args.data_dir, "few_shot", args.intents, f"{part}.parquet"))
+        for part in ("train_10", "unlabelled", args.split)
+    )
+    model = icl_bench.load(advised(pd.concat([known, free[["text"]]], ignore_index=True), folder, args))
+    texts, truth, saved = list(zip(new.text)), new.label.to_numpy(str), model.folder / FAST
+    theirs = encode_seconds(model.folder, new.text.tolist())
+    teacher = Teacher.of(model, "auto", saved, list, review=True)
+    shortcut, classes = Shortcut.read(saved, teacher.vocabulary), np.array(model.about["classes"])
+    peer = model2vec([*known.text, *free.text], np.concatenate([known.label, model.predict(free.text)]).astype(str))
+    ways: dict[str, Callable[[], np.ndarray]] = {
+        "the model in float32": lambda: classes[model.with_nearness(teacher.exact, texts)[0].labels],
+        "the model in int8": lambda: classes[model.with_nearness(teacher.quick, texts)[0].labels],
+        "the student in front": lambda: classes[model.with_nearness(teacher.behind(shortcut), texts)[0].labels],
+        "the student alone": lambda: classes[Outputs.of(shortcut.student(texts)).labels],
+        "model2vec alone": lambda: peer(new.text.tolist()),
     }
-    theirs, expected = timed(lambda: plain.model.encode([text for [text] in texts]).argmax(axis=1))
+    print(f"{len(texts):,} texts, start-up aside: encode {theirs:.1f} s")
+    exact = None
     for name, way in ways.items():
-        seconds, found = timed(partial(way.logits, texts))
-        print(f"  {name}: {theirs / seconds:.2f}x, {np.mean(found.argmax(axis=1) == expected):.1%} agree", flush=True)
-
-
-def speed(rows: pd.DataFrame, folder: Path) -> None:
-    model, new = trained(rows[:300], folder, "model=minilm", "method=linear_probe"), rows[300:]
+        seconds, found = timed(way)
+        exact = found if exact is None else exact
+        scores = f"accuracy {np.mean(found == truth):.2%}, {np.mean(found == exact):.2%} agree"
+        print(f"  {name}: {seconds:.2f} s, {theirs / seconds:.1f}x, {scores}", flush=True)
     new[["text"]].to_csv(path := folder / "new.csv", index=False)
-    precisions(model, list(zip(new.text)), folder)
-    theirs, expected = timed(lambda: isolated(peer, model, path))
-    mine, written = command("predict", folder, model, str(path))
-    agreed = np.mean(pd.read_csv(written.strip()).label == np.array(icl_bench.load(model).about["classes"])[expected])
-    print(f"{len(new):,} texts, from start to end: encode {theirs:.0f} s, predict {mine:.0f} s, {theirs / mine:.2f}x")
-    print(f"  {agreed:.2%} agree", flush=True)
+    seconds, written = command("predict", folder, str(model.folder), str(path))
+    right = np.mean(pd.read_csv(written.strip(), dtype=str).label == truth)
+    print(f"  the whole command, with its start and its check: {seconds:.0f} s, accuracy {right:.2%}")
+    print(*Blocks(next(folder.glob("cache/predict-*"))).accounts())
 
 
-def scale(rows: pd.DataFrame, folder: Path) -> None:
-    model = trained(rows[:1000], folder, "method=tfidf")
+def scale(args: argparse.Namespace, folder: Path) -> None:
+    rows = labelled_texts(args.dataset, args.data_dir, 6000)
+    model = trained(rows[:1000], folder, *args.scale_with)
     line = [sys.executable, "-m", "icl_bench", "predict", f"--output-dir={folder}", model, str(folder / "many.csv")]
     texts, result = rows.text.str[:80].tolist(), folder / "many.predicted.csv"
     for size in (100_000, 1_000_000):
@@ -107,13 +201,19 @@ def peak_of(line: list[str]) -> float:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--dataset", default="ag_news")
-    arguments.add_argument("--rows", type=int, default=10_578)
-    arguments.add_argument("--parts", nargs="+", default=["speed", "scale"], choices=["speed", "scale"])
+    arguments.add_argument("--rows", type=int, default=100_000)
+    arguments.add_argument("--peer-rows", type=int, help="time encode on a sample of so many, and scale that up")
+    arguments.add_argument("--encoder", help="in place of the default of advise")
+    arguments.add_argument("--intents", default="clinc150", help="the student's dataset in few_shot/")
+    arguments.add_argument("--split", default="test")
+    arguments.add_argument("--tolerance", type=float, default=1.0, help="the student's, in points")
+    arguments.add_argument("--scale-with", nargs="+", default=["method=tfidf"], help="the model of the part scale")
+    parts = {part.__name__: part for part in (speed, student, scale)}
+    arguments.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     args = arguments.parse_args()
     for part in args.parts:
         with TemporaryDirectory() as folder:
-            rows = labelled_texts(args.dataset, args.data_dir, args.rows + 300)
-            {"speed": speed, "scale": scale}[part](rows, Path(folder))
+            parts[part](args, Path(folder))
 
 
 if __name__ == "__main__":
