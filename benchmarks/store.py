@@ -56,6 +56,7 @@ def made_up(real: dict[str, dict[str, Any]]) -> Iterator[Any]:
 
 
 def main() -> None:
+    from icl_bench.tracking.kept_texts import KeptTexts, texts_key
     from icl_bench.tracking.records import Records
     from icl_bench.tracking.store import Store
     from icl_bench.tracking.sync import sync
@@ -68,6 +69,8 @@ def main() -> None:
         if not (records := Records(folder)).statuses():
             for record in made_up(templates(Path(scratch, "real"))):
                 records.write(record | {"started": time.time(), "ended": time.time()})
+                if not (kept := KeptTexts(folder)).has(key := texts_key(record["settings"])):
+                    kept.write(key, [[row] for row in record["details"]["test"]], record["details"]["labels"])
         for attempt in ("first", "second"):
             seconds, logged = timed(lambda: sync(Store(folder)))
             print(f"{attempt} sync: {logged:,} runs logged in {seconds:.1f} s", flush=True)

@@ -39,8 +39,11 @@ def compare(
     for line in warning_lines(run for match in found.matches for run in (match.ours, match.theirs)):
         say(line)
     print("\n".join(_lines(found, a, b, metric)), flush=True)
-    if show:
-        _show_rows(found.rows, show, len(found.matches))
+    try:
+        if show:
+            _show_rows(found.rows, show, len(found.matches))
+    except InputError as error:  # a colleague's runs, of which MLflow alone has the scores
+        say(str(error))
     if out:
         print(f"\nWrote {count(len(found.rows), 'row')} to {out}.")
 
