@@ -137,7 +137,7 @@ def report(
     Args:
         output_dir: The output folder.
         out: The report's folder. By default `<output_dir>/report`, with the filter in its name if there is one.
-        metric: What break-even compares: `f1_macro`, `accuracy` or `mcc`, or for ordered classes `kappa` or `mae`.
+        metric: What break-even compares: `f1_macro`, `f1_micro`, `accuracy`, `mcc`, `kappa` or `mae`.
         prices: What the figure of score against cost assumes.
         where: As in `results`, but a run stays if it has no such setting: `model="bert"` keeps `tfidf`.
 

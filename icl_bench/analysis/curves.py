@@ -23,6 +23,7 @@ from icl_bench.tracking.runs import NONE, Run
 
 METRICS = {
     "f1_macro": "macro-F1",
+    "f1_micro": "micro-F1",
     "accuracy": "accuracy",
     "mcc": "MCC",
     "kappa": "weighted kappa",
@@ -34,12 +35,12 @@ METRICS = {
 def curve_metric(name: str) -> str:
     """The key of METRICS for a user's choice."""
     if (key := "mae_score" if name == "mae" else name) not in METRICS:
-        raise InputError(f"The metric is {name!r}. Choose one of: f1_macro, accuracy, mcc, kappa, mae.")
+        raise InputError(f"The metric is {name!r}. Choose one of: f1_macro, f1_micro, accuracy, mcc, kappa, mae.")
     return key
 
 
 def having(runs: Sequence[Run], metric: str) -> list[Run]:
-    """Without the finished runs that lack a metric of ordered classes."""
+    """Without the finished runs that lack a metric of ordered classes, or of several labels a row."""
     kept = [run for run in runs if run.status != "finished" or metric in run.metrics]
     if names := ", ".join(
         sorted({run.params["dataset"] for run in runs if run.status == "finished" and metric not in run.metrics})
@@ -47,6 +48,8 @@ def having(runs: Sequence[Run], metric: str) -> list[Run]:
         cause = (
             f"That metric needs ordered classes, and those of {names} have no known order. Give one as dataset.order."
         )
+        if metric == "f1_micro":
+            cause = f"That metric is for several labels a row. With one, as {names} has, it is the accuracy."
         if not any(run.status == "finished" for run in kept):
             raise InputError(cause)
         say(f"Left out {count(len(runs) - len(kept), 'run')}. {cause}")
