@@ -1,9 +1,14 @@
 """The arithmetic of review, and the sheet of a sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import write_rows
+from scipy.special import softmax
 
+from icl_bench.advice.contenders.class_offsets import with_offsets
+from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.classifiers import review
 from icl_bench.classifiers.nearness import centres_of
 from icl_bench.classifiers.review import MARKED, Signs
@@ -60,6 +65,16 @@ def test_foreign_rows_are_marked_and_a_few_of_them_only_raise_the_threshold():
     plain, few, many = (tested.clearance(0.9, with_foreign(share)) for share in (0, 0.03, 0.2))
     assert plain.threshold < few.threshold < 1 and many.withheld and tested.needs_review(new, many).all()
     assert tested.unfamiliar(with_foreign(0.03))[:3000].all() and tested.clearance(0.98, with_foreign(0.03)).withheld
+
+
+def test_none_of_these_is_answered_as_often_as_it_is_labelled():
+    random, rows = np.random.RandomState(0), np.arange(400)
+    labels = np.where(rows % 2, 9, rows // 2 % 9)
+    probs = softmax(random.normal(size=(400, 10)) + np.where(labels == 9, 1, 2)[:, None] * np.eye(10)[labels], axis=1)
+    plain = HeldOut(rows % 5, rows, labels, probs.argmax(axis=1), probs)
+    shifted = with_offsets(replace(plain, catch_all=9))
+    assert (with_offsets(plain).predicted == 9).sum() < 120 and (shifted.predicted == 9).sum() == 200
+    assert np.array_equal((np.log(probs) + shifted.offsets).argmax(axis=1), shifted.predicted)
 
 
 def test_no_centre_is_the_embedding_of_one_row():

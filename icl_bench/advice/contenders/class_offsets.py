@@ -4,6 +4,9 @@ A model that has seen few rows of a class learns those rows, and is much less su
 class. Logit adjustment (Menon et al. 2021) adds a multiple of each class's rarity. The multiple is the one at which
 the answers are as rare as the labels. It depends on how many rows a class has, and not on which they are, so the rows
 that chose it can still test it.
+
+Rows of no class are another matter. They may be half of all rows, and a model that weighs its classes equally then
+names a class for most of them. So that answer gets an offset of its own, at which it is as common as the label.
 """
 
 from dataclasses import replace
@@ -11,6 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.data.amended_file import SAMPLE
+from icl_bench.data.corpus import Corpus
 from icl_bench.methods.prompting.calibration import probabilities
 from icl_bench.sweep.planning.class_checks import RARE
 
@@ -19,12 +24,27 @@ UNEVEN = 2
 LARGEST, HALVINGS = 8.0, 16
 
 
+def catch_all(corpus: Corpus, none: str | None) -> int | None:
+    """The class that means `none` of these. In a sample of new rows that lacks it, the commonest one."""
+    if corpus.several:
+        return None
+    if none in corpus.classes:
+        return corpus.classes.index(none)
+    sampled = corpus.labels[np.char.startswith(corpus.ids, SAMPLE)]
+    return int(np.bincount(sampled).argmax()) if len(sampled) else None
+
+
 def with_offsets(result: HeldOut) -> HeldOut:
     """The answers of the same models under that rule. With several labels, each method has chosen its thresholds."""
     if result.probs is None or result.labels.ndim == 2 or (result.predicted < 0).any():
         return result
     logits, first = np.log(result.probs.clip(1e-30)), np.unique(result.rows, return_index=True)[1]
-    if not (offsets := class_offsets(logits[first], result.labels[first])).any():
+    offsets = class_offsets(logits[first], result.labels[first])
+    if (own := result.catch_all) is not None and RARE <= (has := result.labels[first] == own).sum() < len(first):
+        shifted = logits[first] + offsets
+        behind = np.delete(shifted, own, axis=1).max(axis=1) - shifted[:, own]
+        offsets[own] += np.clip(np.quantile(behind, has.mean(), method="hazen"), -LARGEST, LARGEST)
+    if not offsets.any():
         return result
     probs = probabilities(logits + offsets)
     return replace(result, predicted=probs.argmax(axis=1), probs=probs, offsets=offsets)

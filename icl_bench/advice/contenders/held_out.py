@@ -29,6 +29,7 @@ class HeldOut:
     scale: Scale = NOMINAL
     crossed: bool = False  # whether each fold's answers were learned from the other folds' rows
     offsets: np.ndarray | None = None  # [class]: what `with_offsets` has added to the logits, as the saved model must
+    catch_all: int | None = None  # the class that `with_offsets` does not weigh like the others
 
     @classmethod
     def of(cls, records: Sequence[Record], row_of: dict[str, int], families: np.ndarray | None = None) -> "HeldOut":

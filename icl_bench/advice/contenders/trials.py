@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from icl_bench.advice.clock import Clock, OutOfTime
-from icl_bench.advice.contenders.class_offsets import with_offsets
+from icl_bench.advice.contenders.class_offsets import catch_all, with_offsets
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import STORED, Contender
 from icl_bench.analysis.statistics.differences import Difference
@@ -264,7 +264,8 @@ class Trials:
         families = self._corpus.near_families
         trial.curve = {size: HeldOut.of(sized[size], self._row_of, families) for size in sorted(sized)}
         if trial.trains:
-            trial.curve = {size: with_offsets(result) for size, result in trial.curve.items()}
+            own = catch_all(self._corpus, trial.specs[0].dataset.none_class(self._corpus.classes))
+            trial.curve = {size: with_offsets(replace(result, catch_all=own)) for size, result in trial.curve.items()}
         trial.records = sized[max(sized)]
         return True
 
