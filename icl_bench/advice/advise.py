@@ -42,7 +42,7 @@ from icl_bench.advice.tested_rows import answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels
-from icl_bench.classifiers.recall import RECALL, class_number
+from icl_bench.classifiers.recall import RECALL, class_number, examples_needed
 from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.spelling import some
@@ -52,7 +52,6 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.errors import BenchError, InputError
 from icl_bench.files import as_private_as
 from icl_bench.methods.fitting import fit_method
-from icl_bench.promises import fewest_rows
 from icl_bench.sweep.command import Command
 from icl_bench.sweep.execution.progress import try_sync
 from icl_bench.sweep.summary import finished_runs
@@ -92,7 +91,7 @@ def give_advice(
             else:
                 advice = first_advice(labelling, declared, choices, clock)
             if choices.find is not None:
-                needed = fewest_rows(1 - (choices.recall or RECALL))
+                needed = examples_needed(choices.recall or RECALL)
                 line = f"No recall can be promised yet: that takes {needed:,} tested examples of {choices.find!r}."
                 advice = replace(advice, decision=f"{advice.decision}\n{line}")
             show(advice.decision, *advice.explanation)

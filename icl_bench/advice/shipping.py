@@ -94,7 +94,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
     about |= {} if result is None else {"held_out": _held_out(result, winner.temperature, len(corpus.classes))}
-    about |= {"caveats": winner.caveats, "find": winner.find}
+    about |= {"caveats": winner.caveats, "find": winner.find, "guesses": not winner.beats_guessing}
     if result is not None and result.probs is not None:
         about["held_out"]["rankings"] = winner.by_class.rankings()
     centres = None if result is None else _add_nearness(winner, result, task, fitted, about)

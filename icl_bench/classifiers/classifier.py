@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from icl_bench.analysis.statistics.class_shares import Answers
 from icl_bench.classifiers.nearness import Nearness, known_nearness, noting_nearness
+from icl_bench.classifiers.recall import Finding, RecallPromise
 from icl_bench.classifiers.review import Signs, Tested, check_target
 from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
@@ -44,6 +45,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: Sorted, as in scikit-learn. Names that are all whole numbers, or True and False, have that type.
         several: Whether it gives a text any number of labels.
+        caveats: What its test showed it not to have learnt. It says so once, when it is first asked.
         columns: The text columns that it reads.
         answer_columns: Those of a large model's answer and its confidence, which it reads where a DataFrame has them.
         cleaning: What it removes from each text first, as was done for its training; or None.
@@ -54,6 +56,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __init__(self, about: dict[str, Any], folder: Path | None = None) -> None:
         self.about, self.folder = about, folder
         self.several = bool(about.get("several"))
+        self.caveats: Sequence[str] = about.get("caveats", ())
         self.columns: Sequence[str] = about["columns"]
         self.answer_columns: Sequence[str] = about.get("answer_columns", ())
         self.cleaning = Cleaning(**about["cleaning"]) if about.get("cleaning") else None
@@ -140,6 +143,30 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if clearance and clearance.cause:
             say(f"An accuracy of {target_accuracy} is not promised, and every row needs review. {clearance.cause}")
         return np.append(self.held_out.needs_review(signs, clearance), True)[rows]
+
+    def find(self, texts: Any, label: Any = None, recall: float | None = None) -> pd.DataFrame:
+        """The texts to read, to find a share `recall` of the class `label` with 95% probability.
+
+        Both default to what `advise` was given, and `recall` else to 0.9. Pass a whole batch, as the promise is for
+        rows that are like the held-out ones. Where it can't be made, this says why and marks all.
+
+        Returns:
+            A row for each text, with the class's `probability`, its `rank` from 1, and `to_read`. `attrs["account"]`
+            says what is promised.
+        """
+        if (promise := RecallPromise.of_model(self.about, label, recall)) is None:
+            raise InputError("Name the class to find, as `label`.")
+        found, signs, rows = self._signs(self._texts(texts))
+        own = [] if found.probs is None else found.probs[:, self.about["classes"].index(promise.name)]
+        probs, unlike = np.append(own, np.nan).astype(np.float32), bool(self.held_out and self.held_out.unlike(signs))
+        finding = Finding(promise, probs, np.bincount(rows % len(probs), minlength=len(probs)), unlike)
+        if unlike or promise.threshold is None:
+            say(finding.account())
+        ranks = np.where(np.isnan(probs), np.nan, finding.ranks) if np.isnan(probs[rows]).any() else finding.ranks
+        columns = {"probability": probs[rows], "rank": ranks[rows], "to_read": finding.to_read[rows]}
+        table = pd.DataFrame(columns, index=texts.index if isinstance(texts, pd.Series | pd.DataFrame) else None)
+        table.attrs["account"] = finding.account()
+        return table
 
     def unlike(self, texts: Any) -> bool:
         """Whether the texts, taken together, are unlike the held-out rows, so that its scores may not hold for them."""
@@ -268,6 +295,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return Predictions(np.append(found.labels, -1)[rows], probs, sent=sent)
 
     def _texts(self, given: Any) -> list[Text]:
+        for line in self.caveats:
+            say_once(line)
         if isinstance(given, str | bytes) or getattr(given, "ndim", 1) == 0:
             raise InputError("Pass a list of texts, and not one text.")
         frame = pd.DataFrame(given if isinstance(given, pd.DataFrame | Mapping) else list(given), dtype=object)

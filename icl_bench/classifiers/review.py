@@ -53,6 +53,7 @@ class Tested:
     right: np.ndarray | None  # [row]; None where the model gives no confidence
     units: np.ndarray  # [row]: near-duplicates, and the rows of a group, have the same number
     doubt_weight: float = 0.0  # how much a low confidence says that a text is of no class
+    guesses: bool = False  # whether the model is not shown to be better than guessing
 
     @classmethod
     def of(cls, about: Mapping[str, Any]) -> "Tested | None":
@@ -63,7 +64,7 @@ class Tested:
             return None
         weight = 0.0 if about.get("several") else 1 - 2 / len(about["classes"])  # of two, it is just between them
         signs = Signs(own.get("confidence", np.ones(rows)), own.get("nearness"))
-        return cls(signs, own.get("right"), own.get("units", np.arange(rows)), weight)
+        return cls(signs, own.get("right"), own.get("units", np.arange(rows)), weight, bool(about.get("guesses")))
 
     def familiarity(self, new: Signs) -> np.ndarray:
         """[text]: Fisher's sum of the logarithms of its two ranks among the held-out rows."""
@@ -100,6 +101,8 @@ class Tested:
                 f"{math.floor(100 * other)}% of them seem to be of another kind."
             )
             return Clearance(cause=cause, withheld=True)
+        if self.guesses:
+            return Clearance(cause="The model has not learnt the task, and may be right only on the commonest class.")
         assert tested.right is not None
         if (needed := target / (1 - other)) >= 1:
             cause = f"About {other:.1%} of these rows are of another kind than the held-out ones, which is too many."

@@ -59,6 +59,14 @@ def predict(
     student: Annotated[
         bool, Option(help="In a large file, let a fast student answer the rows on which it is shown to agree.")
     ] = True,
+    find: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Rank the rows by this class, and mark those to read. [default: advise's]"),
+    ] = None,
+    recall: Annotated[
+        float | None, Option(help="The share of that class's rows to find. [default: advise's, or 0.9]")
+    ] = None,
+    probabilities: Annotated[bool, Option("--probabilities", help="Write each class's probability.")] = False,
 ) -> None:
     """Label a file's rows with a saved model or a run, and write a copy with label and confidence."""
     from icl_bench.data.formats.base import ReadOptions
@@ -70,6 +78,7 @@ def predict(
         options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
         options = replace(options, answer=answer, answer_confidence=answer_confidence, student=student)
         options = replace(options, review=review, sample=sample and sample.expanduser(), draw=draw)
+        options = replace(options, find=find, recall=recall, probabilities=probabilities)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,27 @@ class Blocks:
         if nearness is not None:
             self._write(f"nearness/{block}", nearness.tolist())
         self._write(f"answers/{block}", answers)
+
+    def keep_probabilities(self, block: int, probs: np.ndarray) -> None:
+        """Before `keep`, which marks the block as done."""
+        np.save(content := BytesIO(), probs.astype(np.float32))
+        write_atomically(self.folder / f"probabilities/{block}.npy", content.getvalue())
+
+    def probabilities(self, texts: np.ndarray, classes: list[int]) -> np.ndarray:
+        """[text, class], read from the disk for just these. The text -1 has NaN."""
+        found, starts = np.full((len(texts), len(classes)), np.nan, dtype=np.float32), np.cumsum([0, *self.sizes])
+        blocks = np.searchsorted(starts, texts, "right") - 1
+        for block in np.unique(blocks[texts >= 0]):
+            kept, own = np.load(self.folder / f"probabilities/{block}.npy", mmap_mode="r"), blocks == block
+            found[own] = kept[np.ix_(texts[own] - starts[block], classes)]
+        return found
+
+    def repeats(self) -> np.ndarray:
+        """[text + 1], like `answers`: the rows that have it."""
+        found = np.zeros(self.total + 1, dtype=np.int32)
+        for numbers in self.numbers():
+            np.add.at(found, numbers, 1)
+        return found
 
     def answers(self) -> tuple[np.ndarray, Counter[Reader]]:
         """The label and the confidence of each text, [text + 1, 2], whose last row is for no text; and the cuts.

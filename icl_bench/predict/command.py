@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from icl_bench.classifiers.classifier import Classifier
 from icl_bench.classifiers.loading import load
+from icl_bench.classifiers.recall import RecallPromise
 from icl_bench.data.formats.base import ReadOptions
 from icl_bench.data.spelling import normalise_text
 from icl_bench.data.tables import Table, open_table
@@ -17,6 +19,7 @@ from icl_bench.errors import InputError
 from icl_bench.files import as_private_as
 from icl_bench.predict import sent_rows
 from icl_bench.predict.blocks import CONFIDENCE_STEPS, Blocks
+from icl_bench.predict.finding import ClassColumns
 from icl_bench.predict.review import Review
 from icl_bench.predict.share_lines import share_lines
 from icl_bench.predict.streaming import Options, answer_all, blocks_of
@@ -41,7 +44,10 @@ def predict_file(
 ) -> Path:
     """`run` is a run's id or a shipped folder. Every row stays, in its place. One with no text gets no label."""
     predictor = load(run, output_dir)
-    options.check(predictor)
+    for line in predictor.caveats:
+        say(line)
+    recall = RecallPromise.of_model(predictor.about, options.find, options.recall)
+    (options := replace(options, find=recall.name if recall else None)).check(predictor)
     if len(columns := columns or predictor.columns) != len(predictor.columns):
         raise InputError(f"The run reads {', '.join(predictor.columns)}: give --text once for each, in that order.")
     launcher = chosen_launcher(options.overrides, output_dir) if options.overrides else None
@@ -70,6 +76,12 @@ def predict_file(
             for line in review.lines(output_dir):
                 say(line)
             kinds, added = kinds | dict.fromkeys(review.marks, bool), review.with_marks(added)
+        if options.keeps_probabilities:
+            unlike = bool(review and review.unlike)
+            own = ClassColumns(predictor.about["classes"], blocks, options.probabilities, recall, unlike)
+            if own.finding:
+                say(own.finding.account())
+            kinds, added = kinds | own.kinds, own.added_to(added)
         if promise := predictor.promise:
             withheld = sent_rows.withheld(promise, answers)
             say("\n".join(sent_rows.lines(promise, routed, withheld)))

@@ -15,9 +15,7 @@ def share_lines(predictor: Classifier, blocks: Blocks, answers: np.ndarray, wait
     """`answers` are those of `blocks`, of whose rows `waiting` still need a large model."""
     if waiting:
         return ["These are raw counts, of the easier rows alone. Class shares need the large model's answers too."]
-    classes, repeats = predictor.about["classes"], np.zeros(len(answers), dtype=np.int32)
-    for numbers in blocks.numbers():
-        np.add.at(repeats, numbers, 1)
+    classes, repeats = predictor.about["classes"], blocks.repeats()
     counted = Answers.of(answers[:, 0], repeats, len(classes))
     student = read_kept(Outcome, blocks.folder)
     return Shares.of(classes, counted, predictor.about.get("held_out", {}), student.moved if student else ()).lines()

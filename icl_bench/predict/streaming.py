@@ -62,11 +62,20 @@ class Options:
     sample: Path | None = None  # labelled rows of the file, on which the promise of `target_accuracy` rests
     draw: int | None = None  # how many rows to write for such a sample
     student: bool = True  # whether a fast student may answer some of the rows
+    find: str | None = None  # a class whose rows to rank and mark, and the share of them to find
+    recall: float | None = None
+    probabilities: bool = False  # whether to write each class's
+
+    @property
+    def keeps_probabilities(self) -> bool:
+        return self.probabilities or self.find is not None
 
     @property
     def allows_student(self) -> bool:
         """Not where a promise rests on the model's own confidences, or the user has chosen how it computes."""
-        return self.student and self.precision == "auto" and self.target_accuracy is None
+        return (
+            self.student and self.precision == "auto" and self.target_accuracy is None and not self.keeps_probabilities
+        )
 
     @property
     def answer_columns(self) -> tuple[str | None, str | None]:
@@ -87,6 +96,8 @@ class Options:
                 raise InputError("--target-accuracy marks rows for review. Leave out that, or --no-review.")
         elif self.sample:
             raise InputError("--sample serves to promise an accuracy. Name that with --target-accuracy.")
+        if self.find is not None and not self.review:
+            raise InputError("A recall is promised only for rows that prove familiar. Leave out --no-review.")
         if self.draw and not classifier.held_out:
             raise InputError("--draw is for a model that was tested on labelled rows. Give the file to advise.")
         if self.shards and not self.overrides:
@@ -103,6 +114,7 @@ class BlockWork:
     precision: str
     review: bool
     student: bool
+    probabilities: bool = False
 
     @property
     def prepared(self) -> bool:
@@ -131,6 +143,10 @@ class BlockWork:
             texts = blocks.texts(block)
             with counting_cuts() as cuts, keeping():
                 found, nearness = classifier.with_nearness(apply, texts) if self.review else (apply(texts), None)
+            if self.probabilities:
+                if found.probs is None:
+                    raise InputError("This model gives no probabilities. Leave out --probabilities.")
+                blocks.keep_probabilities(block, found.probs)
             blocks.keep(block, found, cuts.among(texts), nearness)
             report()
 
@@ -141,7 +157,7 @@ def blocks_of(
 ) -> Iterator[Blocks]:
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
     source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
-    chosen = [options.precision, options.clean, options.review, options.allows_student]
+    chosen = [options.precision, options.clean, options.review, options.allows_student, options.keeps_probabilities]
     key = digest([_identity(classifier, output_dir), source, *chosen])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
@@ -158,11 +174,11 @@ def answer_all(classifier: Classifier, blocks: Blocks, options: Options, output_
         say(f"{done:,} of {count(blocks.total, 'text')} have their answers from an earlier command.")
     for account in blocks.accounts():
         say(account)
-    few = options.precision == "auto" and blocks.total < FEWEST_TEXTS
-    precision = "float32" if few or classifier.about["library"] != ENCODER else options.precision
+    exact = options.precision == "auto" and (blocks.total < FEWEST_TEXTS or options.keeps_probabilities)
+    precision = "float32" if exact or classifier.about["library"] != ENCODER else options.precision
     source = classifier.folder or classifier.about["run"]["id"]
     student = options.allows_student and student_suits(classifier, blocks)
-    work = BlockWork(source, output_dir, blocks, precision, options.review, student)
+    work = BlockWork(source, output_dir, blocks, precision, options.review, student, options.keeps_probabilities)
     with progress("Predicting", blocks.total) as advance:
         pending, report = blocks.pending(), _Report(blocks, advance)
         if pending and hasattr(launcher, "call"):

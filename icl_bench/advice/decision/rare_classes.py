@@ -44,6 +44,7 @@ class RareClasses:
         untested = np.setdiff1d(np.arange(size), tested)
         rare = np.union1d(rare, untested) if result.scale.untested else rare
         small = (SMALLER * sizes <= sizes.max()) & (sizes > 0) & (sizes < PLENTY)
+        small &= 2 * sizes[sizes >= ENOUGH].sum() > sizes.sum()  # or else all classes need more labels
         sought = np.flatnonzero(small & (2 * hits < WELL_LEARNT * (true + said).clip(1)))
         sought = sought[np.argsort(sizes[sought], kind="stable")]
         scarce = sought[(sizes[sought] < ENOUGH) & ~np.isin(sought, rare)]
