@@ -234,7 +234,7 @@ def _most_useful(
     spec, models, texts = trial.specs[0], command.worker.models, labelling.rows.as_read(among)
     task = spec.task(command.corpora, models)
     models.switch_to(_encoder(trial))
-    vectors = embedded(models.embedder(_encoder(trial)), texts, number, clock, RESERVE / 2)
+    vectors = embedded(models.embedder(_encoder(trial), layers=True), texts, number, clock, RESERVE / 2)
     known = np.flatnonzero(task.corpus.parts != "test")
     probs = fit_method(spec.method, task.with_rows(known, known[:1])).predict(texts[: len(vectors)]).probs
     assert probs is not None

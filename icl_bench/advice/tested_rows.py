@@ -146,6 +146,6 @@ def _kept(content: str, output_dir: Path, name: str) -> str:
 def _has_run_whole(corpus: Corpus, output_dir: Path) -> bool:
     """As under a larger budget, whose runs and embeddings are then used again."""
     return any(
-        record["settings"]["dataset.digest"] == corpus.digest and record["names"]["method"] == "linear_probe"
+        record["settings"]["dataset.digest"] == corpus.digest and record["names"]["method"] == "strong_probe"
         for record in Records(output_dir).finished()
     )

@@ -140,9 +140,11 @@ class Embedder(SentenceReader):
         self.blocks = 2 if layers and add_middle_layers(self.model) else 1  # the parts of a vector
         self._scratch = None if cache else TemporaryDirectory(prefix="icl-bench-")
         key = digest([CACHE_VERSION, spec.identity(), spec.context, prescribed_pooling(spec.name, spec.revision)])
-        key = digest([key, "middle layers"]) if self.blocks > 1 else key
         folder = (Path(self._scratch.name) if self._scratch else cache or Path()) / f"embeddings-{key}"
-        self._cache = ScoreCache(folder, self.model.get_embedding_dimension() + 1)
+        width = self.model.get_embedding_dimension()
+        self._plain = self._cache = ScoreCache(folder, width // self.blocks + 1)
+        if self.blocks > 1:
+            self._cache = ScoreCache(folder.with_name(f"layers-{key}"), width + 1)
         self._cut = ScoreCache(folder.with_name(f"cuts-{key}"), 1)
 
     def _overflow(self, texts: Sequence[str]) -> np.ndarray:
@@ -151,5 +153,13 @@ class Embedder(SentenceReader):
         return self._cut.fetch(texts, lambda missing: compute([texts[at] for at in missing])[:, None])[:, 0]
 
     def _embedded(self, texts: Sequence[str]) -> np.ndarray:
-        compute = super()._embedded
-        return self._cache.fetch(texts, lambda missing: compute([texts[at] for at in missing]))
+        return self._cache.fetch(texts, lambda missing: self._computed([texts[at] for at in missing]))
+
+    def _computed(self, texts: Sequence[str]) -> np.ndarray:
+        """A pass that reads the middle layers gives the plain embeddings too, which are kept for other methods."""
+        rows = super()._embedded(texts)
+        if self.blocks > 1:
+            plain = rows[:, : rows.shape[1] // self.blocks]
+            plain = np.column_stack([plain / np.linalg.norm(plain, axis=1, keepdims=True).clip(1e-12), rows[:, -1]])
+            self._plain.fetch(texts, lambda missing: plain[missing])
+        return rows

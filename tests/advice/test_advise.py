@@ -59,7 +59,7 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
         f"--tuned-model={tiny('bert')}",
     ]
     hurried = cli("advise", path, *options, "--minutes=0")
-    assert {record["names"]["method"] for record in records(out)} == {"majority", "tfidf", "linear_probe"}
+    assert {record["names"]["method"] for record in records(out)} == {"majority", "tfidf", "strong_probe"}
     assert "Left untried" in hurried.out and "No prompt has been tested" in hurried.out
 
     result = cli("advise", path, *options, "--minutes=30", "--label-price=0.5", "--predictions=1000")
@@ -69,10 +69,10 @@ def test_from_a_file_to_a_decision_a_model_and_the_next_rows(cli, out, tiny, tmp
     )
     for words in ("40 used", "<odd> (1)", "Best with the labels you have", "Total cost of 1,000"):
         assert words in result.out
-    assert not re.search("pdo_up|linear_probe|deviation|Merged|Skipping", result.out + result.err)
+    assert not re.search("pdo_up|strong_probe|deviation|Merged|Skipping", result.out + result.err)
     assert "Testing word counts" not in result.err and re.search(r"\[\d+:\d\d left] Testing SetFit", result.err)
     methods = (
-        "majority tfidf linear_probe setfit finetune lora prompting prompt_ensemble best_prompt pdo_up prompt_probe"
+        "majority tfidf strong_probe setfit finetune lora prompting prompt_ensemble best_prompt pdo_up prompt_probe"
     )
     assert {record["names"]["method"] for record in records(out)} == set(methods.split())
     assert len(tracked(out)) == (before := len(records(out))) and len(list(out.glob("weights/*"))) == 1

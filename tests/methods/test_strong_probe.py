@@ -100,15 +100,17 @@ def test_the_table_of_ngrams_gives_the_logits_of_the_features_that_it_was_fitted
     np.testing.assert_allclose(with_weights(table, weights).logits(texts), features @ weights, atol=1e-4)
 
 
-def test_a_vector_holds_the_embedding_and_the_middle_layers(tiny):
+def test_a_vector_holds_the_embedding_and_the_middle_layers(tiny, tmp_path):
     spec, text = LocalModel(str(tiny("bert"))).resolve(), "A short text."
-    plain, layered = Embedder(spec), Embedder(spec, layers=True)
+    plain, layered = Embedder(spec), Embedder(spec, tmp_path, layers=True)
     body = plain.model.transformers_model
     states = body(**plain.model.tokenizer([text], return_tensors="pt"), output_hidden_states=True).hidden_states
     depth = len(states) - 1
     middle = torch.nn.functional.normalize(sum(states[depth // 2 : 2 * depth // 3 + 1]), dim=-1)[0].mean(axis=0)
     expected = np.append(plain([text]), middle)
     np.testing.assert_allclose(layered([text, text * 3])[0], expected / np.linalg.norm(expected), atol=1e-5)
+    (later := Embedder(spec, tmp_path)).model.encode = None  # as that pass has cached the plain embedding
+    np.testing.assert_allclose(later([text]), plain([text]), atol=1e-5)
 
 
 def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_path, monkeypatch):

@@ -198,9 +198,9 @@ def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Ite
     own, small = choices.tuned_model, "minilm" if english else "minilm_multilingual"
     name, model = _model(small, own)
     title = f"a classifier on {name} embeddings"
-    yield _contender(title, "trained", "linear_probe", model | sizes, stage=0, asked=bool(own), default=True)
+    yield _contender(title, "trained", "strong_probe", model | sizes, stage=0, asked=bool(own), default=True)
     if english and not own:
-        yield _contender("a classifier on MPNet embeddings", "trained", "linear_probe", {"model": "mpnet"} | sizes)
+        yield _contender("a classifier on MPNet embeddings", "trained", "strong_probe", {"model": "mpnet"} | sizes)
     steps = {} if gpu else {"method.max_steps": 60, "method.lr": 1e-4}
     yield _contender(f"SetFit on {name}", "trained", "setfit", model | steps | FULL)
     name, model = _model("roberta" if gpu and english else small, own)

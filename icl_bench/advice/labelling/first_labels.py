@@ -30,7 +30,7 @@ from icl_bench.advice.result import Advice
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.loading import SavedFolder
 from icl_bench.data.corpus import Corpus, Text
-from icl_bench.data.descriptions import Description, by_class
+from icl_bench.data.descriptions import Description
 from icl_bench.data.file_dataset import FileDataset
 from icl_bench.data.label_lists import as_cell, split_cell
 from icl_bench.data.labels import MAX_CLASSES
@@ -47,7 +47,8 @@ from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.pool import taught
 from icl_bench.methods.prompting.label_questions import prompter_for
 from icl_bench.methods.task import GivenRows, Setup
-from icl_bench.methods.tuning.linear_probe import LinearProbe, joined
+from icl_bench.methods.tuning.linear_probe import joined
+from icl_bench.methods.tuning.strong_probe import StrongProbe
 from icl_bench.metrics import confidence
 from icl_bench.sweep.command import CONF
 from icl_bench.sweep.planning.components import component
@@ -84,8 +85,8 @@ def first_advice(labelling: Labelling, declared: Sequence[Description], choices:
     clock.begin("Choosing varied rows")
 
     def choose(among: np.ndarray, number: int) -> np.ndarray:
-        reserve = (1 - EMBEDDING_SHARE) * clock.budget
-        return among[varied(embedded(models.embedder(encoder), rows.as_read(among), number, clock, reserve), number)]
+        reserve, embedder = (1 - EMBEDDING_SHARE) * clock.budget, models.embedder(encoder, layers=True)
+        return among[varied(embedded(embedder, rows.as_read(among), number, clock, reserve), number)]
 
     with counting_cuts() as cuts:
         to_label, size = labelling.propose(choices.batch, choose)
@@ -117,20 +118,23 @@ class _Guesser:
         """Writes the guesses and saves a model. Returns what to tell, and the model's folder."""
         self._clock.begin("Embedding the texts")
         reserve = max(self._reserve, (1 - EMBEDDING_SHARE) * self._clock.budget)
-        reached = self._texts[: len(embedded(self._models.embedder(encoder), self._texts, 1, self._clock, reserve))]
+        embedder = self._models.embedder(encoder, layers=True)
+        reached = self._texts[: len(embedded(embedder, self._texts, 1, self._clock, reserve))]
         prompt = self._winner(model, self._texts[:1], prompts=True).spec
         no_prompt = no_prompt or why_too_long(Asked(model, prompt.template, prompt.setup))
         if read := [] if no_prompt else self._prompted(model, prompt):
             winner = self._winner(model, read[:CALIBRATION_ROWS], prompts=True)
         else:
             self._several = False  # as the classes' names alone tell nothing of how many apply
-            winner = self._winner(encoder, self._texts[:1], prompts=False)
+            winner = self._winner(encoder, reached[: StrongProbe.unlabelled], prompts=False)
         folder = ship(winner, winner.folder)
         answers = {"prompt": SavedFolder(folder, self._models).apply(read)} if read else {}
         if rest := reached[len(read) :]:
             student = self._winner(encoder, reached, prompts=False)
             task = taught(student.task, np.arange(len(read)), answers["prompt"].labels if read else [])
-            answers["embeddings"] = fit_method(student.spec.method, task).predict(rest)
+            answers["embeddings"] = fit_method(student.spec.method, replace(task, split=student.task.split)).predict(
+                rest
+            )
         lines = [*self._written(answers), *([f"No prompt was asked. {no_prompt}"] if no_prompt else [])]
         lines.append(f"To label other rows with {winner.title}: icl-bench predict {shlex.quote(str(folder))} FILE")
         return lines, folder
@@ -184,18 +188,16 @@ class _Guesser:
             yield as_cell([*compress(self._classes, label)]) if self._several else self._classes[label], sure
 
     def _winner(self, model: LocalModel, texts: list[Text], prompts: bool) -> Winner:
-        """No label is read: a prompt takes its bias from `texts`, and a probe learns the classes' meanings."""
+        """No label is read: a prompt takes its bias from `texts`, and a probe learns them and the classes' meanings."""
         labels, parts = np.arange(len(texts)) % len(self._classes), np.array(["train"] * len(texts))
         labels = np.eye(len(self._classes), dtype=np.int64)[labels] if self._several else labels
         corpus = Corpus(texts, labels, self._classes, parts, [""] * len(texts), cleaning=self._rows.cleaning)
         wording, memo = first_wording(self._dataset), self._models.cache / "folders"
-        name = "prompting" if prompts else "linear_probe"
+        name = "prompting" if prompts else "strong_probe"
         method = component("method", yaml.safe_load((CONF / "method" / f"{name}.yaml").read_text()), Method)
         require_needs(method := method.bind(Inputs(model, self._dataset, corpus, memo)), name, model)
-        if isinstance(method, LinearProbe):
-            entries = by_class(self._dataset.descriptions, self._classes)
-            meanings = (": ".join(filter(None, [own["name"] or own["label"], own["description"]])) for own in entries)
-            method = replace(method, class_texts=tuple(meanings))
+        if isinstance(method, StrongProbe) and not (method.class_texts and all(method.class_texts)):
+            method = replace(method, class_texts=self._classes)  # codes, which are all there is to go by
         setup = Setup(scoring="batch", prompt=wording, overflow="truncate", split="pooled", train_size="full")
         setup = method.resolve_defaults(setup)
         spec = RunSpec(
@@ -211,5 +213,6 @@ class _Guesser:
         )
         title = "prompting {}" if prompts else "the classes' names on {} embeddings"
         rows = np.arange(len(texts))
-        task = GivenRows(corpus, spec.context(self._models), rows[:0], rows, Split(rows, rows))
+        asked = rows if prompts else rows[:0]  # a probe learns from none that it is asked
+        task = GivenRows(corpus, spec.context(self._models), rows[:0], asked, Split(rows, asked))
         return Winner(title.format(spec.names["model"]), spec, task, None)
