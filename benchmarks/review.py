@@ -1,22 +1,25 @@
 """How often `predict --target-accuracy` breaks its promise, or withholds it from rows like the labelled ones.
 
-Each draw labels some rows, tests a probe on them in five folds, and trains it again on all, as `advise` does. That last
-probe then labels the dataset's other rows.
+Each draw labels some rows, tests `strong_probe`'s head on them in five folds, and trains it again on all, as `advise`
+does. That last head then labels the dataset's other rows.
 """
 
 import warnings
+from functools import cache
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from benchmarks.common import embedded, parser
+from icl_bench.advice.contenders.class_offsets import class_offsets
 from icl_bench.classifiers.nearness import PARTS, centres_of
 from icl_bench.classifiers.review import Signs, Tested
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
-from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
+from icl_bench.methods.tuning.discriminant import Names, fit_discriminant
+from icl_bench.methods.tuning.linear_probe import apply_head
 
 ROWS, KNOWN, TARGETS, RARE, COPIES = 3000, 300, (0.8, 0.9, 0.95), 0.03, 3
-DATASETS = ["financial_phrasebank", "subj", "ag_news", "sst2", "tweet_offensive:rare", "subj:families"]
+DATASETS = ["sst2", "trec", "tweet_offensive:rare", "subj", "financial_phrasebank", "subj:families"]
 
 
 def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np.ndarray:
@@ -28,7 +31,8 @@ def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np
     own, units, classes = drawn.repeat(copies), np.arange(KNOWN).repeat(copies), labels.max() + 1
 
     def probs(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        return apply_head(fit_head(vectors[rows], labels[rows], classes, 10), vectors[asked])
+        names = Names(np.zeros((classes, vectors.shape[1]), np.float32), np.zeros(classes, dtype=bool))
+        return apply_head(fit_discriminant(vectors[rows], labels[rows], names, vectors[:0], 1).head, vectors[asked])
 
     def nearness(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
         return (vectors[asked] @ centres_of(vectors[rows], labels[rows]).T).max(axis=1)
@@ -38,8 +42,10 @@ def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np
         held_out[test] = probs(own[train], own[test])
     for part in (units % PARTS == number for number in range(PARTS)):
         near[part] = nearness(own[~part], own[part])
+    factors = np.exp(class_offsets(np.log(held_out.clip(1e-30)), labels[own]))
+    held_out, found = (tempered(factors * raw, 1) for raw in (held_out, probs(own, new)))
     temperature = fit_temperature(held_out, labels[own])
-    held_out, found = tempered(held_out, temperature), tempered(probs(own, new), temperature)
+    held_out, found = tempered(held_out, temperature), tempered(found, temperature)
     kept = {"confidence": held_out.max(axis=1), "right": held_out.argmax(axis=1) == labels[own], "nearness": near}
     tested = Tested.of({"classes": range(classes), "held_out": kept | {"units": units}})
     assert tested
@@ -57,9 +63,10 @@ def main() -> None:
     arguments.add_argument("--draws", type=int, default=300)
     args = arguments.parse_args()
     warnings.filterwarnings("ignore", "The least populated class")
+    embedded_once = cache(embedded)
     for entry in args.datasets:
         name, _, kind = entry.partition(":")
-        vectors, labels = embedded(name, args.data_dir, ROWS)
+        vectors, labels = embedded_once(name, args.data_dir, ROWS)
         if kind == "rare":
             rare = labels == np.bincount(labels).argmin()
             kept = ~rare | (rare.cumsum() <= (~rare).sum() * RARE / (1 - RARE))
