@@ -127,7 +127,7 @@ def give_advice(
         shipped, why = _to_ship(trials.all, best, choices)
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
         winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
-        winner = replace(winner, encoder=_encoder(default) if default.status == "tested" else None)
+        winner = replace(winner, probe=default.specs[0] if default.status == "tested" else None)
         if sought is not None:
             winner = replace(winner, find=(corpus.classes[sought], choices.recall or RECALL))
         promise = winner.promise

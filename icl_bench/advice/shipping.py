@@ -22,6 +22,7 @@ from icl_bench.methods.fitted import Fitted
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.prompting.calibration import fit_temperature, tempered
 from icl_bench.methods.task import Task
+from icl_bench.methods.tuning.strong_probe import StrongProbe
 from icl_bench.metrics import confidence, is_right
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec
@@ -40,7 +41,7 @@ class Winner:
     fitted: Fitted | None = None  # one that has tested itself, and must be saved as it is
     beats_guessing: bool = True
     find: tuple[str, float] | None = None  # the class that `predict` looks for unless told otherwise, and the recall
-    encoder: LocalModel | None = None  # by which to know unfamiliar texts, unless it has a frozen one itself
+    probe: RunSpec | None = None  # whose encoder knows unfamiliar texts, unless the winner has a frozen one itself
 
     @property
     def temperature(self) -> float:
@@ -111,12 +112,12 @@ def _add_nearness(
     about["held_out"]["units"] = numbered(result.units[first].tolist())
     if sampled := [text for text, name in zip(corpus.texts, corpus.ids, strict=True) if name.startswith("sample")]:
         about["learnt_sample"] = fingerprints(sampled)
-    encoder = spec.model if (own := spec.traits.shares == "embeddings") else winner.encoder
-    if not isinstance(encoder, LocalModel):
+    probe = spec if (own := spec.traits.shares == "embeddings") else winner.probe
+    if not probe or not isinstance(encoder := probe.model, LocalModel):
         return None
-    models = task.context.model_cache
+    models, cached_layers = task.context.model_cache, isinstance(probe.method, StrongProbe) and probe.method.layers
     split, whole = "all" if own and "gate" in fitted.state else "long", spec.setup.whole_texts
-    reader = (models if own else models.beside).embedder(encoder, whole)
+    reader = (models if own else models.beside).embedder(encoder, whole, cached_layers)
     trained = np.flatnonzero(corpus.parts != "test")
     centres, nearness = learn_centres(reader, split, corpus, trained, rows)
     named = {"name": encoder.name, "revision": encoder.revision, "context": encoder.context}

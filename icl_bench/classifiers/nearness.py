@@ -17,6 +17,7 @@ import numpy as np
 from icl_bench.data.corpus import Corpus, Text
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.windows import Windows
 from icl_bench.errors import InputError
 from icl_bench.methods.tuning.linear_probe import joined
 
@@ -63,8 +64,8 @@ def learn_centres(
     reader: "SentenceReader", split: str, corpus: Corpus, trained: np.ndarray, tested: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres of the rows `trained`, and the nearness that each of the rows `tested` would have as a new one."""
-    parts = reader.in_parts(joined([corpus.texts[row] for row in trained]), split)
-    vectors = np.vstack([windows.pooled(own, windows.weights(own, None)) for windows, own, _ in parts])
+    parts = _embedded(reader, split, [corpus.texts[row] for row in trained])
+    vectors = np.vstack([windows.pooled(own, windows.weights(own, None)) for windows, own in parts])
     labels, part_of, nearness = corpus.labels[trained], corpus.near_families % PARTS, np.zeros(len(tested))
     for part in np.unique(part_of[tested]):
         others, own = part_of[trained] != part, part_of[tested] == part
@@ -75,8 +76,15 @@ def learn_centres(
 
 def nearness_to(centres: np.ndarray, reader: "SentenceReader", split: str, texts: Sequence[Text]) -> np.ndarray:
     """[text]. That of a long one is the mean over its windows."""
-    parts = reader.in_parts(joined(texts), split)
-    return np.concatenate([windows.sums((own @ centres.T).max(axis=1)) / windows.counts for windows, own, _ in parts])
+    parts = _embedded(reader, split, texts)
+    return np.concatenate([windows.sums((own @ centres.T).max(axis=1)) / windows.counts for windows, own in parts])
+
+
+def _embedded(reader: "SentenceReader", split: str, texts: Sequence[Text]) -> Iterator[tuple[Windows, np.ndarray]]:
+    """Of a vector that holds middle layers too, the first block is the embedding."""
+    for windows, vectors, _ in reader.in_parts(joined(texts), split):
+        own = vectors[:, : vectors.shape[1] // reader.blocks]
+        yield windows, own / np.linalg.norm(own, axis=1, keepdims=True).clip(1e-12)
 
 
 def known_nearness(nearness: np.ndarray, answers: np.ndarray, about: Mapping[str, Any]) -> np.ndarray:

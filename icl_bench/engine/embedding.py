@@ -79,6 +79,8 @@ def embed(model: Any, texts: Sequence[str], batch_tokens: int | None = None) -> 
 class SentenceReader:
     """A vector for each text. If it reads `whole` texts, that of a long one is pooled from its sentences'."""
 
+    blocks = 1  # the parts of a vector
+
     def __init__(self, model: Any, batch_tokens: int | None = None, whole: bool = True) -> None:
         self.model, self.whole, self._batch_tokens = model, whole, batch_tokens
         self.splitter = splitter_of(model.tokenizer, model.max_seq_length, model.tokenizer.unk_token_id)
@@ -137,7 +139,7 @@ class Embedder(SentenceReader):
 
     def __init__(self, spec: LocalModel, cache: Path | None = None, layers: bool = False) -> None:
         super().__init__(load_sentence_model(spec), spec.batch_tokens)
-        self.blocks = 2 if layers and add_middle_layers(self.model) else 1  # the parts of a vector
+        self.blocks = 2 if layers and add_middle_layers(self.model) else 1
         self._scratch = None if cache else TemporaryDirectory(prefix="icl-bench-")
         key = digest([CACHE_VERSION, spec.identity(), spec.context, prescribed_pooling(spec.name, spec.revision)])
         folder = (Path(self._scratch.name) if self._scratch else cache or Path()) / f"embeddings-{key}"
