@@ -6,12 +6,14 @@ again add a tenth. Both ways begin with three seeds of every cell.
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
 from benchmarks.fields import FIELDS, Field
+from benchmarks.random_fields import draw
 from benchmarks.scenarios import POWERS_OF_2, lasting_part, right_answers
 from icl_bench.analysis.refining.next_round import Cell, Market, next_round
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
@@ -95,12 +97,14 @@ def seeds_everywhere(study: Study) -> bool:
     return False
 
 
-def at_the_stop(field: Field, trials: int) -> tuple[float, float, float, Counter[str]]:
-    """Coverage, the mean cost, the mean number of rounds, and the reasons."""
-    random, truth, found, reasons = np.random.default_rng(trials), field.truth, [], Counter[str]()
+def at_the_stop(
+    field: Field | Callable[[np.random.Generator], Field], trials: int
+) -> tuple[float, float, float, Counter[str]]:
+    """Coverage, the mean cost, the mean number of rounds, and the reasons. `field` may draw one for each trial."""
+    random, found, reasons = np.random.default_rng(trials), [], Counter[str]()
     for _ in range(trials):
-        reason, rounds = refined(study := Study(field, random))
-        low, high = study.result().interval
+        reason, rounds = refined(study := Study(field if isinstance(field, Field) else field(random), random))
+        (low, high), truth = study.result().interval, study.field.truth
         found.append((low <= truth <= high, study.spent, rounds))
         reasons[reason] += 1
     held, cost, mean_rounds = np.mean(found, axis=0)
@@ -123,17 +127,25 @@ CASES = {
 }
 
 
+def _stops(reasons: Counter[str]) -> str:
+    return ", ".join(f"{reason} {number / reasons.total():.0%}" for reason, number in reasons.most_common())
+
+
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--trials", type=int, default=400, help="a fifth as many give the cost of seeds everywhere")
-    trials = arguments.parse_args().trials
-    for name, field in CASES.items():
+    arguments.add_argument("--names", nargs="+", default=[""], help="only cases whose names start so")
+    args = arguments.parse_args()
+    trials, names = args.trials, tuple(args.names)
+    if "random".startswith(names):
+        held, _, rounds, reasons = at_the_stop(lambda random: draw(random).field, trials)
+        print(f"random fields: covers {held:.1%} after {rounds:.1f} rounds ({_stops(reasons)})", flush=True)
+    for name, field in (case for case in CASES.items() if case[0].startswith(names)):
         (held, cost, rounds, reasons), (other, got) = at_the_stop(field, trials), cost_everywhere(field, trials // 5)
         start = Study(field, np.random.default_rng(0)).spent
-        stops = ", ".join(f"{reason} {number / trials:.0%}" for reason, number in reasons.most_common())
         print(
-            f"{name}: covers {held:.1%} after {rounds:.1f} rounds ({stops}), at {cost / other:.2f} of the cost of "
-            f"seeds everywhere ({(cost - start) / (other - start):.2f} beyond the first three), which "
+            f"{name}: covers {held:.1%} after {rounds:.1f} rounds ({_stops(reasons)}), at {cost / other:.2f} of the "
+            f"cost of seeds everywhere ({(cost - start) / (other - start):.2f} beyond the first three), which "
             f"gets there in {got:.0%} with up to {MOST_SEEDS_EVERYWHERE}",
             flush=True,
         )

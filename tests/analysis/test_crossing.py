@@ -9,11 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pytest import approx
+from scipy.interpolate import PchipInterpolator
+from scipy.special import expit
 from scipy.stats import t, ttest_1samp
 from sklearn.metrics import f1_score
 
 from benchmarks.coverage import coverage, false_gains, false_winners
 from benchmarks.fields import FIELDS, NEW_FIELDS
+from benchmarks.random_fields import HARD, simulated
 from benchmarks.scenarios import POWERS_OF_2, SCENARIOS, answers
 from icl_bench import break_even
 from icl_bench.analysis.statistics.band import t_squared
@@ -21,6 +24,7 @@ from icl_bench.analysis.statistics.differences import holm, paired_test
 from icl_bench.analysis.statistics.forecast import PowerLaw, extrapolate
 from icl_bench.analysis.statistics.row_variance import contributions, shared_variance
 from icl_bench.analysis.statistics.score_table import ScoreTable
+from icl_bench.analysis.statistics.shape import shapes_of
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import RowResults
 
@@ -93,6 +97,46 @@ def test_the_interval_covers_the_true_crossing(name):
     scenario = (SCENARIOS | FIELDS)[name]
     found = coverage(replace(scenario, test_rows=min(250, scenario.test_rows)), (3, 8), 80)
     assert np.mean([own.held for own in found]) >= 0.92
+
+
+@pytest.mark.parametrize("fixed", [{}, *HARD.values()])
+def test_the_interval_covers_on_fields_drawn_at_random(fixed):
+    """A quick part of `python -m benchmarks.random_fields`. Straight lines between sizes cover 82% of the hardest."""
+    found = simulated(60, 3, **fixed)
+    assert found.held.mean() >= 0.92 and found.ratio.median() < (3.5 if fixed else 5)
+
+
+def shape_through(sizes, means):
+    """Log sizes from the first to the last, and the curve's score, upper bound and lower bound there."""
+    table = ScoreTable.of(np.zeros(len(sizes)), sizes, means[:, None], None)
+    places = np.geomspace(sizes[0], sizes[-1], 200).clip(sizes[0], sizes[-1])
+    found = shapes_of(table, np.ones(len(sizes), dtype=bool), places)
+    return np.log(places), found.score[:, 0], *(found.score + found.slack * [[[1]], [[-1]]])[..., 0]
+
+
+@given(st.dictionaries(st.integers(1, 5000), st.integers(0, 20), min_size=2, max_size=6))
+def test_between_sizes_a_curve_is_scipys_monotone_cubic(points):
+    sizes, means = np.array(sorted(points.items())).T / [[1], [20]]
+    places, score, upper, lower = shape_through(sizes, means)
+    assert score == approx(PchipInterpolator(np.log(sizes), means)(places), abs=1e-6)
+    assert (lower <= score).all() and (score <= upper).all()
+
+
+@given(st.floats(0.8, 3.5), st.floats(1.5, 5), st.floats(-2, 2), st.floats(-0.6, 0.6))
+def test_any_logistic_lies_within_the_slack(slope, spacing, middle, rise):
+    sizes = spacing ** np.arange(-3.0, 4)
+    places, _, upper, lower = shape_through(sizes, rise * expit(slope * (np.log(sizes) - middle)))
+    true = rise * expit(slope * (places - middle))
+    assert (lower - 1e-3 <= true).all() and (true <= upper + 1e-3).all()
+
+
+def test_seeds_that_were_added_at_some_sizes_widen_the_margin():
+    ours = np.array([0.5, 0.7, 0.9]) + np.random.default_rng(0).normal(0, 0.01, (6, 3))
+    ours[:, 0], flat = 0.5, np.full((6, 3), 0.6)
+    whole = break_even(SIZES, ours, flat).last_gap
+    ours[3:, 0] = np.nan
+    refined = break_even(SIZES, ours, flat).last_gap
+    assert refined.high - refined.mean > 1.1 * (whole.high - whole.mean)
 
 
 def test_the_interval_is_narrow_enough_to_be_an_answer():

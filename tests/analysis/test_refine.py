@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from benchmarks.fields import FIELDS, LEVEL, Contender, Field, behind, head_start, prompt
 from benchmarks.refining import CASES, Study, at_the_stop, cost_everywhere, refined
@@ -122,6 +123,30 @@ def test_sizes_are_added_within_a_coarse_grid_and_beyond_a_short_one(sizes):
     result = study.result()
     assert reason == "reached" and result.closed and 100 < result.on_average < 290
     assert any(85 < size < 340 for size in set(result.sizes) - set(sizes))
+
+
+def steep(sizes):
+    return 0.42 + 0.47 * expit(3.5 * np.log(sizes / 110))
+
+
+def test_a_size_is_bought_for_a_curve_that_may_rise_early_in_its_bracket():
+    """The steep one is far behind at 64 labels and ahead at 256, and no seeds can say where it passes the prompt."""
+    calm = {"spread": lambda _: 0.003}
+    field = Field((Contender(steep, **calm), behind(-0.001, **calm), prompt()), (16, 64, 256, 1024), test_rows=2000)
+    study = Study(field, np.random.default_rng(0))
+    study.buy(dict.fromkeys(study.right, 15))
+    assert study.result().dominant == "interpolation"
+    prices = np.ones(len(study.right))
+    assert next_round(study.sides(), PAIRS[0], Market(prices, prices, 2, 10_000), 1.3).seeds == {
+        (0, 128): 15,
+        (1, 128): 15,
+    }
+    assert refined(study)[0] == "reached" and study.result().interval[0] < field.truth < study.result().interval[1]
+
+
+def test_a_narrow_interval_from_three_seeds_is_confirmed_with_more(once):
+    commands, _, _ = once(on_fixed_rows(20_000, 0.008), 99)
+    assert commands and all("seed=3,4,5,6,7,8,9" in command for command in commands)
 
 
 def test_test_rows_are_bought_where_they_are_the_limit_and_named_where_there_are_no_more():

@@ -11,11 +11,14 @@ import numpy as np
 from icl_bench.analysis.refining.outlook import Outlook
 from icl_bench.analysis.statistics.band import Band
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
-from icl_bench.analysis.statistics.score_table import brackets, interpolation
+from icl_bench.analysis.statistics.score_table import brackets
+from icl_bench.analysis.statistics.shape import shapes_of
 from icl_bench.analysis.statistics.sides import Pair, Sides
 
 MOST_SEEDS, CONVINCING_SEEDS = 200, 10
 """No cell gets more than the first, and with fewer than the second no curves are called parallel."""
+UNDERRATED = 4.0
+"""With fewer than CONVINCING_SEEDS, the seeds' variance may well be so many times what it seems."""
 GROWTH, STRIDE = 1.35, 4
 """By which a purchase multiplies a size's seeds, and a size beyond the measured ones the labels."""
 NEAR_ENOUGH = 1.15
@@ -76,7 +79,8 @@ def next_round(sides: Sides, pair: Pair, market: Market, factor: float, budget: 
     (low, high), size = result.interval, result.on_average
     below, above = (_beyond(sides, pair, market, upward) for upward in (False, True))
     if math.isfinite(high) and high <= factor * low and (result.closed or not below.seeds):
-        return Round(stop="reached")
+        confirming = _confirming(band, result, market, usable, factor)
+        return _within(confirming, budget) if confirming.seeds else Round(stop="reached")
     edge = above if size * factor**0.5 > result.sizes[-1] else below if size < result.sizes[0] * factor**0.5 else None
     if edge and edge.seeds and not result.closed and edge.cost <= budget:
         return edge
@@ -96,17 +100,19 @@ def next_round(sides: Sides, pair: Pair, market: Market, factor: float, budget: 
 
 
 def contending(sides: Sides, places: np.ndarray) -> np.ndarray:
-    """[place, cell]: whether the cell's contender may be its side's best there, and is read from this cell."""
+    """[place, cell]: whether the cell's contender may be its side's best there, and is read from this cell.
+
+    It may be so by the luck of its runs, or by rising early within a bracket.
+    """
     table = sides.table
-    last, way = table.bracketed(places)
-    parts, found = interpolation(last, way), np.zeros(last.shape, dtype=bool)
+    found = np.zeros((len(places), len(table.labels)), dtype=bool)
     for role in np.unique(sides.roles):
-        members = table.contender == np.unique(table.contender[sides.roles == role])[:, None]
-        own = parts * members[:, None]  # [contender, place, cell]
-        means = np.where(own.any(axis=-1), own @ table.mean, -np.inf)
-        contrasts = own[means.argmax(axis=0), np.arange(len(places))] - own
+        members, parts, scores, _, (up, down) = shapes_of(table, sides.roles == role, places)
+        own, scores = parts * members[:, None], scores.clip(-1e9)  # own is [contender, place, cell]
+        contrasts = own[scores.argmax(axis=1), np.arange(len(places))] - own
         variance = np.maximum(table.variance_of(contrasts), contrasts**2 @ (table.row_noise / table.seeds) / 2)
-        found |= ((own > 0) & (contrasts @ table.mean <= CONTENDING * np.sqrt(variance))[..., None]).any(axis=0)
+        behind = (scores - down).max(axis=1) - (scores + up).T
+        found |= ((own > 0) & (behind <= CONTENDING * np.sqrt(variance))[..., None]).any(axis=0)
     return found
 
 
@@ -125,6 +131,20 @@ def _cells(contender: np.ndarray, labels: np.ndarray) -> list[Cell]:
 
 def _within(wanted: Round, budget: float) -> Round:
     return wanted if wanted.cost <= budget else Round(stop="budget")
+
+
+def _confirming(band: Band, result: BreakEven, market: Market, usable: np.ndarray, factor: float) -> Round:
+    """More seeds at the crossing, if the interval may be narrow only because its few seeds happen to agree.
+
+    To stop at the first narrow interval would be to stop most often on those that are too narrow.
+    """
+    table, outlook = band.table, Outlook.of(band, np.ones(len(band.places), dtype=bool))
+    if _arrives(replace(outlook, scale=UNDERRATED * outlook.scale), table.seeds, factor):
+        return Round()
+    weighty = abs(band.contrasts[:, np.searchsorted(band.places, result.on_average)]).max(axis=0) > 0.25
+    few = usable & weighty & (table.seeds < CONVINCING_SEEDS)
+    wanted = dict.fromkeys(_cells(table.contender[few], table.labels[few]), CONVINCING_SEEDS)
+    return Round(wanted, float(few * (CONVINCING_SEEDS - table.seeds) @ market.price))
 
 
 def _beyond(sides: Sides, pair: Pair, market: Market, upward: bool) -> Round:
@@ -146,7 +166,7 @@ def _beyond(sides: Sides, pair: Pair, market: Market, upward: bool) -> Round:
 def _options(
     sides: Sides, band: Band, result: BreakEven, market: Market, near: np.ndarray, matter: np.ndarray, factor: float
 ) -> Iterator[_Option]:
-    """Seeds alone; or first new sizes around the crossing; or first more test rows."""
+    """Seeds alone; or first new sizes around the crossing, and where the grid is the limit; or first more test rows."""
     table, outlook = sides.table, Outlook.of(band, near)
 
     def groups(roles: np.ndarray, labels: np.ndarray, matter: np.ndarray) -> np.ndarray:
@@ -157,6 +177,8 @@ def _options(
     yield _Option(outlook, table.seeds, market.price, alike, Round())
 
     around = (result.on_average * factor ** np.array([-0.5, 0, 0.5])).clip(band.places[0], band.places[-1] / 1.001)
+    unseen = band.places[near & (outlook.parts[2] > outlook.parts.sum(axis=0) / 2)]  # the grid is the limit there
+    around = np.append(around, unseen)
     wide = brackets(table.contender, table.labels, around)[0].any(axis=0) & (sides.roles != "general")
     wide &= (matter | np.roll(matter, -1)) & np.isfinite(table.span) & (table.span > math.log(factor) / 2)
     middles = np.sqrt(np.where(wide, table.next_labels, 0) * table.labels).round()

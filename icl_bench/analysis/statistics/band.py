@@ -19,6 +19,8 @@ CAUTION = 0.85
 """On Satterthwaite's degrees of freedom, which are too many when they are estimated from so few seeds."""
 DOUBT = 1.5
 """A side's score may be too low by so many times what its leader's mean lies above it."""
+LOOKS = 1.25
+"""On the seeds' part, where seeds were added after a look at the results. It is about Pocock's bound for two looks."""
 Z = special.ndtri(1 - ALPHA / 2)
 _INVERSE = np.linspace(0, 1, 721)
 _LOG_T = np.log(np.append(Z, special.stdtrit(1 / _INVERSE[1:], 1 - ALPHA / 2)))
@@ -60,7 +62,7 @@ class Band:
     def parts(self) -> np.ndarray:
         """[source, (up, down), place]: of the squared margins, from seeds, rows, interpolation and collapses."""
         table, ours, theirs = self.table, self.ours, self.theirs
-        seeds = _seed_margins(table, self.contrasts)
+        seeds = _seed_margins(table, self.contrasts) * (LOOKS if table.refined else 1)
         rows = Z**2 * table.shared_in(self.contrasts)
         doubt = DOUBT * np.array([side.curves.max(axis=1) - side.score for side in (ours, theirs)]).clip(0)
         widening = 1 + doubt**2 / (seeds + rows + 1e-20)  # what blurs the scores also blurs the choice

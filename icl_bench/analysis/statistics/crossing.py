@@ -38,7 +38,7 @@ class BreakEven:
     sizes: tuple[float, ...]
     seeds: int  # the fewest at any size
     crossings: int  # how often the means change places
-    sources: dict[str, float] = field(default_factory=dict)  # their shares of the squared margin at the crossing
+    sources: dict[str, float] = field(default_factory=dict)  # their mean shares of the squared margin in the interval
     last_gap: Difference | None = None  # the lead at the largest size
     methods: tuple[str, str] | None = field(default=None, compare=False)  # of stored runs: the two that cross there
 
@@ -150,17 +150,24 @@ def crossing_of(band: Band) -> BreakEven:
     low, high, beyond = lasting_crossing(places, np.array([strict, lower, gap - deviations])).tolist()
     last = Difference(lead, float(lower[-1]), float(upper[-1]), int(table.seeds[leaders[-1] > 0].min()))
     interval = min(low, on_average), max(high, on_average)
-    return BreakEven(on_average, beyond, interval, sizes, seeds, crossings, _sources(band, on_average), last)
+    return BreakEven(on_average, beyond, interval, sizes, seeds, crossings, _sources(band, interval), last)
 
 
-def _sources(band: Band, crossing: float) -> dict[str, float]:
-    """A jump that is as gentle as learning, with no spread among its seeds, calls for sizes and not for seeds."""
-    table, place = band.table, min(int(np.searchsorted(band.places, crossing)), len(band.places) - 1)
-    there, abrupt = band.parts[..., place].sum(axis=1), abs(table.step) > np.maximum(JUMP, ABRUPT * table.span)
+def _sources(band: Band, interval: tuple[float, float]) -> dict[str, float]:
+    """Of the margin toward zero, as that is what keeps a size within the interval.
+
+    A jump that is as gentle as learning, with no spread among its seeds, calls for sizes and not for seeds.
+    """
+    table, (first, last) = band.table, np.searchsorted(band.places, interval).clip(max=len(band.places) - 1)
+    places = np.arange(first, max(first + 1, last))
+    toward = (band.gap[places] > 0).astype(int), places
+    parts, abrupt = band.parts[:, toward[0], places], abs(table.step) > np.maximum(JUMP, ABRUPT * table.span)
     seen = abrupt | np.roll(abrupt, 1) | table.collapsed | np.roll(table.collapsed, 1)
-    if not seen[abs(band.contrasts[:, place]).sum(axis=0) > 0.25].any():
-        there[2:] = there[2:].sum(), 0
-    return dict(zip(SOURCES, (there / there.sum()).tolist(), strict=True)) if there.sum() > 1e-15 else {}
+    gentle = parts[3] * ~((abs(band.contrasts[toward]) > 0.125) @ seen)
+    parts[2:] += [gentle, -gentle]
+    total = parts.sum(axis=0)
+    shares = (parts / np.where(total > 1e-15, total, np.inf)).sum(axis=1)
+    return dict(zip(SOURCES, (shares / shares.sum()).tolist(), strict=True)) if shares.any() else {}
 
 
 def _shared(

@@ -100,6 +100,11 @@ class ScoreTable:
         return np.where(np.isfinite(self.span), np.append(np.diff(self.mean), 0), 0).round(12)
 
     @cached_property
+    def refined(self) -> bool:
+        """Whether a contender has at least twice the seeds at one size that it has at another, as after `refine`."""
+        return bool(((self.contender == self.contender[:, None]) & (self.seeds >= 2 * self.seeds[:, None])).any())
+
+    @cached_property
     def collapsed(self) -> np.ndarray:
         return np.fmax.reduce(self.scores, axis=1) - np.fmin.reduce(self.scores, axis=1) > JUMP
 
