@@ -61,6 +61,7 @@ bench-statistics: .venv/.core
 	$(BIN)/python -m benchmarks.refining
 	$(BIN)/python -m benchmarks.real_curves
 	$(BIN)/python -m benchmarks.forecast
+	$(BIN)/python -m benchmarks.one_seed
 
 bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.advise

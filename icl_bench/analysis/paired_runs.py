@@ -38,8 +38,20 @@ def one_seed_difference(pairs: Sequence[tuple[Run, Run]], metric: str) -> Tested
         gaps = np.sum([_remembered(own, metric) - _remembered(other, metric) for own, other in group], axis=0)
         families = (run.rows.families for run in group[0] if run.rows and run.rows.families is not None)
         units = min(families, key=lambda own: len(np.unique(own)), default=np.arange(len(gaps)))
-        test_sets.append((gaps.astype(float) / len(pairs), units))
+        step = _step(group[0][0], units, metric) * len(group) / len(pairs)
+        test_sets.append((gaps.astype(float) / len(pairs), units, step))
     return rows_test(float(np.mean([own.metrics[metric] - other.metrics[metric] for own, other in pairs])), test_sets)
+
+
+def _step(run: Run, units: np.ndarray, metric: str) -> float:
+    """About how far one unit of its rows can move a score: if classes weigh alike, one of the rarest class."""
+    assert run.rows is not None
+    if metric not in ("f1_macro", "mcc"):
+        return 1 / len(np.unique(units))
+    labels, untested = run.rows.labels, run.rows.scale.untested or 0
+    members = labels.T == 1 if labels.ndim == 2 else labels == np.unique(labels)[:, None]
+    sizes = [len(np.unique(units[own])) for own in members if own.any()] + [1] * untested
+    return 1 / (len(sizes) * min(sizes)) if sizes else 1.0
 
 
 def mean_scores(conditions: Sequence[Mapping[int, Run]], metric: str) -> list[float]:

@@ -104,8 +104,8 @@ def test_one_seed_gives_an_interval_from_the_rows_which_counts_a_family_once():
     assert same.interval[0] < 0 == same.difference < same.interval[1] and same.p == 1
 
 
-def test_the_interval_for_one_seed_covers_where_few_rows_differ():
-    assert coverage([0.5, 0.5], 50, 0.1, 1, "accuracy", trials=300, seed=99) >= 0.94
+def test_the_interval_for_one_seed_covers_where_few_rows_differ_and_a_class_is_rare():
+    assert coverage([0.95, 0.05], 200, 0.1, 1, "f1_macro", trials=200, seed=99) >= 0.93
 
 
 def test_sets_with_no_seed_in_common_are_paired_in_order():

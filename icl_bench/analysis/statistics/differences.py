@@ -62,15 +62,16 @@ def pooled_difference(estimate: float, contributions: np.ndarray, units: np.ndar
     return paired_test(by_unit + estimate, shared).difference._replace(seeds=len(by_fold))
 
 
-def rows_test(gap: float, test_sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> Tested:
+def rows_test(gap: float, test_sets: Sequence[tuple[np.ndarray, np.ndarray, float]]) -> Tested:
     """Of one seed's gap, against the draw of its test rows alone.
 
-    Each test set gives its rows' contributions to the gap, and their units. Where few rows differ, their variance is
-    too often too small. So each side gets one more unit in its favour, as Bonett and Price (2012) do for accuracy.
+    Each test set gives its rows' contributions to the gap, their units, and how far one unit could move the gap.
+    Where few rows differ, their variance is too often too small. So it is raised as if each side had won one more
+    unit, as in the adjusted Wald interval for paired proportions.
     """
-    totals = [_totals(*own) for own in test_sets]
-    units = sum(map(len, totals))
-    added = sum(2 * (max(1 / len(totals), np.abs(own).max()) / len(own)) ** 2 for own in totals)
+    totals = [_totals(values, units) for values, units, _ in test_sets]
+    steps = (max(step, np.abs(own).max() / len(own)) for own, (*_, step) in zip(totals, test_sets, strict=True))
+    units, added = sum(map(len, totals)), 2 * sum(step**2 for step in steps)
     difference, p = paired_test(np.concatenate([own * units / len(own) for own in totals]) + gap, added)
     return Tested(difference._replace(seeds=1), p)
 
