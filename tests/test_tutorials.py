@@ -11,6 +11,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import TESTS, free_port, pretrained, serving
+from typesetting import typeset
+
+import icl_bench
 
 DOCS = TESTS.parent / "docs"
 PLAIN = re.compile(r"icl-bench( +([\w=.,/-]+|'[^']*'))+")
@@ -52,6 +55,10 @@ def test_the_study(follow, tmp_path):
     runs = pd.read_csv(tmp_path / "runs.csv")
     assert runs.groupby("method").size().to_dict() == {"linear_probe": 20, "prompt_probe": 20, "prompting": 5}
     assert "45 runs: 45 finished" in (tmp_path / "outputs/report/index.html").read_text()
+    report = tmp_path / "outputs/report"
+    assert not typeset({str(path.relative_to(report)): path.read_bytes() for path in report.glob("*s/*")}, tmp_path)
+    first, found = pd.read_csv(report / "tables/headline.csv", dtype=str).iloc[0], icl_bench.break_even()
+    assert (first.Method, first.Against) == found.methods and first["Break-even"] == f"{found.on_average:.0f}"
 
 
 def test_the_spreadsheet(follow, tmp_path):

@@ -242,6 +242,12 @@ def compare(ours: Sequence[Curve], theirs: Sequence[Curve], study: Study | None 
     Every run counts, with or without a partner of its seed. A `study` that holds these curves only saves time.
     """
     study = study or Study.of([*ours, *theirs])
+    if (sides := (tuple(ours), tuple(theirs))) not in study.compared:
+        study.compared[sides] = _compared(ours, theirs, study)
+    return study.compared[sides]
+
+
+def _compared(ours: Sequence[Curve], theirs: Sequence[Curve], study: Study) -> Comparison:
     own, kept = study.cells_of(ours), study.cells_of([*ours, *theirs])
     pair = "specialised", "general" if all(curve.role == "general" for curve in theirs) else "combined"
     table = study.sides.table.only(kept)
@@ -250,8 +256,8 @@ def compare(ours: Sequence[Curve], theirs: Sequence[Curve], study: Study | None 
     cells = (side.members[at] for side, at in zip((band.ours, band.theirs), winners_of(band), strict=True))
     winner, rival = (study.curves[table.contender[own][0]] for own in cells)
     result = replace(crossing_of(band), methods=(winner.title, rival.title))
-    if len(ours) + len(theirs) > 2 and (alone := compare([winner], [rival], study).result):
-        result = _as_alone(result, alone)
+    if len(ours) + len(theirs) > 2 and (alone := compare([winner], [rival], study)).result:
+        return replace(alone, result=_as_alone(result, alone.result))
     runs = [curve.counted_at(int(result.sizes[-1])) for curve in (winner, rival)]
     if (lead := mean_difference([(runs[0], runs[1])], winner.metric)) and lead.difference.seeds > 1:
         result = replace(result, last_gap=lead.difference)

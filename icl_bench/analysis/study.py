@@ -1,7 +1,7 @@
 """Learning curves as the arrays that crossings are computed from."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from icl_bench.analysis.statistics.sides import Sides
 from icl_bench.tracking.runs import Run
 
 if TYPE_CHECKING:
-    from icl_bench.analysis.curves import Curve
+    from icl_bench.analysis.curves import Comparison, Curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Study:
     cells: list[tuple["Curve", dict[int, Run]]]
     sides: Sides
     has_rows: bool  # whether a seed's runs are known to have the same rows; if not, only the seeds vary
+    compared: dict[tuple[tuple["Curve", ...], ...], "Comparison"] = field(default_factory=dict)  # by its two sides
 
     @classmethod
     def of(cls, curves: Sequence["Curve"]) -> "Study":

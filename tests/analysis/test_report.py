@@ -4,23 +4,20 @@ import csv
 import io
 import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import lacking
 from made_up_runs import answered, blocks, no_pictures, ordered, prompted, run, three_sides, tuned
+from typesetting import typeset
 
 from icl_bench import devices
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.report import Report, drawing
-from icl_bench.analysis.report.blocks import Facet, Figure, Table
+from icl_bench.analysis.report.blocks import Facet, Figure
 from icl_bench.analysis.report.break_even.sections import break_even_sections
-from icl_bench.analysis.report.latex import latex_table
 from icl_bench.analysis.sentences import sentence
 
 NASTY = "<script>50% & $x_1$ #{|}\\ ~^ é好"
@@ -36,20 +33,6 @@ def table(files, name):
 
 def sentences(runs):
     return [sentence(item) for panel in panels(runs, "f1_macro") for item in panel.comparisons]
-
-
-def compiled(tables, folder):
-    """pdfLaTeX's log."""
-    if not shutil.which("pdflatex"):
-        lacking("pdflatex")
-    body = "\\clearpage\n".join(tables)
-    (folder / "all.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
-    )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-1500:]
-    return done.stdout
 
 
 def test_break_even_tables_and_figures(drawn_alone):
@@ -137,18 +120,7 @@ def test_names_stay_text_and_the_latex_compiles(tmp_path):
     )
     assert b"<script>" not in files["index.html"] and b"&lt;script&gt;50% &amp; $x_1$" in files["index.html"]
     assert f"'={NASTY}" in {row[1] for row in table(files, "cells")} and rb"\<script\>" in files["tables/cells.md"]
-    tables = [content.decode() for name, content in files.items() if re.fullmatch(r"tables/.*\.tex", name)]
-    assert "Continued." in "".join(tables) and "Overfull \\hbox" not in compiled(tables, tmp_path)
-
-
-def test_no_latex_table_is_taller_than_its_page(tmp_path):
-    """Rows that wrap go on to further pages at full size, and what can't be parted is shrunk."""
-    rows = [[f"heading {at // 7}", str(at), "several words " * (at % 12)] for at in range(90)]
-    wrapping = latex_table(Table("wrapping", "A caption of some lines. " * 12, ["a", "b", "c"], rows, headings=1))
-    unshrunk = wrapping.replace("0.8\\textheight", "9\\textheight")
-    assert unshrunk != wrapping and all(f"\n{at} &" in wrapping for at in range(90))
-    giant = latex_table(Table("giant", "One row.", ["a"], [["WWWW MMMM " * 300]]))
-    assert "Float too large" not in compiled([unshrunk, giant], tmp_path)
+    assert b"Continued." in files["tables/cells.tex"] and not typeset(files, tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from scipy.optimize import isotonic_regression
 
 from icl_bench.analysis.report.text_widths import SMALLEST, wrapped
 
-LEADING, APART, MARKER, TEXT = 1.2 * SMALLEST, 2.0, 6.0, 10.0
+LEADING, APART, MARKER, TEXT = 1.1 * SMALLEST, 2.0, 6.0, 10.0
 """In points: a line's height, the room between two names, and how far right of the axes a marker and a name stand."""
 
 
@@ -41,6 +41,7 @@ def added_names(axes: Axes, inches: float) -> list[Name]:
             xycoords="axes fraction",
             textcoords="offset points",
             va="center",
+            linespacing=1.0,
             fontsize=SMALLEST,
             color=0.65 * np.array(to_rgb(curve.get_color())),  # dark enough to be read in grey
         )

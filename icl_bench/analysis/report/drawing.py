@@ -3,7 +3,6 @@
 import gc
 import io
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -15,12 +14,11 @@ import numpy as np
 from matplotlib import figure
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
 from numpy.typing import ArrayLike
 
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, LOWEST_FACET, TEXT_HEIGHT, Figure
 from icl_bench.analysis.report.curve_names import added_names, is_method, place_names
-from icl_bench.analysis.report.margins import arrange
+from icl_bench.analysis.report.margins import LEADING, arrange
 from icl_bench.analysis.report.text_widths import SMALLEST, USUAL, figure_fonts, text_width, wrapped
 from icl_bench.devices import process_pool
 
@@ -38,9 +36,6 @@ STYLE: dict[Any, Any] = {
     "figure.dpi": 150,  # the PNG's
     "font.size": USUAL,
     "axes.titlesize": USUAL,
-    "xtick.labelsize": SMALLEST,
-    "ytick.labelsize": SMALLEST,
-    "legend.fontsize": SMALLEST,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -108,8 +103,6 @@ def draw(block: Figure) -> figure.Figure:
         names = {axes: added_names(axes, NAMES_SHARE * width) for axes in canvas.axes if block.named}
         entries = {label: own for label, own in entries.items() if not (block.named and is_method(label))}
         below = _add_legend(entries, canvas) if entries else 0
-        for text in canvas.findobj(Text) if hasattr(Text, "set_fontfeatures") else ():
-            text.set_fontfeatures(["-liga"])  # for a ligature, a PDF would embed its font a second time
         height = min(max(block.size[1], 2.3 * (len(facets) == 1)), max(TEXT_HEIGHT / rows, LOWEST_FACET)) - AROUND_AXES
         height = max([height, *(sum(name.height for name in own) / 72 for own in names.values())])
         arrange(canvas.axes, [facet.title for facet in facets], columns, height, below)
@@ -157,6 +150,8 @@ def _add_legend(entries: dict[str, Any], canvas: figure.Figure) -> float:
     fitting = (n for n in range(len(labels), 1, -1) if sum(map(max, np.array_split(widths, n))) <= room)
     options = {"frameon": False, "borderaxespad": 0, "columnspacing": 1, "handletextpad": 0.2, "labelspacing": 0.3}
     legend = canvas.legend(entries.values(), labels, loc="lower center", ncols=next(fitting, 1), **options)
+    for text in legend.texts:
+        text.set_linespacing(LEADING)
     return legend.get_window_extent().height / canvas.dpi
 
 
@@ -175,6 +170,6 @@ def _render(block: Figure) -> dict[str, bytes]:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(STYLE | {"font.family": figure_fonts()}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    small = dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), SMALLEST)
+    with matplotlib.rc_context(STYLE | small | {"font.family": figure_fonts()}):
         yield

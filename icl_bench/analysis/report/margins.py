@@ -12,7 +12,7 @@ from matplotlib.transforms import offset_copy
 
 from icl_bench.analysis.report.text_widths import SMALLEST, USUAL, text_width, wrapped
 
-TICK, PAD, LEADING = 7.0, 3.0, 1.25
+TICK, PAD, LEADING = 7.0, 2.5, 1.15
 """In points, a tick with its gap and the room around a label; and a line's height over its font's size."""
 
 
@@ -24,8 +24,14 @@ def arrange(grid: Sequence[Axes], titles: Sequence[str], columns: int, height: f
     def most(values: Sequence[float], groups: np.ndarray) -> np.ndarray:
         return np.array([np.max(values, where=groups == at, initial=0) for at in range(groups.max() + 1)])
 
-    for axes in grid:  # how many ticks it has depends on its length
-        axes.set_position((0, 0, 0.8 / columns, height / canvas.get_figheight()))
+    for axes in grid:
+        for text in (
+            axes.title,
+            axes.xaxis.label,
+            *(tick.label1 for tick in (*axes.xaxis.majorTicks, *axes.yaxis.majorTicks)),
+        ):
+            text.set_linespacing(LEADING)
+        axes.set_position((0, 0, 0.8 / columns, height / canvas.get_figheight()))  # on which its ticks depend
     beside = [_ticks_room(axes.yaxis) for axes in grid]
     left = [room + _label_room(axes.yaxis) for room, axes in zip(beside, grid, strict=True)]
     lefts, rights = (most(own, places % columns) for own in (left, [*map(_right_room, grid)]))
@@ -39,7 +45,7 @@ def arrange(grid: Sequence[Axes], titles: Sequence[str], columns: int, height: f
         axes.set_xlabel(wrapped(axes.get_xlabel(), (width + 2 * rights[at % columns]) / 72, USUAL))
     under = [_ticks_room(axes.xaxis) for axes in grid]
     bottom = [room + _label_room(axes.xaxis) for room, axes in zip(under, grid, strict=True)]
-    top = [3 * PAD + _height(axes.get_title(), USUAL) for axes in grid]
+    top = [4 * PAD + _height(axes.get_title(), USUAL) for axes in grid]
     bottoms, tops = (most(own, places // columns) for own in (bottom, top))
     ends = np.cumsum(tops + 72 * height + bottoms)
     canvas.set_figheight((tall := ends[rows - 1] + 72 * below) / 72)

@@ -8,32 +8,39 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-SANS, ROMAN = "DejaVuSans", "cmr10"
-"""The figures' font, and LaTeX's default, which is wider than the Times of most papers. Both come with matplotlib."""
-OTHER_SCRIPTS = ("Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "WenQuanYi Micro Hei", "Noto Sans CJK JP")
-"""Fonts that, where they are installed, give figures the characters that SANS lacks."""
-USUAL, SMALLEST = 8, 7
+FIGURES, ROMAN = "STIXGeneral", "cmr10"
+"""The figures' font, which goes with a paper's Times, and LaTeX's default, which is wider. matplotlib has both."""
+OTHER_SCRIPTS = (
+    "DejaVu Sans",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "WenQuanYi Micro Hei",
+    "Noto Sans CJK JP",
+)
+"""Fonts that, where they are installed, give figures the characters that FIGURES lacks."""
+USUAL, SMALLEST = 9, 8
 """The sizes of a figure's texts, in points."""
 
 
 @cache
 def figure_fonts() -> list[str]:
     installed = font_manager.fontManager.get_font_names()
-    return ["DejaVu Sans", *(name for name in OTHER_SCRIPTS if name in installed)]
+    return [FIGURES, *(name for name in OTHER_SCRIPTS if name in installed)]
 
 
-def text_width(text: str, points: float, font: str = SANS) -> float:
+def text_width(text: str, points: float, font: str = FIGURES) -> float:
     """Of one line, in inches."""
     return sum(_advance(mark, font) for mark in text) * points / 72
 
 
-def wrapped(text: str, inches: float, points: float, font: str = SANS) -> str:
+def wrapped(text: str, inches: float, points: float, font: str = FIGURES) -> str:
     """With line breaks: between words, or in a word that is wider than a line.
 
     What no font of the figures has is given by its code point, as empty boxes would make two names alike.
     """
     lines = []
-    for paragraph in (text if font != SANS or text.isascii() else "".join(map(_legible, text))).split("\n"):
+    for paragraph in (text if font != FIGURES or text.isascii() else "".join(map(_legible, text))).split("\n"):
         lines.append("")
         for word in paragraph.split(" "):
             for at, piece in enumerate(pieces(word, inches, points, font)):
@@ -45,7 +52,7 @@ def wrapped(text: str, inches: float, points: float, font: str = SANS) -> str:
     return "\n".join(lines)
 
 
-def pieces(word: str, inches: float, points: float, font: str = SANS) -> list[str]:
+def pieces(word: str, inches: float, points: float, font: str = FIGURES) -> list[str]:
     """A word that is too wide may break after its punctuation, and failing that anywhere."""
     if text_width(word, points, font) <= inches:
         return [word]
@@ -55,7 +62,8 @@ def pieces(word: str, inches: float, points: float, font: str = SANS) -> list[st
 
 @cache
 def _legible(mark: str) -> str:
-    faces = (font_manager.get_font(font_manager.findfont(font_manager.FontProperties([own]))) for own in figure_fonts())
+    files = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in figure_fonts())
+    faces = map(font_manager.get_font, files)
     return mark if mark == "\n" or any(face.get_char_index(ord(mark)) for face in faces) else f"U+{ord(mark):04X}"
 
 

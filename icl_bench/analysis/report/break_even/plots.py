@@ -72,7 +72,7 @@ def size_axis(sizes: Iterable[int], axes: Axes) -> dict[int, float]:
 def facet_size(facets: Iterable[Iterable[str]]) -> tuple[float, float]:
     """From the names of each facet's curves: one column wide, unless they would make it taller than that."""
     inches = max((sum(text_width(name, SMALLEST) + 0.5 for name in names) for names in facets), default=0)
-    return (COLUMN_WIDTH, 2.4) if inches < 10 else (TEXT_WIDTH, 3.2)
+    return (COLUMN_WIDTH, 2.4) if inches < 9.5 else (TEXT_WIDTH, 3.2)
 
 
 def draw_curves(
@@ -148,7 +148,7 @@ def draw_interval(
     first, last, (low, high) = result.sizes[0], result.sizes[-1], result.interval
     marks = options | {"linestyle": "none", "markeredgewidth": 1}
     if not math.isnan(low):
-        step = (axes.get_xlim()[1] / axes.get_xlim()[0]) ** (MARGIN / 2)
+        step = (axes.get_xlim()[1] / axes.get_xlim()[0]) ** (0.75 * MARGIN)
         left = (first / step, "<") if low == first else (min(low, last), "|")
         right = (last * step, ">") if math.isinf(high) else (high, "|")
         axes.plot([left[0], right[0]], [height] * 2, color=color, label=label, solid_capstyle="butt", **options)

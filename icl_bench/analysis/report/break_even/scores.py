@@ -12,8 +12,11 @@ from icl_bench.analysis.report.protocol import with_protocol
 from icl_bench.terminal import count
 from icl_bench.tracking.runs import Run
 
-ALL = 2**62
-"""Stands for `train_size=full`, which is another number on each dataset."""
+ALL, PROMPTS = 2**62, -1
+"""Among the sizes: `train_size=full`, which is another number on each dataset, and the list of all prompts."""
+HEADINGS = {ALL: "All labels", PROMPTS: "Prompts"}
+REPEATED = 3
+"""With more prompts, they are listed once, and only those that lead on some dataset stand beside each size."""
 
 
 def scores_blocks(panels: Sequence[Panel], metric: str) -> list[Block]:
@@ -23,16 +26,24 @@ def scores_blocks(panels: Sequence[Panel], metric: str) -> list[Block]:
     sizes = sorted(size for size in datasets if 2 * datasets[size] > max(datasets.values()) or size == ALL)
     rows: list[list[str]] = []
     cells: dict[Place, dict[int, Run]] = {}
-    for size in sizes:
+    prompts = {titles[curve] for curve in titles if curve.flat}
+    for size in sizes if len(prompts) <= REPEATED else [PROMPTS, *sizes]:
         columns = [{titles[curve]: runs for curve, runs in own.get(size, {}).items()} for own in found]
-        for title in sorted(set().union(*columns), key=lambda title: (sides[title], title)):
+        shown = set().union(*columns)
+        if size == PROMPTS:
+            columns = [{titles[own]: own.at(0) for own in panel.curves if own.flat} for panel in panels]
+            shown = prompts
+        elif len(prompts) > REPEATED:
+            flat = ([curve for curve in own.get(size, ()) if curve.flat] for own in found)
+            shown -= prompts - {titles[max(own, key=lambda curve: curve.mean(0))] for own in flat if own}
+        for title in sorted(shown, key=lambda title: (sides[title], title)):
             cells |= {(len(rows), at): own[title] for at, own in enumerate(columns, start=2) if title in own}
             scores = ([run.metrics[metric] for run in own.get(title, {}).values()] for own in columns)
-            rows.append(["All labels" if size == ALL else count(size, "label"), title, *map(spread, scores)])
+            rows.append([HEADINGS.get(size) or count(size, "label"), title, *map(spread, scores)])
     groups = grouped(cells, lambda place: (rows[place[0]][0], place[1])).values()
     bold, tied = best_and_tied(({place: cells[place] for place in own} for own in groups), metric)
     caption = f"Test {METRICS[metric]} (%) by the labels at hand: mean ± standard deviation over seeds. "
-    caption += MARKS.format("dataset and number of labels")
+    caption += MARKS.format("dataset under each heading")
     if rest := len(datasets) - len(sizes):
         caption += f" Left out: {count(rest, 'size')} that few of the datasets ran."
     header = ["Labels", "Method", *(panel.title for panel in panels)]

@@ -197,4 +197,4 @@ def _draw(gains: Mapping[str, Tested], baseline: str, axes: Axes) -> None:
     axes.errorbar(means, range(len(gains)), xerr=margins, fmt="o", color=COLOURS[0], capsize=2)
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.set_yticks(range(len(gains)), list(gains))
-    axes.set(xlabel=wrapped(f"Gain over {baseline} (points)", 2.6, 8), ylim=(len(gains) - 0.5, -0.5))
+    axes.set(xlabel=f"Gain over {baseline} (points)", ylim=(len(gains) - 0.5, -0.5))

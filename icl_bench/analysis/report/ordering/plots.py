@@ -112,9 +112,12 @@ def _marks(style: Style, **changes: Any) -> Style:
 def _differences(
     comparison: OrderingComparison, methods: Sequence[str], passed: Collection[str], style: Styles, axes: Axes
 ) -> None:
-    for method, (gap, _) in comparison.tests.items():
-        marks = _marks(style[method], label=None, markerfacecolor=None if method in passed else "white")
-        axes.errorbar(100 * gap.mean, methods.index(method), xerr=100 * (gap.high - gap.mean), capsize=2, **marks)
+    gaps = {method: test.difference for method, test in comparison.tests.items()}
+    mean, low, high = 100 * np.array([gap[:3] for gap in gaps.values()]).T
+    rows = list(map(methods.index, gaps))
+    axes.hlines(rows, low, high, [style[method]["color"] for method in gaps])
+    for method, gain, row in zip(gaps, mean, rows, strict=True):
+        axes.plot(gain, row, **_marks(style[method], label=None, markerfacecolor=None if method in passed else "white"))
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.set_yticks(range(len(methods)), [wrapped(display(method, METHODS), 1.2, SMALLEST) for method in methods])
     axes.set(xlabel="Gain (points)", ylim=(len(methods) - 0.5, -0.5))
