@@ -71,7 +71,8 @@ def test_the_chart_agrees_with_every_kind_of_decision(tmp_path):
         best, (rival, low, high) = chart["best"][0], chart["rival"]
         points = re.search(r"(\d+(?:\.\d)?) points?\b", sentence)
         met.add(kind)
-        assert sentence in shown and ("forecast" in chart) == bool(points and kind is not Kind.PROMPT)
+        assert page.sentence in shown and re.findall(r"\d+", page.sentence) == re.findall(r"\d+", sentence)
+        assert ("forecast" in chart) == bool(points and kind is not Kind.PROMPT)
         if kind is Kind.SMALL_TEST:
             assert "clearly" not in shown.split("<figure>")[1].split("</figure>")[0]
         elif kind is not Kind.SCARCE_CLASS:

@@ -1,5 +1,6 @@
 """One self-contained page: the decision, its chart, the model's mistakes, and what to do next."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).par
 OPEN_CLASSES = 10
 """The weakest, which are shown without a click."""
 HEADLINES = {
-    Kind.SMALL_TEST: "Too few rows to tell",
+    Kind.SMALL_TEST: "Too close to tell",
     Kind.GUESSING: "Nothing clearly beats guessing",
     Kind.PROMPT: "You need no more labels: prompting does the job",
     Kind.SCARCE_CLASS: "Label more examples of what is rare",
@@ -59,6 +60,15 @@ class Page:
     to_label: Path | None = None
     more: Sequence[Section] = ()
 
+    @property
+    def sentence(self) -> str:
+        """The decision's, without what the headline has said, and without the name of a method that was trained."""
+        kind, sentence, _ = self.decision
+        if kind is not Kind.PROMPT:
+            sentence = re.sub(f"{re.escape(self.winner.title)}(?=\\.| scores)", "the saved model", sentence)
+        sentence = sentence.removeprefix(f"{HEADLINES[kind]}: ")
+        return sentence[0].upper() + sentence[1:]
+
     def write(self, full_report: Path, output_dir: Path) -> Path:
         """Beside `full_report`, and never over a page that someone edited."""
         written, paths = Written(output_dir), (full_report.with_name(f"{own}.html") for own in numbered_names("advice"))
@@ -78,6 +88,7 @@ class Page:
             promise=promise,
             caveats=self.winner.caveats,
             headline=HEADLINES[self.decision.kind],
+            sentence=self.sentence,
             commonest=(results.names[true.argmax()], true.max()),
             confusions=confusions(results, self.winner.task.corpus, sought),
             classes=classes[:OPEN_CLASSES],
@@ -105,9 +116,10 @@ class Page:
             yield Step("Test on more rows, if the choice matters.", f"Label some that you draw at random. {again}")
         if not self.winner.by_class.right.all() and kind is not Kind.GUESSING:
             text = "Where the model is right and your label is not, correct it in your file."
-            yield Step("Read the examples above.", f"{text} Merge classes that you can't tell apart yourself.")
+            text += " Merge classes that you can't tell apart yourself." * (len(self.winner.by_class.names) > 2)
+            yield Step("Read the examples above.", text)
         command = f"icl-bench predict {shlex.quote(str(self.folder))} FILE"
         text = "This writes a copy of FILE, with the model's label for each row and how sure it is."
         if promise:
             text += " Sort the copy by its column rank, and read the rows whose to_read is true."
-        yield Step("Label new rows, but check them." if self.winner.caveats else "Label new rows.", text, command)
+        yield Step(f"Let the model label new rows{', but check them' * bool(self.winner.caveats)}.", text, command)
