@@ -20,8 +20,10 @@ RIDGES = (0.3, 1.0, 3.0, 10.0)
 """Of which one is added to the scatter within classes, of vectors with a variance of 1."""
 NAME_ROWS, NAME_SPREAD = 4.0, 0.7
 """The most rows that a class's name counts for, and the deviation of the logits that names are expected to be worth."""
-ROUNDS, SHARPNESS = 2, 2.0
+ROUNDS, SHARPNESS = 1, 2.0
 """Of self-training, and the factor on the logits by which its rows are shared out."""
+EVENING = 0.25
+"""The power of its squared norm by which a centre is divided: 0.5 would give cosines."""
 MOST_LEFT_OUT = 2000
 
 
@@ -53,15 +55,22 @@ class Metric:
     left_out: Array
 
     def head(self, centres: Array, totals: Array) -> Array:
-        """A centre of few rows is noisy, and so lies further from every text. That much is taken off its distance."""
+        """A centre of few rows is noisy, and so lies further from every text. That much is taken off its norm.
+
+        The centre of a loose class lies near the origin, and would draw other classes' texts, so norms are evened out.
+        """
         directions = self.solve(centres)
-        norms = np.einsum("cd,dc->c", centres, directions)
-        head = self.slope * np.vstack([directions, -np.maximum(norms - self.within / totals.clip(1), norms / 10) / 2])
+        norms = np.einsum("cd,dc->c", centres, directions).clip(1e-9)
+        norms = np.maximum(norms - self.within / totals.clip(1), norms / 10)
+        evened = (norms[totals > 0].mean() / norms) ** EVENING
+        head = self.slope * np.vstack([evened * directions, -norms * evened**2 / 2])
         head[:-1, totals == 0], head[-1, totals == 0] = 0, UNSEEN
         return head
 
 
-def fit_discriminant(vectors: Array, labels: np.ndarray, names: Names, unlabelled: Array, blocks: int) -> Discriminant:
+def fit_discriminant(
+    vectors: Array, labels: np.ndarray, names: Names, unlabelled: Array, blocks: int, families: np.ndarray | None = None
+) -> Discriminant:
     """Each of `blocks` equal parts of a vector gets the same say. So does each class, however few rows it has."""
     classes, counts = len(names.given), np.bincount(labels, minlength=len(names.given)).astype(np.float32)
     named = names.vectors[names.given]
@@ -72,8 +81,7 @@ def fit_discriminant(vectors: Array, labels: np.ndarray, names: Names, unlabelle
     # All names differ from texts in the same way, so they have an origin of their own.
     hints = (names.vectors - named.mean(axis=0)) * scales if len(named) else np.zeros_like(names.vectors)
     hints[~names.given] = 0
-    rows = draw(np.arange(len(labels)), labels, "balanced", np.random.RandomState(0)) if len(labels) else labels
-    rows = rows[:MOST_LEFT_OUT]
+    rows = _to_leave_out(labels, np.arange(len(labels)) if families is None else families)
     name_rows = _name_rows(vectors[rows] @ hints.T, labels[rows]) if len(named) else 0.0
     weights = (name_rows * names.given).astype(np.float32)
     sums, totals = _sums(vectors, labels, classes) + weights[:, None] * hints, counts + weights
@@ -126,12 +134,19 @@ def fit_slope(logits: Array, labels: np.ndarray) -> tuple[float, float]:
     return slope, float(weights @ (special.logsumexp(slope * logits, axis=1) - slope * own)) / len(labels)
 
 
+def _to_leave_out(labels: np.ndarray, families: np.ndarray) -> np.ndarray:
+    """Rows that have no near-duplicate to give their label away or, if those are few, one of each family."""
+    _, firsts, sizes = np.unique(families, return_index=True, return_counts=True)
+    rows = firsts[sizes == 1] if 2 * (sizes == 1).sum() >= len(sizes) else firsts
+    return draw(rows, labels, "balanced", np.random.RandomState(0))[:MOST_LEFT_OUT] if len(rows) else rows
+
+
 def _metric(
     ridge: float, solve: Callable[[Array], Array], residuals: Array, labels: np.ndarray, centres: Array, totals: Array
 ) -> Metric:
     if not len(labels):  # no class has two rows, so a text is taken to be a third as far out as the centres are
         norms = np.einsum("cd,dc->c", centres, solve(centres))[totals > 0]
-        slope = 3 * np.log(max(2, len(norms))) / max(float(norms.mean()), 1e-3)
+        slope = 3 * np.log(max(2, len(norms))) / max(float(norms.mean()), 0.1)
         return Metric(ridge, solve, 0.0, slope, np.log(max(2, len(totals))) / 2, np.zeros((0, len(totals))))
     rows, distances = np.arange(len(labels)), left_out_distances(solve, residuals, labels, centres, totals)
     within, remaining = float(distances[rows, labels].mean()), np.tile(totals.clip(1), (len(labels), 1))
@@ -164,8 +179,8 @@ def _name_rows(similarities: Array, labels: np.ndarray) -> float:
 
 def _scales(vectors: Array, blocks: int) -> Array:
     """[dimension]: they give each block a variance of 1 / `blocks`."""
-    variances = vectors.var(axis=0).reshape(blocks, -1)
-    return (blocks * variances.sum(axis=1).clip(1e-4)).repeat(variances.shape[1]) ** -0.5
+    variances = vectors.var(axis=0).reshape(blocks, -1).sum(axis=1)
+    return np.where(variances > 1e-9, blocks * variances, 1).repeat(vectors.shape[1] // blocks) ** -0.5
 
 
 def _sums(vectors: Array, labels: np.ndarray, classes: int) -> Array:

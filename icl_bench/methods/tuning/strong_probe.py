@@ -1,5 +1,5 @@
-"""A classifier on a frozen encoder that also uses what costs no label: its middle layers, the classes' names, and
-unlabelled texts."""
+"""A classifier on a frozen encoder that also uses what costs no label: its middle layers, the classes' names,
+character n-grams and unlabelled texts."""
 
 import re
 import time
@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.descriptions import by_class
 from icl_bench.errors import Incompatible, require_at_least
@@ -29,6 +28,7 @@ from icl_bench.methods.tuning.linear_probe import (
     joined,
     pooling_of,
 )
+from icl_bench.methods.tuning.ngrams import fit_ngrams
 from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, some_labelled
 
 ENOUGH_LABELS = 16
@@ -54,11 +54,12 @@ def plain_words(name: str) -> str:
 class StrongProbe(Probe):
     layers: bool = True
     names: bool = True
+    ngrams: bool = True
     unlabelled: int = 1000
     pool: str | None = derived(None)  # a hash of the file's rows that have no label
 
     id_name = "strong_probe"
-    id_keys = ("layers", "names", "unlabelled")
+    id_keys = ("layers", "names", "ngrams", "unlabelled")
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", unlabelled=0)
@@ -90,16 +91,18 @@ class StrongProbe(Probe):
         vectors, named, unlabelled = np.split(found, [len(own), len(own) + len(names)])
         start, metrics = time.perf_counter(), {"unlabelled_used": float(len(pool))}
         if corpus.several:
-            head = _several_head(vectors, labels, named, names, task)
+            head, ngrams = _several_head(vectors, labels, named, names, task), None
         else:
             given = Names(named, np.array(list(map(bool, names))))
-            learnt = fit_discriminant(vectors, labels, given, unlabelled, embedder.blocks)
+            learnt = fit_discriminant(vectors, labels, given, unlabelled, embedder.blocks, task.families[task.labelled])
             head, metrics = learnt.head, metrics | {"name_rows": learnt.name_rows, "ridge": learnt.ridge}
+            spelt = [embedder.splitter.spelt(own[row]) for row in learnt.rows]
+            ngrams = fit_ngrams(spelt, labels[learnt.rows], learnt.left_out) if self.ngrams else None
         account = trained_on(task, start, seconds.sum())
         account.metrics |= metrics
         account.examples |= {"dev": pool[pool < len(corpus.texts)]} if len(pool) else {}
         state = gate_state(gate) | labels_state(corpus) | {"layers": self.layers}
-        return FittedHead(task.context, head, state=state, account=account)
+        return FittedHead(task.context, head, ngrams, state=state, account=account)
 
     def work(self, task: Task) -> Iterator[Work]:
         rows = np.concatenate([some_labelled(task), task.test, self._pool(task, some_labelled(task))])
@@ -108,7 +111,7 @@ class StrongProbe(Probe):
 
     def _pool(self, task: Task, labelled: np.ndarray | None = None) -> np.ndarray:
         """Rows of `with_unlabelled` of which it reads the texts alone."""
-        corpus: Corpus = task.corpus
+        corpus = task.corpus
         if not self.unlabelled or corpus.several or task.size >= ENOUGH_LABELS * len(corpus.classes):
             return task.test[:0]
         labelled, rows = task.labelled if labelled is None else labelled, pool_of(task, self.unlabelled + task.size)
