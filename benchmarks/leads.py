@@ -40,7 +40,7 @@ def covered(features: dict, prompt: np.ndarray, labels: np.ndarray, seed: int) -
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--datasets", nargs="+", default=["mr", "tweet_offensive", "trec"])
-    arguments.add_argument("--seeds", type=int, default=200)
+    arguments.add_argument("--seeds", type=int, default=150)
     args = arguments.parse_args()
     for name, shuffled in [*((name, False) for name in args.datasets), (args.datasets[0], True)]:
         vectors, labels = embedded(name, args.data_dir, ROWS)

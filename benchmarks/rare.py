@@ -1,6 +1,6 @@
 """A rare class: what class offsets find, how often a promise of recall is broken, and what seeking it out gains.
 
-Each model is a regression on MiniLM, which is tested in folds, fitted again, and scored on new rows.
+Each model is `strong_probe`'s head on MiniLM's embeddings, which is tested in folds, fitted again, and scored on new rows.
 """
 
 from collections.abc import Callable
@@ -17,10 +17,11 @@ from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.decision.class_results import ClassResults
 from icl_bench.advice.labelling.next_rows import seeking, uncertain
 from icl_bench.analysis.statistics.differences import paired_test
-from icl_bench.classifiers.recall import RECALL, RecallPromise
+from icl_bench.classifiers.recall import RECALL, Finding, RecallPromise
 from icl_bench.data.sampling import FOLDS
 from icl_bench.methods.prompting.calibration import fit_temperature, probabilities, tempered
-from icl_bench.methods.tuning.linear_probe import apply_head, fit_head
+from icl_bench.methods.tuning.discriminant import Names, fit_discriminant
+from icl_bench.methods.tuning.linear_probe import apply_head
 
 ROWS = {"subj": 2500, "sst5": 3000}
 """Of each dataset, and 4,000 of any other."""
@@ -75,7 +76,9 @@ class Source:
         return [random.permutation(np.concatenate(own)) for own in zip(*parts, strict=True)]
 
     def probs(self, known: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        return apply_head(fit_head(self.vectors[known], self.labels[known], len(self.shares), 10), self.vectors[asked])
+        names = Names(0 * self.vectors[: len(self.shares)], np.zeros(len(self.shares), dtype=bool))
+        learnt = fit_discriminant(self.vectors[known], self.labels[known], names, self.vectors[:0], 1)
+        return apply_head(learnt.head, self.vectors[asked])
 
     def tested(self, own: np.ndarray, chosen: np.ndarray) -> HeldOut:
         """A row's copies share a fold and a family. `chosen` rows are only trained on."""
@@ -138,15 +141,16 @@ def promise_line(source: Source, draws: int) -> str:
         temperature = fit_temperature(result.probs, result.labels)
         rankings = ClassResults.of(result, list(map(str, range(len(source.shares)))), temperature).rankings()
         if (promise := RecallPromise.of("", RECALL, rankings[case.sought])).threshold is not None:
-            read = promise.to_read(
-                tempered(source.shipped(result, np.append(own, chosen), new), temperature)[:, case.sought]
-            )
-            found.append((read[source.members[new]].mean(), source.weights(new) @ read, promise.share))
+            probs = tempered(source.shipped(result, np.append(own, chosen), new), temperature)[:, case.sought]
+            read, members = Finding(promise, probs, len(new) * source.weights(new), False).to_read, source.members[new]
+            recalls = read[members].mean(), promise.reached(probs)[members].mean()
+            found.append((*recalls, source.weights(new) @ read, promise.share))
     if not found:
         return f"no promise in {draws} draws"
-    recall, share, foretold = np.transpose(found)
+    recall, by_threshold, share, foretold = np.transpose(found)
     return (
-        f"promised in {len(found)} of {draws} draws, broken in {(recall < RECALL).sum()}; recall {recall.mean():.1%}, "
+        f"promised in {len(found)} of {draws} draws, broken in {(recall < RECALL).sum()} "
+        f"({(by_threshold < RECALL).sum()} by the threshold alone); recall {recall.mean():.1%}, "
         f"with {share.mean():.0%} of the rows to read ({foretold.mean():.0%} foretold)"
     )
 
@@ -172,9 +176,10 @@ def seeking_line(source: Source, draws: int) -> str:
 
 
 PARTS = {
+    "recall": (promise_line, PROMISED[:5], 300),
     "offsets": (offsets_line, RARE, 60),
-    "recall": (promise_line, PROMISED, 300),
-    "seeking": (seeking_line, RARE, 30),
+    "twists": (promise_line, PROMISED[5:], 150),
+    "seeking": (seeking_line, RARE[:3], 20),
 }
 
 

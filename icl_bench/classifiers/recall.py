@@ -116,7 +116,7 @@ class RecallPromise:
     def goal(self) -> str:
         return f"{100 * self.recall:g}% of the rows of {self.name!r}"
 
-    def to_read(self, probs: np.ndarray) -> np.ndarray:
+    def reached(self, probs: np.ndarray) -> np.ndarray:
         """Nothing speaks against a text that has no probability."""
         return ~(probs.astype(np.float32) < (self.threshold or 0))
 
@@ -166,7 +166,9 @@ class Finding:
 
     @cached_property
     def to_read(self) -> np.ndarray:
-        return self.promise.to_read(self.probs) | self.withheld
+        """No smaller a share than of the held-out rows, as the saved model's scale is not quite that of its folds."""
+        first = self.ranks - 1 < self.promise.share * self.repeats.sum()
+        return self.promise.reached(self.probs) | first | self.withheld
 
     def account(self) -> str:
         promise, anyway = self.promise, "So every row is marked to_read. The column rank puts the likeliest first."

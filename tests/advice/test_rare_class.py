@@ -119,7 +119,7 @@ def test_nine_examples_say_how_many_would_do_and_what_they_can_promise():
     result = timid(np.random.RandomState(0), 300, 9)
     members, probs = result.labels == 1, result.probs[:, 1]
     refused = promise(members, probs)
-    assert "takes 36 tested examples of it, and there are 9" in refused.sentence() and refused.to_read(probs).all()
+    assert "takes 36 tested examples of it, and there are 9" in refused.sentence() and refused.reached(probs).all()
     most = float(re.search(r"--recall ([\d.]+)\.$", refused.sentence())[1])
     assert promise(members, probs, most).threshold and not promise(members, probs, most + 0.01).threshold
     assert "there are 0" in promise(members & False, probs).sentence()
@@ -128,7 +128,7 @@ def test_nine_examples_say_how_many_would_do_and_what_they_can_promise():
 def test_the_cost_is_counted_on_the_rows_that_would_be_marked():
     result = timid(np.random.RandomState(1), 2000, 100)
     found = promise(members := result.labels == 1, probs := result.probs[:, 1].round(2))
-    read = found.to_read(probs)
+    read = found.reached(probs)
     assert (found.share, found.precision) == (read.mean(), members[read].mean()) and found.share < 0.5
 
 
@@ -137,6 +137,7 @@ def test_rows_are_ranked_and_a_withheld_promise_marks_them_all():
     found = Finding(given, np.array([0.5, np.nan, 0.9, 0.1, 0.5]), np.array([1, 1, 3, 1, 2]), withheld=False)
     assert found.ranks.tolist() == [4, 0, 1, 7, 4] and found.to_read.tolist() == [True, True, True, False, True]
     assert "read the 7 rows" in found.account()
+    assert replace(found, probs=found.probs / 10).to_read.tolist() == [False, True, True, False, False]
     assert (withheld := replace(found, withheld=True)).to_read.all() and "is withheld" in withheld.account()
 
 
@@ -152,7 +153,7 @@ def test_a_class_that_is_found_only_by_chance_is_not_learnt():
         said = (rows < hits) | (rows >= 300 - false_alarms)
         return ClassResults.of(replace(result, predicted=said.astype(int)), ["usual", "rare"]).caveats(True)
 
-    assert "not learnt the class 'rare': it found none of its 9" in caveats(0, 0)[0]
+    assert "not shown to have learnt the class 'rare': it found none of its 9" in caveats(0, 0)[0]
     assert "found 1 of its 9" in caveats(1, 8)[0] and not caveats(4, 5)
 
 
