@@ -1,6 +1,6 @@
 """A rare class: what class offsets find, how often a promise of recall is broken, and what seeking it out gains.
 
-Each model is `strong_probe`'s head on MiniLM's embeddings, which is tested in folds, fitted again, and scored on new rows.
+Each model is `strong_probe`'s head on MiniLM, which is tested in folds, fitted again, and scored on new rows.
 """
 
 from collections.abc import Callable

@@ -196,11 +196,13 @@ def test_from_find_to_the_rows_to_read(cli, out, tiny, tmp_path):
 def test_a_model_that_has_learnt_nothing_says_so_first_everywhere_and_clears_no_row(cli, out, tiny, tmp_path):
     rows = messages(np.random.RandomState(0), 300, 9, "alarm", telling=False)
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    path.chmod(0o600)
     advice = icl_bench.advise(path, tuned_model=tiny("bert"), minutes=0, output_dir=out)
     first = "This model is not shown to have learnt the task"
     assert advice.decision.startswith(first) and "Label more rows of the class 'alarm': it has 9" in advice.decision
     assert first in Path(advice.folder, "README.md").read_text()[:200]
     assert (page := advice.report.read_text()).index(first) < page.index("<h1>")
+    assert not advice.report.stat().st_mode & 0o077
     result = cli("predict", advice.folder, path, "--target-accuracy=0.9")
     assert result.err.startswith(first) and pd.read_csv(result.out.strip()).predicted_needs_review.all()
     assert "Name that class with --find" in cli("advise", path, "--recall=0.9", status=1).err

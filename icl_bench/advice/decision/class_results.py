@@ -68,9 +68,9 @@ class ClassResults:
         if len(unlearnt):
             named, its = some([repr(self.names[at]) for at in unlearnt]), "their" if len(unlearnt) > 1 else "its"
             lines.append(
-                f"{'It' if lines else 'This model'} is not shown to have learnt the class{'es' * (len(unlearnt) > 1)} {named}: it "
-                f"found {hits[unlearnt].sum() or 'none'} of {its} {count(true[unlearnt].sum(), 'tested row')}, so "
-                "expect it to miss most new ones."
+                f"{'It' if lines else 'This model'} is not shown to have learnt the class"
+                f"{'es' * (len(unlearnt) > 1)} {named}: it found {hits[unlearnt].sum() or 'none'} of {its} "
+                f"{count(true[unlearnt].sum(), 'tested row')}, so expect it to miss most new ones."
             )
         return lines
 
