@@ -151,7 +151,7 @@ def test_each_method_answers_as_its_record_says_however_it_is_kept(plan, out, da
             exec(code[1], names := {})
             labels, confidences = zip(*names["classify"](str(saved.folder), asked), strict=True)
             assert list(labels) == expected
-            np.testing.assert_allclose(confidences, model.held_out[0], atol=1e-3)
+            np.testing.assert_allclose(confidences, model.about["held_out"]["confidence"], atol=1e-3)
 
 
 def test_a_tuned_model_holds_out_a_fifth_for_its_thresholds_but_no_labels_only_row(plan, data):
