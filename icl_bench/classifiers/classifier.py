@@ -18,7 +18,7 @@ from icl_bench.classifiers.review import Signs, Tested, check_target
 from icl_bench.classifiers.shares import Shares
 from icl_bench.data.answers import Answer, as_json, with_answer
 from icl_bench.data.cleaning import Cleaning, without_heavy_markup
-from icl_bench.data.corpus import Text, numbered
+from icl_bench.data.corpus import Text
 from icl_bench.data.file_rows import composed_text
 from icl_bench.data.formats.base import as_text
 from icl_bench.data.live_sample import SampleSheet, is_among
@@ -110,10 +110,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         if self.several:
             raise InputError("Class shares are for one label a row, and this model gives several. Count its labels.")
-        rows = self._texts(texts)
-        _, firsts, repeats = np.unique(numbered(map(as_json, rows)), return_index=True, return_counts=True)
-        counted = Answers.of(self._predictions(rows).labels[firsts], repeats, len(self._labels))
-        found = Shares.of(self._labels.tolist(), counted, self.about.get("held_out", {}))
+        said, signs, places = self._signs(self._texts(texts))
+        counted = Answers.of(said.labels, np.bincount(places[places >= 0]), len(self._labels))
+        unlike = bool(self.held_out and self.held_out.unlike(signs))
+        found = Shares.of(self._labels.tolist(), counted, self.about.get("held_out", {}), unlike=unlike)
         found.table.attrs["account"] = found.account
         return found.table.sort_index()
 

@@ -96,6 +96,7 @@ class SavedRun(Classifier):
             said = np.array(details["predicted"][0])
             sure = confidence(np.array(probs[0]), said) if said.ndim == 2 else np.max(probs[0], axis=1)
             own["held_out"] = {"confidence": sure.round(4), "right": is_right(np.array(details["labels"]), said)}
+            own["held_out"] |= {"units": families} if (families := details.get("families")) else {}
         if sample := _random_sample(record):
             own["held_out"] = own.get("held_out", {}) | {"sample": sample._asdict()}
         own["run"] = {key: value for key, value in record.items() if key in ("id", "names", "settings", "config")}

@@ -97,8 +97,8 @@ class Tested:
         tested = sample or self
         if (other := tested.shift(new)) > SMALL_SHIFT:
             cause = (
-                f"These rows are not like the {len(tested.units):,} on which the model was tested: at least "
-                f"{math.floor(100 * other)}% of them seem to be of another kind."
+                f"These rows are not like the {len(tested.units):,} on which the model was tested: about "
+                f"{other:.0%} of them, or more, seem to be of another kind."
             )
             return Clearance(cause=cause, withheld=True)
         if self.guesses:

@@ -29,10 +29,16 @@ class Shares:
 
     @classmethod
     def of(
-        cls, classes: Sequence[Any], answers: Answers, held_out: Mapping[str, Any], moved: Sequence[float] = ()
+        cls,
+        classes: Sequence[Any],
+        answers: Answers,
+        held_out: Mapping[str, Any],
+        moved: Sequence[float] = (),
+        unlike: bool = False,
     ) -> "Shares":
-        """`held_out` is that entry of a classifier. If a student has `moved` each class's raw share by up to so much,
-        the intervals allow for that.
+        """`held_out` is that entry of a classifier, and the texts may be `unlike` its rows.
+
+        If a student has `moved` each class's raw share by up to so much, the intervals allow for that.
         """
         found, account = np.full((len(ESTIMATES), len(classes)), np.nan), "No row got a label."
         if not np.any(held_out.get("sample", {}).get("true")):
@@ -41,7 +47,7 @@ class Shares:
             sample = Sample(**{key: np.array(own) for key, own in held_out["sample"].items()})
             slack = np.outer([-1, 1], moved) if len(moved) else np.zeros((2, 1))
             found[3:] = (shares_of_any_mix(sample, answers) + slack / _separation(sample)).clip(0, 1)
-            if doubt := _doubt(classes, sample, answers):
+            if doubt := _doubt(classes, sample, answers) or (unlike and "these texts are of another kind"):
                 account = f"{RAW} The labelled rows seem to be no random sample of these: {doubt}. {REMEDY}"
             else:
                 found[:3] = corrected_shares(sample, answers)

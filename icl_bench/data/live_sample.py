@@ -79,7 +79,7 @@ class SampleSheet:
             table = open_table(path, {"--sample": self.headings}, ReadOptions(quote='"'))
             rows = [(line, [as_text(without_apostrophe(as_text(own))) for own in row]) for line, row in table.picked()]
         except InputError as error:  # whose remedies are options for the user's own file
-            cause = " ".join(
+            cause = ". ".join(
                 part for part in str(error).split(". ") if "dataset." not in part and "--sample" not in part
             )
             raise InputError(

@@ -68,16 +68,17 @@ def predict_file(
         if predictor.several:
             classes = [[classes[label] for label in own] for own in blocks.sets]
         _say_counts(classes, _by_row(blocks, answers), routed.waiting)
+        review = Review.of(predictor, copy.table, blocks, answers, options, sample)
+        unlike = bool(review and review.unlike)
         if not predictor.several:
-            say("\n".join(share_lines(predictor, blocks, answers, routed.waiting)))
+            say("\n".join(share_lines(predictor, blocks, answers, routed.waiting, unlike)))
         kinds: dict[str, type] = {"label": list if predictor.several else str, "confidence": float}
         added = _labelled(blocks.rows, classes, _by_row(blocks, answers))
-        if review := Review.of(predictor, copy.table, blocks, answers, options, sample):
+        if review:
             for line in review.lines(output_dir):
                 say(line)
             kinds, added = kinds | dict.fromkeys(review.marks, bool), review.with_marks(added)
         if options.keeps_probabilities:
-            unlike = bool(review and review.unlike)
             own = ClassColumns(predictor.about["classes"], blocks, options.probabilities, recall, unlike)
             if own.finding:
                 say(own.finding.account())

@@ -40,6 +40,7 @@ def test_from_foreign_rows_to_a_sample_and_a_new_promise(cli, out, tmp_path):
     marked, said = predicted(first)
     assert marked.needs_review[foreign].mean() > 0.9 and marked.needs_review[~foreign].mean() < 0.25
     assert np.array_equal(model.needs_review(texts), marked.needs_review) and "Examples of what is new" in said
+    assert "These are raw counts" in said and model.shares(texts).share.isna().all()
     assert model.unlike(texts) and not model.unlike(texts[:60])
     assert "needs_review" not in predicted(first, "--no-review")[0]
     with noting_nearness() as noted:
