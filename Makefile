@@ -69,6 +69,7 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.review
 	$(BIN)/python -m benchmarks.live_traffic
 	$(BIN)/python -m benchmarks.shares
+	$(BIN)/python -m benchmarks.several_labels
 	$(BIN)/python -m benchmarks.labelling
 	$(BIN)/python -m benchmarks.rare
 	$(BIN)/python -m benchmarks.leads

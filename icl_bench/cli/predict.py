@@ -110,4 +110,5 @@ def as_options() -> Iterator[None]:
         )
         text = re.sub(r"dataset\.answer_confidence(=?)", lambda found: f"--answer-confidence{found[1] and ' '}", text)
         keys = r"dataset\.(answer|bins|text|labels?|group|encoding|delimiter|sheet|quote|where|descriptions)\b(=?)"
+        text = re.sub(r'"dataset\.separator=(.*?)"', r"--separator \1", text).replace("dataset.empty=", "--empty ")
         raise InputError(re.sub(keys, lambda found: f"--{found[1]}{found[2] and ' '}", text)) from None

@@ -3,7 +3,7 @@ character n-grams and unlabelled texts."""
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,21 +19,20 @@ from icl_bench.methods.pool import pool_of, with_unlabelled
 from icl_bench.methods.task import Setup, Task
 from icl_bench.methods.tuning.discriminant import Names, fit_discriminant
 from icl_bench.methods.tuning.gate import learn_gate
+from icl_bench.methods.tuning.label_ridge import fit_label_ridge
 from icl_bench.methods.tuning.linear_probe import (
     FittedHead,
     Probe,
     embedder_of,
-    fit_head,
     gate_state,
     joined,
     pooling_of,
 )
-from icl_bench.methods.tuning.ngrams import fit_ngrams
+from icl_bench.methods.tuning.ngrams import fit_ngrams, ngram_features, with_weights
 from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, some_labelled
 
 ENOUGH_LABELS = 16
 """With so many a class on average, unlabelled texts no longer help, and are not read."""
-SEVERAL_C = 10.0
 
 
 def meanings(dataset: Dataset, classes: tuple[str, ...]) -> tuple[str, ...]:
@@ -81,6 +80,11 @@ class StrongProbe(Probe):
             )
         return replace(self.resolve_defaults(replace(setup, train_size="full")), train_size=0)
 
+    def check(self, task: Task) -> None:
+        if task.corpus.several and not task.size:
+            raise Incompatible("Names alone don't tell how many labels a row has. Raise train_size, or prompt a model.")
+        super().check(task)
+
     def fit(self, task: Task) -> Fitted:
         corpus, labels, pool = task.corpus, task.corpus.labels[task.labelled], self._pool(task)
         embedder, own = embedder_of(task.context, self.layers), joined(task.texts(task.labelled))
@@ -91,7 +95,10 @@ class StrongProbe(Probe):
         vectors, named, unlabelled = np.split(found, [len(own), len(own) + len(names)])
         start, metrics = time.perf_counter(), {"unlabelled_used": float(len(pool))}
         if corpus.several:
-            head, ngrams = _several_head(vectors, labels, named, names, task), None
+            table, counted = ngram_features(list(map(embedder.splitter.spelt, [*own, *names])))
+            every = np.vstack([vectors, named * np.array(list(map(bool, names)))[:, None]])
+            head, weights = fit_label_ridge(every, counted * self.ngrams, labels, task.families[task.labelled])
+            ngrams = with_weights(table, weights) if self.ngrams else None
         else:
             given = Names(named, np.array(list(map(bool, names))))
             learnt = fit_discriminant(vectors, labels, given, unlabelled, embedder.blocks, task.families[task.labelled])
@@ -116,13 +123,3 @@ class StrongProbe(Probe):
             return task.test[:0]
         labelled, rows = task.labelled if labelled is None else labelled, pool_of(task, self.unlabelled + task.size)
         return rows[~np.isin(rows, labelled)][: self.unlabelled]
-
-
-def _several_head(
-    vectors: np.ndarray, labels: np.ndarray, named: np.ndarray, names: Sequence[str], task: Task
-) -> np.ndarray:
-    """A regression for each label, with its name as one more row."""
-    given = np.flatnonzero(list(map(bool, names)))
-    labels = np.vstack([labels, np.eye(len(names), dtype=np.int64)[given]])
-    families = np.append(task.families[task.labelled], [-1] * len(given))
-    return fit_head(np.vstack([vectors, named[given]]), labels, len(names), SEVERAL_C, families)
