@@ -19,7 +19,7 @@ from icl_bench.methods.tuning.discriminant import Names, fit_discriminant
 from icl_bench.methods.tuning.linear_probe import apply_head
 
 ROWS, KNOWN, TARGETS, RARE, COPIES = 3000, 300, (0.8, 0.9, 0.95), 0.03, 3
-DATASETS = ["sst2", "trec", "tweet_offensive:rare", "subj", "financial_phrasebank", "subj:families"]
+DATASETS = ["sst2", "trec", "tweet_offensive:rare", "subj", "financial_phrasebank", "sst2:families"]
 
 
 def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np.ndarray:
@@ -32,7 +32,8 @@ def trial(vectors: np.ndarray, labels: np.ndarray, seed: int, copies: int) -> np
 
     def probs(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
         names = Names(np.zeros((classes, vectors.shape[1]), np.float32), np.zeros(classes, dtype=bool))
-        return apply_head(fit_discriminant(vectors[rows], labels[rows], names, vectors[:0], 1).head, vectors[asked])
+        learnt = fit_discriminant(vectors[rows], labels[rows], names, vectors[:0], 1, families=rows)
+        return apply_head(learnt.head, vectors[asked])
 
     def nearness(rows: np.ndarray, asked: np.ndarray) -> np.ndarray:
         return (vectors[asked] @ centres_of(vectors[rows], labels[rows]).T).max(axis=1)
