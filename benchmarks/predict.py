@@ -206,7 +206,7 @@ def main() -> None:
     arguments.add_argument("--encoder", help="in place of the default of advise")
     arguments.add_argument("--intents", default="clinc150", help="the student's dataset in few_shot/")
     arguments.add_argument("--split", default="test")
-    arguments.add_argument("--tolerance", type=float, default=1.0, help="the student's, in points")
+    arguments.add_argument("--tolerance", type=float, help="the student's, in points")
     arguments.add_argument("--scale-with", nargs="+", default=["method=tfidf"], help="the model of the part scale")
     parts = {part.__name__: part for part in (speed, student, scale)}
     arguments.add_argument("--parts", nargs="+", default=list(parts), choices=parts)

@@ -16,7 +16,6 @@ from icl_bench.classifiers.fast.shortcut import LEAST_SHARE
 from icl_bench.classifiers.fast.teacher import Answered, Teacher, Unteachable, vocabulary_source
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import SavedFolder
-from icl_bench.data.cleaning import sampled
 from icl_bench.data.corpus import Corpus, Text
 from icl_bench.engine.cuts import counting_cuts
 from icl_bench.files import drafting
@@ -25,6 +24,8 @@ from icl_bench.written import Written
 
 FEWEST_UNLABELLED, MOST_TESTED, MOST_LESSONS = 2000, 2000, 5000
 """Up to half of the rows with no label test a student. The model has learnt from the labelled ones, which can't."""
+TOLERANCE = 1.5
+"""The percentage of labels that may differ, unless the user names another. So few rows seldom prove less."""
 STUDENT_SHARE = 0.2
 """Of the budget, which is kept for a student."""
 PREPARING, INT8_TEXTS, INT8_COST = 8.0, 2000, 0.4
@@ -50,9 +51,11 @@ def student_seconds(corpus: Corpus, clock: Clock) -> float:
     return STUDENT_SHARE * clock.budget * (len(corpus.unlabelled) >= FEWEST_UNLABELLED and not corpus.several)
 
 
-def add_student(folder: Path, corpus: Corpus, tolerance: float, seconds: float, clock: Clock, kept: float) -> list[str]:
+def add_student(
+    folder: Path, corpus: Corpus, points: float | None, seconds: float, clock: Clock, kept: float
+) -> list[str]:
     """To the model in `folder`, which takes `seconds` for a text, unless that would leave less than `kept`."""
-    model = SavedFolder(folder)
+    model, tolerance = SavedFolder(folder), (points or TOLERANCE) / 100
     if len(corpus.unlabelled) < FEWEST_UNLABELLED or not vocabulary_source(model):
         return []
     if (made := read_kept(Outcome, folder / FAST)) and made.tolerance == tolerance:
@@ -76,9 +79,12 @@ def add_student(folder: Path, corpus: Corpus, tolerance: float, seconds: float, 
 
 
 def teach(model: SavedFolder, lessons: list[Text], drawn: list[Text], tolerance: float, output_dir: Path) -> Outcome:
-    """Writes the model's folder FAST. The rows `drawn` at random test the student."""
+    """Writes the model's folder FAST. The rows `drawn` at random test the student.
+
+    The first `lessons` check int8, so they should be rows that the model has not learnt a label for.
+    """
     with drafting(model.folder / FAST) as draft, counting_cuts():
-        teacher = Teacher.of(model, "auto", draft, lambda: sampled(lessons), review=True, tell=lambda _: None)
+        teacher = Teacher.of(model, "auto", draft, lambda: lessons, review=True, tell=lambda _: None)
         shortcut = teacher.shortcut(*(Answered(own, teacher.outputs(own)) for own in (lessons, drawn)), tolerance)
         if shortcut:
             start, proof = time.perf_counter(), shortcut.proof

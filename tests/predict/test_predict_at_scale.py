@@ -100,6 +100,13 @@ def test_each_precision_gives_the_answers_of_encode(cli, encoder, tmp_path, monk
     assert ("Using int8" in result.err) == (asked == "int8") and "cut to fit" not in result.err
 
 
+def test_a_changed_label_is_left_only_where_few_are_and_mending_it_would_take_many_texts():
+    exact = np.column_stack([np.zeros(1000), np.arange(1, 1001) / 100])
+    for changed, margin in (([10, 20, 500], 0.21), ([10, 100, 110, 120, 130], 1.01)):
+        rough = exact * np.where(np.isin(np.arange(1000), changed), -1, 1)[:, None]
+        assert precision.check("int8", exact, rough).margin == pytest.approx(margin)
+
+
 def test_a_precision_that_changes_the_answers_is_not_used(cli, encoder, tmp_path, monkeypatch):
     logits = OnnxEncoder.logits
     monkeypatch.setattr(

@@ -28,6 +28,8 @@ from icl_bench.terminal import count
 FITTED_TEXTS, FITTED_TOKENS, CHECKED_TEXTS = 200, 8192, 1000
 CHANGED = 0.003
 """The share of the checked labels that may still differ. With 3 of 1,000, the odds that over 1% of all do are 1%."""
+CHEAP = 0.05
+"""Among this share of the texts, those nearest a tie, none may: it costs little, and leaves a student more room."""
 MOST_REPEATED, MOST_SHIFT = 0.3, 0.02
 """A precision is refused if more of the texts need float32 too, or if confidences move further on average."""
 Logits = Callable[[Sequence[Text]], np.ndarray]
@@ -38,7 +40,8 @@ def check(precision: str, exact: np.ndarray, rough: np.ndarray, several: bool = 
     both = [Predictions.from_logits(logits, several) for logits in (exact, rough)]
     gaps, changed = top_gaps(rough, several), ~is_right(both[0].labels, both[1].labels)
     too_many = np.sort(gaps[changed])[::-1][int(CHANGED * len(gaps)) :]
-    margin = float(too_many.max(initial=0))
+    cheap = gaps[changed & (gaps <= np.quantile(gaps, CHEAP))]
+    margin = float(np.append(too_many, cheap).max(initial=0))
     repeated = gaps <= margin
     sure, roughly = (confidence(np.asarray(own.probs), own.labels) for own in both)
     shift, agreed = np.mean(np.abs(sure - roughly) * ~repeated), np.mean(repeated | ~changed)
