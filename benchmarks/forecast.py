@@ -24,13 +24,17 @@ from icl_bench.metrics import f1_macro
 from icl_bench.tracking.runs import RowResults
 
 SIZES, SEEDS, ROWS = (25, 50, 100, 200, 400, 800, 1600), 5, 2500
+DATASETS = (
+    *("ag_news", "boolq", "cr", "dbpedia", "financial_phrasebank", "mr", "mrpc", "sst2", "sst5", "subj", "trec"),
+    *("tweet_irony", "tweet_offensive"),
+)
 
 
-def measure(name: str, data_dir: str, folder: Path) -> list[dict[str, Any]]:
+def measure(name: str, data_dir: str, folder: Path, methods: str) -> list[dict[str, Any]]:
     """For each method: its mean macro-F1 and that mean's squared margin, by size."""
     from icl_bench.engine.model_cache import ModelCache
 
-    line = [f"dataset={name}", "model=minilm", "method=tfidf,linear_probe", "train_size=25", "sampling=natural"]
+    line = [f"dataset={name}", "model=minilm", f"method={methods}", "train_size=25", "sampling=natural"]
     curves, models = [], ModelCache(folder)
     for spec, task in planned([*line, f"data_dir={data_dir}", f"output_dir={folder}"]):
         kept = np.random.RandomState(0).permutation(len(task.corpus.texts))[:ROWS]
@@ -79,19 +83,19 @@ def show(title: str, found: np.ndarray) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--folder", type=Path, help="keep the curves here, and reuse them")
+    arguments.add_argument("--methods", default="tfidf,linear_probe")
     args, curves = arguments.parse_args(), []
-    names = sorted(path.name for path in Path(args.data_dir).iterdir() if path.is_dir())
     with TemporaryDirectory() as scratch:
-        for name in names:
-            if not (path := Path(args.folder or scratch, f"{name}.json")).exists():
-                path.write_text(json.dumps(measure(name, args.data_dir, path.parent)))
+        for name in DATASETS:
+            if not (path := Path(args.folder or scratch, f"{name}-{args.methods}.json")).exists():
+                path.write_text(json.dumps(measure(name, args.data_dir, path.parent, args.methods)))
             curves += json.loads(path.read_text())
     parts = (
-        ([c for c in curves if c["dataset"] == name], [c for c in curves if c["dataset"] != name]) for name in names
+        ([c for c in curves if c["dataset"] == name], [c for c in curves if c["dataset"] != name]) for name in DATASETS
     )
     show("400 to 1,600, each dataset left out", np.concatenate([errors(own, fitted(rest)) for own, rest in parts]))
     print(f"Fitted to all: {fitted(curves)}\nIn use: {LAW}")
-    for start, factor in ((400, 4), (400, 2), (100, 4)):
+    for start, factor in ((400, 4), (400, 2), (200, 4), (100, 4), (100, 2)):
         show(f"In use, {start} to {start * factor:,}", errors(curves, LAW, start, factor))
 
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icl_bench.analysis.curves import Comparison, Curve, Panel, compare
+from icl_bench.analysis.curves import Comparison, Curve, Panel, Study, compare
 from icl_bench.analysis.statistics.sides import PAIRS, Pair, Saving
-from icl_bench.analysis.study import Study
 
 SIDES = {"specialised": "the best tuned method", "general": "the best prompt", "combined": "the best combined method"}
 

@@ -1,21 +1,20 @@
 """Runs as learning curves, and the pairs of curves that can be compared."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from icl_bench.analysis.cells import Settings, distinct_names, grouped, rows_settings, settings
 from icl_bench.analysis.display_names import DATASETS, display, method_title
-from icl_bench.analysis.paired_runs import mean_difference, row_gaps
+from icl_bench.analysis.paired_runs import mean_difference, shared_by_seeds
+from icl_bench.analysis.run_arrays import table_of
 from icl_bench.analysis.statistics.crossing import BreakEven, crossing_of, winners_of
 from icl_bench.analysis.statistics.differences import Tested, squared_margins
 from icl_bench.analysis.statistics.forecast import FACTORS, Forecast, extrapolate
-from icl_bench.analysis.statistics.row_variance import shared_variance
 from icl_bench.analysis.statistics.sides import Sides
-from icl_bench.analysis.study import Study
 from icl_bench.analysis.variance_sources import without_varied_sources
 from icl_bench.errors import InputError
 from icl_bench.terminal import count, say
@@ -141,8 +140,8 @@ class Curve:
         if self.role != "specialised" or len(last) < 2:
             return []
         own, factor = squared_margins(np.var(last, ddof=1) / len(last), len(last))
-        rows = (row_gaps(run, None, self.metric) for _, run in sorted(self.at(self.sizes[-1]).items()))
-        margin, means = float(own + factor * shared_variance([*filter(None, rows)])), [*map(self.mean, self.sizes)]
+        shared = shared_by_seeds(([(run, None)] for run in self.at(self.sizes[-1]).values()), self.metric)
+        margin, means = float(own + factor * shared), [*map(self.mean, self.sizes)]
         factors = (times for times in FACTORS if times * self.sizes[-1] <= self.example.metrics["train_rows"])
         return list(filter(None, (extrapolate(self.sizes, means, margin, times) for times in factors)))
 
@@ -155,6 +154,28 @@ class Comparison:
     general: Curve
     result: BreakEven | None  # None if there is no size at which both are known
     lead: Tested | None = None  # at the largest size; None unless both have runs of the same seeds that count there
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Curves as arrays, with the way back. Each is a contender, which counts at the labels that it read."""
+
+    curves: Sequence[Curve]
+    cells: list[tuple[Curve, dict[int, Run]]]
+    sides: Sides
+    has_rows: bool  # whether a seed's runs are known to have the same rows; if not, only the seeds vary
+    compared: dict[tuple[tuple[Curve, ...], ...], Comparison] = field(default_factory=dict)  # by its two sides
+
+    @classmethod
+    def of(cls, curves: Sequence[Curve]) -> "Study":
+        by_labels = [{read: curve.runs[size] for read, size in curve.labels_read.items()} for curve in curves]
+        cells = [(curve, runs) for curve, own in zip(curves, by_labels, strict=True) for runs in own.values()]
+        table, has_rows = table_of(by_labels, curves[0].metric)
+        return cls(curves, cells, Sides(table, np.array([curve.role for curve, _ in cells])), has_rows)
+
+    def cells_of(self, curves: Collection[Curve]) -> np.ndarray:
+        """[cell]: whether it is one of theirs."""
+        return np.array([curve in curves for curve in self.curves])[self.sides.table.contender]
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Differences between runs, paired by seed and by test row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from icl_bench.analysis.cells import grouped, rows_settings
 from icl_bench.analysis.statistics.differences import Tested, paired_test, rows_test
-from icl_bench.analysis.statistics.row_variance import SeedRows, contributions, shared_variance
+from icl_bench.analysis.statistics.row_variance import SeedRows, contributions, shared_variance, units_of
 from icl_bench.tracking.runs import Run
 
 Paired = tuple[Mapping[int, Run], Mapping[int, Run]]
@@ -22,13 +22,18 @@ def mean_difference(pairs: Sequence[Paired], metric: str) -> Tested | None:
     ]
     shared = 0.0
     for group in grouped(pairs, lambda pair: tuple(rows_settings(own[seeds[0]]) for own in pair)).values():
-        by_seed = (
-            [*filter(None, (row_gaps(own[seed], other[seed], metric) for own, other in group))] for seed in seeds
-        )
-        shared += shared_variance(
-            [(rows[0][0], np.sum([own for _, own in rows], axis=0) / len(pairs)) for rows in by_seed if rows]
-        )
-    return paired_test(gaps, shared)
+        shared += shared_by_seeds([[(own[seed], other[seed]) for own, other in group] for seed in seeds], metric)
+    return paired_test(gaps, shared / len(pairs) ** 2)
+
+
+def shared_by_seeds(seeds: Iterable[Sequence[tuple[Run, Run | None]]], metric: str) -> float:
+    """`shared_variance` of a sum of scores, or of differences, on one test set. Rows that are not known add nothing."""
+    rows, sums = [], []
+    for pairs in seeds:
+        if gaps := {at: found[1] for at, pair in enumerate(pairs) if (found := row_gaps(*pair, metric))}:
+            rows.append([run.rows for run in pairs[min(gaps)] if run and run.rows])
+            sums.append(np.sum([*gaps.values()], axis=0))
+    return shared_variance(list(zip(units_of(rows), sums, strict=True)))
 
 
 def one_seed_difference(pairs: Sequence[tuple[Run, Run]], metric: str) -> Tested:

@@ -14,6 +14,7 @@ from icl_bench.analysis.best_against_best import best_against_best
 from icl_bench.analysis.curves import panels
 from icl_bench.analysis.sentences import crossing_text, saving_sentence, sentence
 from icl_bench.analysis.statistics.crossing import crossing_of
+from icl_bench.analysis.statistics.row_variance import units_of
 from icl_bench.analysis.statistics.sides import PAIRS
 from icl_bench.tracking.runs import RowResults
 from tests.made_up_runs import run
@@ -116,6 +117,36 @@ def test_the_report_gets_what_the_simulation_measures(pool):
     assert len(pairs) == 6
     for ours, theirs in pairs:
         assert (ours.on_average, *ours.interval) == approx((theirs.on_average, *theirs.interval), rel=1e-4)
+
+
+def copied(runs, copies, known=True):
+    """Each test row so many times, as a family that is numbered anew in each seed."""
+    found = []
+    for item in runs:
+        ids, labels, said = (np.repeat(part, copies, axis=-1) for part in item.rows[:3])
+        families = (ids + item.seed) % 1000 if known else None
+        rows = RowResults(ids + 10_000 * (np.arange(len(ids)) % copies), labels, said, families=families)
+        found.append(replace(item, rows=rows))
+    return found
+
+
+@pytest.mark.parametrize("pool", [400, 1000])
+def test_copies_of_the_test_rows_narrow_nothing_where_their_families_are_known(pool):
+    field = replace(FIELDS["mixed"], pool=pool, sizes=(10, 50, 100, 250, 500))
+    runs = as_runs(field, *field.runs(5, np.random.default_rng(0)))
+
+    def ends(runs):
+        found = best(runs).comparison
+        return np.array([found.result.interval, found.lead.difference[1:3], found.specialised.forecasts[0][2:]])
+
+    assert ends(copied(runs, 3)) == approx(whole := ends(runs), rel=1e-4)
+    assert (np.diff(ends(copied(runs, 3, known=False))) < 0.99 * np.diff(whole)).all()
+
+
+def test_a_family_is_one_unit_though_each_seed_tests_a_part_of_it():
+    seeds = [([1, 2, 7], [0, 0, 1]), ([8, 3, 2], [0, 1, 1]), ([3, 7], None)]
+    rows = [[RowResults(np.array(ids), None, None, families=own and np.array(own))] for ids, own in seeds]
+    assert [own.tolist() for own in units_of(rows)] == [[1, 1, 7], [8, 1, 1], [1, 7]]
 
 
 def test_a_sides_curve_is_the_plain_mean_of_its_best_method_at_each_size():

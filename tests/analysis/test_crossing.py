@@ -226,6 +226,9 @@ def test_a_forecast_follows_its_power_law_and_needs_a_span_of_sizes():
     ahead = extrapolate(sizes, [0.99, *(1 - size**-0.3 for size in sizes[1:])], 0.0, 4, PowerLaw(0.5, -0.1, 0.3, 0))
     gain = 400**-0.3 * (1 - 4**-0.25)
     assert ahead == approx((1600, 1 - 400**-0.3 + gain, ahead.score - 0.588 * gain, ahead.score + 0.588 * gain))
+    early = extrapolate([5, 25], [0.4, 0.5], 0.0, 4)
+    later = extrapolate([80, 400], [0.4, 0.5], 0.0, 4)
+    assert (early.score, early.high - early.low) == approx((later.score, 2 * (later.high - later.low)))
     assert extrapolate([200, 400], [0.7, 0.8], 0.0, 2) is None
 
 

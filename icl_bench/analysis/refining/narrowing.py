@@ -11,11 +11,10 @@ import numpy as np
 
 from icl_bench.analysis.best_against_best import SIDES
 from icl_bench.analysis.cells import Settings, grouped, rows_settings
-from icl_bench.analysis.curves import Curve, Panel
+from icl_bench.analysis.curves import Curve, Panel, Study
 from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
 from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
-from icl_bench.analysis.study import Study
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import Run
 

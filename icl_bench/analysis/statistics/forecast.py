@@ -9,6 +9,9 @@ import numpy as np
 FACTORS = (2, 4)
 LOOK_BACK, LEAST_SPAN = 16, 4
 """The slope is fitted to sizes within LOOK_BACK times of the largest, which must span LEAST_SPAN times."""
+FITTED_FROM, EARLY = 400, 0.25
+"""The labels from which PowerLaw's deviation was fitted. With fewer, where a curve may not have begun its rise or its
+levelling yet, the deviation grows as the power EARLY of their ratio."""
 
 
 class PowerLaw(NamedTuple):
@@ -41,6 +44,7 @@ def extrapolate(
     slope = np.polyfit(np.log(np.array(sizes)[recent]), np.log(errors[recent]), 1)[0]
     score = float(1 - errors[-1] * factor ** (law.weight * min(0, slope) + law.drift))
     deviation = math.hypot(law.gain_error * (score - scores[-1]), law.floor * math.log(factor, 4))
+    deviation *= max(1, FITTED_FROM / sizes[-1]) ** EARLY
     margin = math.sqrt(squared_margin + (1.96 * deviation) ** 2)
     return Forecast(
         factor * sizes[-1], score, max(-1.0 if score < 0 else 0.0, score - margin), min(1.0, score + margin)

@@ -1,9 +1,10 @@
 """The error that more seeds can't average away, because they test on the same rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array, csgraph
 
 from icl_bench.metrics import Scale, class_counts, f1_micro, f1_weights, is_right, mcc, weighted_kappa
 from icl_bench.tracking.runs import RowResults
@@ -69,14 +70,39 @@ INFLUENCES: dict[str, Callable[[np.ndarray, np.ndarray, Scale], np.ndarray]] = {
 }
 
 
+def units_of(seeds: Iterable[Sequence[RowResults]]) -> list[np.ndarray]:
+    """For each seed, from its runs on the same rows: row ids that are equal within a family, which errs together.
+
+    A run numbers only its own families, and may test a part of one, so they are joined by the rows that seeds share.
+    """
+    rows = [next((own for own in runs if own.families is not None), runs[0]) for runs in seeds]
+    if all(own.families is None for own in rows):
+        return [own.ids for own in rows]
+    distinct, codes = np.unique(np.concatenate([own.ids for own in rows]), return_inverse=True)
+    by_seed, links = np.split(codes, np.cumsum([len(own.ids) for own in rows[:-1]], dtype=int)), []
+    for own, coded in zip(rows, by_seed, strict=True):
+        if own.families is not None:
+            _, firsts, family = np.unique(own.families, return_index=True, return_inverse=True)
+            links.append(np.array([coded, coded[firsts[family]]]))
+    ends = np.concatenate(links, axis=1)
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(distinct),) * 2)
+    numbers = csgraph.connected_components(graph, directed=False)[1]
+    named = distinct[np.unique(numbers, return_index=True)[1][numbers]]
+    return [named[coded] for coded in by_seed]
+
+
 def shared_variance(seeds: Sequence[SeedRows]) -> float:
     """The covariance of two seeds' scores that their common rows cause. It adds to the variance of their mean, s²/S.
 
     Each row's contributions under different seeds are multiplied, and never one with itself, which s² already counts.
+    Rows of one id count as one row: see `units_of`.
     """
     if len(seeds) < 2:
         return 0.0
-    codes = pd.factorize(np.concatenate([ids for ids, _ in seeds]))[0]
-    shares = np.concatenate([(values - np.mean(values)) / len(values) for _, values in seeds])
-    products = (np.bincount(codes, shares) ** 2).sum() - (shares**2).sum()
-    return max(0.0, float(products)) / (len(seeds) * (len(seeds) - 1))
+    codes, distinct = pd.factorize(np.concatenate([ids for ids, _ in seeds]))
+    summed, within, start = np.zeros(len(distinct)), 0.0, 0
+    for ids, values in seeds:
+        own = codes[start : (start := start + len(ids))]
+        shares = np.bincount(own, (values - np.mean(values)) / len(ids), len(distinct))
+        summed, within = summed + shares, within + shares @ shares
+    return max(0.0, float(summed @ summed - within)) / (len(seeds) * (len(seeds) - 1))

@@ -35,7 +35,10 @@ class ScoreTable:
         scores: np.ndarray,
         rows: Sequence[tuple[np.ndarray, ...]] | None,
     ) -> "ScoreTable":
-        """`rows` has, for each seed, its row ids, [row], and their `contributions` to each score, [cell, row]."""
+        """`rows` has, for each seed, its row ids, [row], and their `contributions` to each score, [cell, row].
+
+        Rows of one id count as one row: see `units_of`.
+        """
         if rows is None:
             return cls(contender, labels, scores, 0 * scores, np.zeros((len(scores),) * 2), np.zeros(len(scores)))
         present = np.isfinite(scores).astype(float)
@@ -47,11 +50,16 @@ class ScoreTable:
             shares = np.array(values, dtype=np.float32)
             shares -= shares.mean(axis=1, keepdims=True)
             shares *= (present[:, seed, None] / len(ids)).astype(np.float32)
+            own = codes[start : (start := start + len(ids))]
+            if repeated and np.bincount(own).max() > 1:
+                order = np.argsort(own)
+                own, firsts = np.unique(own[order], return_index=True)
+                ids, shares = ids[order[firsts]], np.add.reduceat(shares[:, order], firsts, axis=1)
             within += shares @ shares.T
             if ids.dtype.kind in "iu":  # a pair of curves takes any ids, and has no choice to make
                 tilt[:, seed] = 2 * (shares @ (ids % 2 == 0).astype(np.float32))
             if repeated:
-                summed[codes[start : (start := start + len(ids))]] += shares.T
+                summed[own] += shares.T
         together, seeds = present @ present.T, present.sum(axis=1)
         pairs = np.outer(seeds, seeds) - together  # of different seeds
         across = (summed.T @ summed - within) * repeated
