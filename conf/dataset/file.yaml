@@ -2,6 +2,7 @@
 _target_: icl_bench.data.file_dataset.FileDataset
 path: null
 test_path: null
+unlabelled_path: null # further texts to learn from, with no label
 text: text # a column, or a list of columns
 label: label # a column, or a list of columns with a yes or no for each label
 group: null # rows with the same value stay on one side of the split

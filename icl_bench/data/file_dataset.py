@@ -27,6 +27,7 @@ from icl_bench.terminal import count
 
 FEW_CLASSES, OWN_LABELS = 100, 0.9
 """A column with more labels than the first, and with more than the second for each row, is an id or a text."""
+PATH_KEYS = ("path", "test_path", "unlabelled_path")
 SAMPLE = Path(__file__).with_name("sample.csv")
 
 
@@ -36,6 +37,7 @@ class FileDataset(RowReader):
 
     path: str | None = None
     test_path: str | None = None
+    unlabelled_path: str | None = None  # further texts to learn from, of which no label is read
     hub: str | None = None
     config: str | None = None
     revision: str | None = None
@@ -52,18 +54,19 @@ class FileDataset(RowReader):
         return self.name or Path(self.path or self.hub or "file").stem
 
     def own_files(self) -> list[Path]:
-        return [Path(name) for name in (self.path, self.test_path) if name]
+        return [Path(name) for name in (self.path, self.test_path, self.unlabelled_path) if name]
 
     def anchored(self) -> Self:
-        path, test_path = (name and str(Path(name).expanduser().absolute()) for name in (self.path, self.test_path))
-        return replace(self, path=path, test_path=test_path)
+        paths = {key: getattr(self, key) for key in PATH_KEYS}
+        return replace(self, **{key: name and str(Path(name).expanduser().absolute()) for key, name in paths.items()})
 
     def preferences(self, corpus: Corpus) -> tuple[SplitName | None, Sampling | None]:
         return "official" if corpus.has_test else "pooled", "natural"
 
     def load(self, places: DataFolders) -> Corpus:
         files = self._read_alike(self._files(places))
-        cleaning, originals = self._clean(files)
+        further = {"further": self.rows(Path(self.unlabelled_path), label_column=False)} if self.unlabelled_path else {}
+        cleaning, originals = self._clean(files | further)
         spellings = sum((file.names() for file in files.values()), Counter[str]())
         for row in (row for file in files.values() for row in file.rows if self.answer):
             row.text = without_empty_answer(row.text, spellings)
@@ -72,6 +75,7 @@ class FileDataset(RowReader):
         election = _set_election(files.values(), keys) if several else Election(keys, majority=not self.verbatim)
         row_each = several and _has_a_row_for_each_label(files.values())
         others = [("train", row) for row in files["train"].rows if not row.votes]
+        others += [(part, row) for part, file in further.items() for row in file.rows]
         for file in files.values():
             file.keep([row for row in file.rows if row.votes], "with no label")
             if not file.rows:

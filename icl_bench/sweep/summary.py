@@ -10,6 +10,7 @@ from icl_bench.sweep.command import Command, RunFailed
 from icl_bench.sweep.execution.progress import try_sync
 from icl_bench.sweep.execution.states import by_cause
 from icl_bench.sweep.prediction_table import keep_missing_texts
+from icl_bench.sweep.published import show_published
 from icl_bench.terminal import count, say, show_table
 from icl_bench.tracking.links import study_pages
 from icl_bench.tracking.record_types import Record
@@ -25,6 +26,7 @@ def run_commands(commands: Sequence[Sequence[str]], command: Command) -> bool:
     """Each is the arguments of an `icl-bench run` on the same output folder. Says whether nothing failed."""
     problems = run_sweeps(commands, command)
     show_runs(runs := finished_runs(command))
+    show_published(runs)
     if len(runs) == len(command.runs) == 1:
         print(f"Run id: {runs[0].id}")
     for line in problems:

@@ -36,7 +36,21 @@ NEUTRAL = {
     "dataset": {"name": "It is for tables.", "balanced": "It is for the report's averages."}
     | {"none": "It finds the rows or words a prompt, and both of those are in the id."}
     | dict.fromkeys(
-        ["path", "test_path", "hub", "config", "revision", "train", "test", "other", "text", "label", "group", "where"],
+        [
+            "path",
+            "test_path",
+            "unlabelled_path",
+            "hub",
+            "config",
+            "revision",
+            "train",
+            "test",
+            "other",
+            "text",
+            "label",
+            "group",
+            "where",
+        ],
         FINDS_ROWS,
     )
     | dict.fromkeys(["encoding", "delimiter", "sheet", "header", "quote", "clean"], FINDS_ROWS)

@@ -20,8 +20,10 @@ RIDGES = (0.3, 1.0, 3.0, 10.0)
 """Of which one is added to the scatter within classes, of vectors with a variance of 1."""
 NAME_ROWS, NAME_SPREAD = 4.0, 0.7
 """The most rows that a class's name counts for, and the deviation of the logits that names are expected to be worth."""
-ROUNDS, SHARPNESS = 1, 2.0
-"""Of self-training, and the factor on the logits by which its rows are shared out."""
+UNLABELLED_ROWS, SHARPNESS = 8.0, 2.0
+"""The most rows that a class's unlabelled texts count for, and the factor on the logits that share them out."""
+FEWEST_TEXTS = 20
+"""With no label and fewer texts, only the first block is read: in the others, names are too unlike texts."""
 EVENING = 0.25
 """The power of its squared norm by which a centre is divided: 0.5 would give cosines."""
 MOST_LEFT_OUT = 2000
@@ -77,6 +79,8 @@ def fit_discriminant(
     sums = _sums(vectors, labels, classes)
     known = sums[counts > 0] / counts[counts > 0, None] if len(labels) else np.vstack([named, unlabelled])
     origin, scales = known.mean(axis=0), _scales(np.vstack([vectors, named]), blocks)
+    if not len(labels) and len(unlabelled) < FEWEST_TEXTS:
+        scales[len(scales) // blocks :] = 0
     vectors, unlabelled = (vectors - origin) * scales, (unlabelled - origin) * scales
     # All names differ from texts in the same way, so they have an origin of their own.
     hints = (names.vectors - named.mean(axis=0)) * scales if len(named) else np.zeros_like(names.vectors)
@@ -94,10 +98,11 @@ def fit_discriminant(
     )
     metric = min(tried, key=lambda own: own.loss)
     head, skill = metric.head(centres, totals), max(0, 1 - metric.loss / np.log(max(2, classes)))
-    for _ in range(ROUNDS if len(unlabelled) and np.count_nonzero(totals) > 1 else 0):
+    if len(unlabelled) and np.count_nonzero(totals) > 1:  # self-training
         shares = skill**2 * special.softmax(SHARPNESS * (unlabelled @ head[:-1] + head[-1]), axis=1)
-        more = totals + shares.sum(axis=0)
-        head = metric.head((sums + shares.T @ unlabelled) / _some(more)[:, None], more)
+        shares /= (shares.sum(axis=0) / UNLABELLED_ROWS).clip(1)
+        totals = totals + shares.sum(axis=0)
+        head = metric.head((sums + shares.T @ unlabelled) / _some(totals)[:, None], totals)
     directions = scales[:, None] * head[:-1]
     head = np.vstack([directions, head[-1] - origin @ directions]).astype(np.float32)
     return Discriminant(head, rows, metric.left_out, name_rows, metric.ridge)

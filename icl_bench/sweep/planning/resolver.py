@@ -10,7 +10,7 @@ from typing import Any
 
 from icl_bench.data.corpus import Corpus
 from icl_bench.data.dataset import Dataset
-from icl_bench.data.file_dataset import SampleDataset
+from icl_bench.data.file_dataset import PATH_KEYS, SampleDataset
 from icl_bench.data.templates import Template
 from icl_bench.engine.models.served_model import ServedModel
 from icl_bench.engine.models.types import Model
@@ -236,10 +236,11 @@ def _with_split(setup: Setup, dataset: Dataset, corpus: Corpus, method: Method) 
 def _arguments(cell: Cell, parts: dict[str, Any], data_dir: Path | None) -> tuple[str, ...]:
     """The cell's overrides, with paths that hold in any working directory."""
     arguments = [f"--config-dir={folder}" for folder in cell.config_dirs]
+    paths = ("model.name", *(f"dataset.{key}" for key in PATH_KEYS))
     for override in cell.overrides:
         key = key_of(override)
         group, _, name = key.partition(".")
-        if key in ("model.name", "dataset.path", "dataset.test_path") and (value := getattr(parts[group], name, None)):
+        if key in paths and (value := getattr(parts[group], name, None)):
             arguments.append(f"{key}={literal(value)}")
         elif key == "dataset.descriptions" and isinstance(path := cell.config["dataset"].get(name), str):
             arguments.append(f"{override.partition('=')[0]}={literal(absolute(path))}")
