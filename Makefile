@@ -45,6 +45,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.generation
 	$(BIN)/python -m benchmarks.setfit
+	$(BIN)/python -m benchmarks.setfit --method strong_probe --labels 64 --seeds 2
 	$(BIN)/python -m benchmarks.linear_probe
 	$(BIN)/python -m benchmarks.prompt_probe --time --datasets subj
 	$(BIN)/python -m benchmarks.distill
@@ -75,6 +76,9 @@ bench-advice: .venv/.core
 	$(BIN)/python -m benchmarks.leads
 	$(BIN)/python -m benchmarks.rounds
 	$(BIN)/python -m benchmarks.descriptions
+	$(BIN)/python -m benchmarks.strong_probe ablation
+	$(BIN)/python -m benchmarks.strong_probe hard
+	$(BIN)/python -m benchmarks.strong_probe student
 	$(BIN)/python -m benchmarks.whole_texts --data-dir $(ICL_BENCH_DATA_DIR)
 	$(BIN)/python -m benchmarks.answers --student
 	$(BIN)/python -m benchmarks.answers --time --datasets banking77

@@ -1,5 +1,8 @@
-"""`method=setfit` beside the setfit package, on the same labelled rows and test rows, with as many pairs."""
+"""`method=setfit`, with as many pairs, or `strong_probe` beside the setfit package, on the same rows and encoder."""
 
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -7,23 +10,33 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import device, isolated, parser, planned, timed
+from icl_bench.engine.model_cache import ModelCache
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 from icl_bench.metrics import f1_macro
 
 
-def ours(line: list[str]) -> list[tuple[float, float]]:
-    """Seconds from loading to the last prediction, and macro-F1, for each run."""
-    import sentence_transformers  # noqa: F401  so that neither side's clock counts its imports
-
+def measured(line: list[str], run: Callable[[Any, Any], np.ndarray]) -> list[tuple[float, float, float]]:
+    """For each run, the seconds from loading to the last prediction, its CPU seconds, and its macro-F1."""
     found = []
     for spec, task in planned(line):
-        seconds, result = timed(lambda: evaluate(fit_method(spec.method, task), task))  # noqa: B023
-        found.append((seconds, result.metrics["f1_macro"]))
+        start = time.process_time()
+        seconds, predicted = timed(lambda: run(spec, task))  # noqa: B023
+        found.append((seconds, time.process_time() - start, 100 * f1_macro(task.corpus.labels[task.test], predicted)))
     return found
 
 
-def peer(line: list[str]) -> list[tuple[float, float]]:
+def ours(line: list[str]) -> list[tuple[float, float, float]]:
+    import sentence_transformers  # noqa: F401  so that neither side's clock counts its imports
+
+    def run(spec: Any, task: Any) -> np.ndarray:
+        task = replace(task, context=spec.context(ModelCache()))  # with nothing cached
+        return evaluate(fit_method(spec.method, task), task).predicted[0]
+
+    return measured(line, run)
+
+
+def peer(line: list[str]) -> list[tuple[float, float, float]]:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -37,27 +50,26 @@ def peer(line: list[str]) -> list[tuple[float, float]]:
         Trainer(model, arguments, Dataset.from_dict(rows)).train()
         return model.predict([text for (text,) in task.texts(task.test)], as_numpy=True)
 
-    found = []
-    for spec, task in planned(line):
-        seconds, predicted = timed(lambda: run(spec, task))  # noqa: B023
-        found.append((seconds, f1_macro(task.corpus.labels[task.test], predicted)))
-    return found
+    return measured(line, run)
 
 
 def main() -> None:
     arguments = parser(__doc__)
+    arguments.add_argument("--method", default="setfit")
     arguments.add_argument("--labels", type=int, default=24)
+    arguments.add_argument("--seeds", type=int, default=3)
     args = arguments.parse_args()
     with TemporaryDirectory() as folder:
-        line = ["model=minilm", "method=setfit", f"train_size={args.labels}", "test_size=500", "seed=0,1,2"]
-        line += ["dataset=sst2,trec", f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}"]
-        theirs, mine = (np.reshape(isolated(side, line), (2, 3, 2)).mean(axis=1) for side in (peer, ours))
-    print(f"MiniLM, {args.labels} labels, 500 test rows, the mean of 3 seeds, {device()}")
-    for name, (their_time, their_score), (time, score) in zip(("sst2", "trec"), theirs, mine, strict=True):
-        print(
-            f"  {name}: setfit {100 * their_score:.1f} in {their_time:.1f} s, icl-bench {100 * score:.1f} in "
-            f"{time:.1f} s, {their_time / time:.2f}x faster"
+        line = ["model=minilm", f"train_size={args.labels}", "test_size=500", f"seed=range({args.seeds})"]
+        line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}", "dataset=sst2,trec"]
+        theirs, mine = (
+            np.reshape(isolated(side, [*line, f"method={method}"]), (2, args.seeds, 3)).mean(axis=1)
+            for side, method in ((peer, "setfit"), (ours, args.method))
         )
+    print(f"MiniLM, {args.labels} labels, 500 test rows, the mean of {args.seeds} seeds, {device()}")
+    for name, package, own in zip(("sst2", "trec"), theirs, mine, strict=True):
+        sides = (f"{score:.1f} in {seconds:.1f} s ({cpu:.1f} s of CPU)" for seconds, cpu, score in (package, own))
+        print(f"  {name}: the package {next(sides)}, {args.method} {next(sides)}, {package[0] / own[0]:.2f}x faster")
 
 
 if __name__ == "__main__":
