@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -27,7 +28,14 @@ RESCORED = ("f1_macro", "mcc", "mae", "mae_score", "kappa", "classes_missing")
 MISTAKES = TAG + "mistakes"
 """Says how a finished run's are listed: by `rows` alone, or with `texts`."""
 OWN_LINES = re.compile(r"\A\[\d[\d,]* mistakes?\]\(#/experiments/.*\n*(!\[.*\n*)?")
+NAME = "mlflow.runName"
 LONGEST_VALUE = 16
+
+
+class Additions(NamedTuple):
+    metrics: list[tuple[str, float, int, int]]  # name, value, time and step
+    tags: dict[str, str]
+    files: dict[str, bytes]
 
 
 class NewRun(NamedTuple):
@@ -78,6 +86,22 @@ class NewRun(NamedTuple):
         note = "\n\n".join([*lines, OWN_LINES.sub("", tags.get(NOTE, ""))])
         return {NOTE: note} if len(note) <= LONGEST_TAG else {}
 
+    def renamed(self, name: str) -> dict[str, str]:
+        """The tag for a run that has this name. One that someone gave in the UI stays."""
+        return {NAME: self.name} if name == self.former_name else {}
+
+    def lacking(self, own: str, name: str, metrics: Mapping[str, float], tags: Mapping[str, str]) -> Additions:
+        """What it lacks where it has finished already: scores that are newer than it, its mistakes or their texts."""
+        scores, more, files = {}, self.renamed(name), dict[str, bytes]()
+        if lacks_scores(metrics):
+            scores = {key: value for key, value, _ in self.metrics if key in RESCORED and value != metrics.get(key)}
+            more |= {key: value for key, value in self.tags.items() if key in (TAG + "about", TAG + "warning")}
+        if MISTAKES in self.tags and tags.get(MISTAKES) not in ("texts", self.tags[MISTAKES]):
+            more |= {MISTAKES: self.tags[MISTAKES]} | self.linked(own, tags)
+            files |= self.quoting()
+        now = max(int(1000 * time.time()), self.ended + 1)  # of two values, MLflow shows the later
+        return Additions([(key, value, now, 0) for key, value in scores.items()], more, files)
+
 
 def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
     """A failed or half-logged `earlier` attempt is completed in place, and the status is set last.
@@ -89,14 +113,19 @@ def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
     if earlier and earlier.info.lifecycle_stage != "active":
         return False
     if earlier and earlier.info.status == "FINISHED":
-        _bring_up_to_date(client, new, earlier)
+        due = new.lacking(own := earlier.info.run_id, earlier.info.run_name, earlier.data.metrics, earlier.data.tags)
+        _log_files(client, own, due.files)
+        if due.metrics or due.tags:
+            added = [*starmap(Metric, due.metrics)], [], [*starmap(RunTag, due.tags.items())]
+            client.log_batch(own, *added, synchronous=True)
         return False
     held = earlier or client.create_run(new.experiment_id, new.started, new.tags, new.name)
     own, data = held.info.run_id, held.data
     metrics = [Metric(name, value, new.ended, step) for name, value, step in new.metrics]
     params = [Param(key, value) for key, value in new.params.items() if key not in data.params]
     ours = {key: value for key, value in new.tags.items() if key.startswith(TAG)} | new.linked(own, data.tags)
-    tags = [RunTag(key, value) for key, value in (ours | _renaming(new, held)).items() if data.tags.get(key) != value]
+    ours |= new.renamed(held.info.run_name)
+    tags = [RunTag(key, value) for key, value in ours.items() if data.tags.get(key) != value]
     client.log_batch(own, metrics, params, tags, synchronous=True)
     if new.datasets and not (held.inputs and held.inputs.dataset_inputs):
         client.log_inputs(own, [DatasetInput(Dataset(*dataset)) for dataset in new.datasets])
@@ -107,35 +136,11 @@ def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
     return True
 
 
-def _bring_up_to_date(client: Any, new: NewRun, held: Any) -> None:
-    """A finished run gets the scores that are newer than it, and its mistakes or their texts."""
-    from mlflow.entities import Metric, RunTag
-
-    own, data, due, tags = held.info.run_id, held.data, [], _renaming(new, held)
-    if lacks_scores(data.metrics):
-        now = max(int(1000 * time.time()), new.ended + 1)  # of two values, MLflow shows the later
-        due = [
-            Metric(name, value, now, 0)
-            for name, value, _ in new.metrics
-            if name in RESCORED and value != data.metrics.get(name)
-        ]
-        tags |= {key: value for key, value in new.tags.items() if key in (TAG + "about", TAG + "warning")}
-    if MISTAKES in new.tags and data.tags.get(MISTAKES) not in ("texts", new.tags[MISTAKES]):
-        _log_files(client, own, new.quoting())
-        tags |= {MISTAKES: new.tags[MISTAKES]} | new.linked(own, data.tags)
-    if due or tags:
-        client.log_batch(own, due, [], [RunTag(*pair) for pair in tags.items()], synchronous=True)
-
-
 def _log_files(client: Any, own: str, files: Mapping[str, bytes]) -> None:
-    with TemporaryDirectory() as folder:
-        write_files(Path(folder), files)
-        client.log_artifacts(own, folder)
-
-
-def _renaming(new: NewRun, held: Any) -> dict[str, str]:
-    """A name that someone gave in the UI stays."""
-    return {"mlflow.runName": new.name} if held.info.run_name == new.former_name else {}
+    if files:
+        with TemporaryDirectory() as folder:
+            write_files(Path(folder), files)
+            client.log_artifacts(own, folder)
 
 
 def _name(run: Run) -> str:

@@ -8,13 +8,13 @@ import os
 import sqlite3
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple
 
 from icl_bench.tracking.artifacts import PREDICTIONS, write_files
-from icl_bench.tracking.new_runs import NewRun
+from icl_bench.tracking.new_runs import NAME, NewRun
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import connected
 
@@ -45,6 +45,41 @@ def held_ids(database: Path) -> set[str]:
         return {value for (value,) in connection.execute("SELECT value FROM tags WHERE key = ?", [TAG + "run_id"])}
 
 
+def finished_ids(database: Path) -> dict[str, str]:
+    """MLflow's id of each run that has finished and is not deleted, by ours."""
+    query = (
+        "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) "
+        "WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
+    )
+    with connected(database) as connection:
+        return dict(connection.execute(query, [TAG + "run_id"]))
+
+
+def add_to_runs(database: Path, artifacts: Path, held: Mapping[str, str], runs: Sequence[NewRun]) -> int:
+    """Give runs that are among `finished_ids` what they lack. None is new, so this returns 0."""
+    with connected(database) as connection:
+        for new in runs:
+            own = held[new.tags[TAG + "run_id"]]
+            metrics, tags = (
+                dict(connection.execute(f"SELECT key, value FROM {table} WHERE run_uuid = ?", [own]))
+                for table in ("latest_metrics", "tags")
+            )
+            due = new.lacking(own, tags.get(NAME, ""), metrics, tags)
+            for name in due.files:  # which may now hold texts, and so must not keep its permissions
+                (artifacts / own / "artifacts" / name).unlink(missing_ok=True)
+            write_files(artifacts / own / "artifacts", due.files)
+            for table in ("metrics", "latest_metrics"):
+                query = (
+                    f"REPLACE INTO {table} (key, value, timestamp, step, is_nan, run_uuid) VALUES (?, ?, ?, ?, 0, ?)"
+                )
+                connection.executemany(query, [(*point, own) for point in due.metrics])
+            query = "REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)"
+            connection.executemany(query, [(*pair, own) for pair in due.tags.items()])
+            if NAME in due.tags:
+                connection.execute("UPDATE runs SET name = ? WHERE run_uuid = ?", [new.name, own])
+    return 0
+
+
 def insert_runs(database: Path, artifacts: Path, runs: Sequence[NewRun]) -> int:
     """As with the client, the status is set last, so that `log_run` completes what is interrupted."""
     ids = [uuid.uuid4().hex for _ in runs]
@@ -69,7 +104,7 @@ def _insert_run(connection: sqlite3.Connection, own: str, folder: Path, new: New
     values |= {"user_id": new.tags.get("mlflow.user", "unknown"), "lifecycle_stage": "active"}
     columns = ", ".join([*values, "artifact_uri", "start_time"])
     insert("runs", columns, [[*values.values(), folder.as_uri(), new.started]])
-    tags = {**new.tags, **new.linked(own, new.tags), "mlflow.runName": new.name}
+    tags = {**new.tags, **new.linked(own, new.tags), NAME: new.name}
     for table, pairs in (("params", new.params), ("tags", tags)):
         insert(table, "key, value, run_uuid", ((key, value, own) for key, value in pairs.items()))
     points = [(*point, new.ended, False, own) for point in sorted(set(new.metrics), key=lambda point: point[2])]
@@ -129,12 +164,7 @@ def follow_move(database: Path, artifacts: Path, prefix: str) -> None:
 
 def lost_artifacts(database: Path, artifacts: Path) -> dict[str, Path]:
     """The folders of the finished runs whose files are gone, by run id."""
-    query = (
-        "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) "
-        "WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
-    )
-    with connected(database) as connection:
-        runs = connection.execute(query, [TAG + "run_id"]).fetchall()
+    runs = finished_ids(database).items()
     return {run_id: artifacts / uuid / "artifacts" for run_id, uuid in runs if _lost(f"{artifacts}/{uuid}/artifacts")}
 
 

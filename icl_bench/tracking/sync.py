@@ -16,7 +16,7 @@ from icl_bench.tracking.new_runs import MISTAKES, NewRun, log_run
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import revision
-from icl_bench.tracking.sqlite_runs import WRITABLE, held_ids, insert_runs, lost_artifacts
+from icl_bench.tracking.sqlite_runs import WRITABLE, add_to_runs, finished_ids, held_ids, insert_runs, lost_artifacts
 from icl_bench.tracking.store import REPORTS, Store, experiment_name
 
 FEW = 100
@@ -114,13 +114,15 @@ def _settled(entries: Iterable[str], kept: KeptTexts | None) -> set[str]:
 def _batches(
     store: Store, experiments: Sequence[Any], due: list[str], few: float
 ) -> Iterator[tuple[list[str], Writer]]:
-    """Run ids, and what writes them: SQL for those that are new to the default store, and else the client."""
-    if store.database and due and (new := sorted(set(due) - held_ids(store.database))):
+    """Run ids, and what writes them: SQL for those that the default store lacks or has whole, else the client."""
+    if store.database and due:
         _ = store.client  # which upgrades the tables
         if revision(store.database) in WRITABLE:
-            for start in range(0, len(new), BULK):
-                yield new[start : start + BULK], partial(insert_runs, store.database, store.artifacts)
-            due = sorted(set(due) - set(new))
+            places, whole = (store.database, store.artifacts), finished_ids(store.database)
+            new, older = sorted(set(due) - held_ids(store.database)), sorted(whole.keys() & due)
+            for ids, write in ((new, partial(insert_runs, *places)), (older, partial(add_to_runs, *places, whole))):
+                yield from ((ids[start : start + BULK], write) for start in range(0, len(ids), BULK))
+            due = sorted(set(due) - {*new, *older})
     listed = {run.data.tags[TAG + "run_id"]: run for run in _standing(store, experiments)} if len(due) > few else None
 
     def log(run: NewRun) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,11 @@ from hypothesis import strategies as st
 import icl_bench
 from icl_bench.api import runs_to_analyse
 from icl_bench.errors import ServiceError
-from icl_bench.tracking import sqlite_runs
+from icl_bench.tracking import new_runs, sqlite_runs
 from icl_bench.tracking import sync as sync_module
 from icl_bench.tracking.packed_details import pack, unpack
 from icl_bench.tracking.records import Records
+from icl_bench.tracking.runs import Run
 from icl_bench.tracking.store import Store
 
 IDS = st.sampled_from(["train:7", "test:123456", "a:b:0", "train:007", "9", "train:٣", "x:12345678901"])
@@ -97,6 +99,24 @@ def test_runs_that_go_straight_into_sqlite_are_those_that_the_client_logs(
     runs = Store(direct).runs()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", Store(by_client).uri)
     assert len(runs) == 4 and runs == Store(by_client).runs()
+
+
+def test_older_runs_get_the_same_additions_through_sql_as_through_the_client(cli, out, tmp_path, monkeypatch):
+    cli("run method=tfidf train_size=10")
+    [run], [record] = tracked(out), records(out)
+    Store(out).client.update_run(run.info.run_id, name=Run.of(record).name)
+    with closing(sqlite3.connect(out / "mlflow.db")) as connection, connection:
+        for table in ("tags", "metrics", "latest_metrics"):
+            connection.execute(f"DELETE FROM {table} WHERE key IN ('mcc', 'icl_bench.mistakes')")
+    monkeypatch.setattr(new_runs, "time", SimpleNamespace(time=lambda: 0))
+    for name, value in (("WRITABLE", ()), ("log_run", None)):
+        shutil.copytree(out, tmp_path / name, ignore=shutil.ignore_patterns("mistakes.*", "*.ledger"))
+        with monkeypatch.context() as patch:
+            patch.setattr(sync_module, name, value)
+            sync_module.sync(Store(tmp_path / name))
+    [added] = tracked(tmp_path / "log_run")
+    assert contents(tmp_path / "WRITABLE") == contents(tmp_path / "log_run")
+    assert (added.data.tags, added.data.metrics) == (run.data.tags, run.data.metrics)
 
 
 def dump(database):
