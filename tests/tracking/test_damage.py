@@ -42,7 +42,7 @@ def test_a_failed_write_names_its_file_in_the_command_and_in_status(cli, out, da
     command = [*ICL_BENCH, "run", "method=majority", "dataset=mr", f"data_dir={data_dir}", f"output_dir={out}"]
     done = subprocess.run(["prlimit", "--fsize=6000", *command], capture_output=True, text=True)
     for shown in (done.stderr, cli("status").out):
-        assert f"{out}/records/" in shown and "can't be written: File too large" in shown and "memory" not in shown
+        assert f"{out}/texts/" in shown and "can't be written: File too large" in shown and "memory" not in shown
 
 
 def test_a_corrupt_store_gets_a_remedy_that_works(cli, out):
