@@ -114,7 +114,8 @@ def test_what_weighs_classes_against_each_other_is_refused(cli, tiny, tmp_path, 
 
 def test_a_model_that_says_no_to_everything_is_calibrated():
     labels = np.eye(6, dtype=int)[np.arange(120) % 6]
-    assert not leans(4 * labels - 2.0)
+    assert not leans(8 * labels - 4.0)
+    assert not leans(8 * labels * (np.arange(120) < 12)[:, None] - 4.0), "most rows may have no label"
     assert leans(shy := 4 * labels - 9.0 - np.arange(6)) and leans(-shy)
     assert np.array_equal(shy > one_label_a_row(shy), labels)
 

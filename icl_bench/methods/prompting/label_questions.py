@@ -15,12 +15,9 @@ from icl_bench.data.corpus import Text
 from icl_bench.data.templates import Example
 from icl_bench.engine.backend import Answers, Backend
 from icl_bench.methods.fitted import Predictions
-from icl_bench.methods.prompting.calibration import CONTENT_FREE, FEWEST_ROWS, Array
+from icl_bench.methods.prompting.calibration import CONTENT_FREE, FEWEST_ROWS, SELDOM, SURE, Array
 from icl_bench.methods.prompting.prompter import Case, Prompter, Shots
 from icl_bench.methods.task import Context
-
-FEWEST_LABELS, MOST_LABELS = 0.25, 0.5
-"""Answers lean to no with fewer labels a row than the first, and to yes with more than that share of all labels."""
 
 
 def prompter_for(context: Context, backend: Backend | None = None, **options: Any) -> Prompter:
@@ -99,6 +96,10 @@ def one_label_a_row(odds: Array) -> Array:
 
 
 def leans(odds: Array) -> bool:
-    """Whether a model says no, or yes, to nearly everything."""
-    labels = (odds > 0).sum(axis=1).mean()
-    return len(odds) >= FEWEST_ROWS and not FEWEST_LABELS <= labels <= max(MOST_LABELS * odds.shape[1], 1.5)
+    """Whether half of the labels or more hardly ever get a sure yes, or a sure no.
+
+    Few yeses alone don't show it, as most rows may rightly have no label.
+    """
+    rows, labels = odds.shape
+    sure = np.minimum(*((expit(sign * odds) >= SURE).sum(axis=0) for sign in (1, -1)))
+    return rows >= FEWEST_ROWS and 2 * (sure >= max(1, SELDOM * rows / labels)).sum() <= labels
