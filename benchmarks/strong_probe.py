@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +16,15 @@ from icl_bench.engine.cuts import counting_cuts
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.task import Task
+from icl_bench.methods.tuning.strong_probe import meanings
+from icl_bench.sweep.planning.spec import RunSpec
 
+Run = tuple[RunSpec, Task]
 CHOSEN_ON = ["mr", "subj", "trec", "ag_news", "tweet_offensive", "answers/emotion"]
 HARD = ["fomc", "github_issues", "tweet_irony", "financial_phrasebank", "sst5", "hint3_curekart"]
 SIZES, TRAIN, TEST = (16, 64, 256), 800, 600
-PARTS = {"layers": "false", "names": "false", "ngrams": "false", "unlabelled": "0"}
+PARTS = {"layers": False, "names": False, "ngrams": False, "unlabelled": 0}
 ARBITRARY = (
     "alfa bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike november oscar papa quebec romeo "
     "sierra tango uniform victor whiskey xray yankee zulu"
@@ -42,13 +48,18 @@ def rows_of(name: str, data_dir: str, folder: Path) -> list[str]:
     return ["dataset=file", f"dataset.path={paths[0]}", f"dataset.test_path={paths[1]}", *more]
 
 
-def scores(line: list[str], models: ModelCache, metric: str = "f1_macro") -> pd.Series:
-    """In percent, by size and seed."""
+def runs_of(line: list[str], models: ModelCache) -> list[Run]:
+    found = planned(["-m", *line, f"output_dir={models.output_dir}"])
+    return [(spec, replace(task, context=spec.context(models))) for spec, task in found]
+
+
+def scores(runs: list[Run], **keys: Any) -> pd.Series:
+    """Macro-F1 in percent, by size and seed. `keys` replace the method's."""
     found = {}
-    for spec, task in planned([*line, f"output_dir={models.output_dir}"]):
+    for spec, task in runs:
         with counting_cuts():
-            task = replace(task, context=spec.context(models))
-            found[task.size, task.setup.seed] = 100 * evaluate(fit_method(spec.method, task), task).metrics[metric]
+            result = evaluate(fit_method(replace(spec.method, **keys), task), task)
+        found[task.size, task.setup.seed] = 100 * result.metrics["f1_macro"]
     return pd.Series(found)
 
 
@@ -61,8 +72,9 @@ def compare(datasets: list[str], ablate: bool, line: list[str], data_dir: str, m
     cells: dict[str, list[pd.Series]] = {}
     for name in datasets:
         rows = [*line, *rows_of(name, data_dir, models.output_dir), f"train_size={','.join(map(str, SIZES))}"]
-        found = {title: scores([*keys, "method=strong_probe"], models) for title, keys in variants(rows, ablate)}
-        plain = scores([*rows, "method=linear_probe"], models)
+        runs = runs_of([*rows, "method=strong_probe"], models)
+        found = {title: scores(runs, **keys) for title, keys in variants(*runs[0], ablate)}
+        plain = scores(runs_of([*rows, "method=linear_probe"], models))
         print(f"{name}: linear_probe {', '.join(f'{own:.1f}' for own in plain.groupby(level=0).mean())}")
         for title, own in found.items():
             cells.setdefault(title, []).append((own - plain).groupby(level=0).mean())
@@ -72,27 +84,27 @@ def compare(datasets: list[str], ablate: bool, line: list[str], data_dir: str, m
         print(f"{title}: {means}; mean {np.mean(leads):+.1f}, lowest {np.min(leads):+.1f}")
 
 
-def variants(rows: list[str], ablate: bool) -> Iterator[tuple[str, list[str]]]:
-    yield "strong_probe", rows
+def variants(spec: RunSpec, task: Task, ablate: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    yield "strong_probe", {}
     if ablate:
-        yield from ((f"without {key}", [*rows, f"method.{key}={value}"]) for key, value in PARTS.items())
+        yield from ((f"without {key}", {key: value}) for key, value in PARTS.items())
         return
-    classes = range(len(planned([*rows, "method=majority"])[0][1].corpus.classes))
-    kept = [key for key in rows if not key.startswith("dataset.words=")]
-    for title, words in (("c1, c2", [f"c{at + 1}" for at in classes]), ("alfa, bravo", ARBITRARY.split())):
-        yield f"named {title}", [*kept, "~dataset.words", f"+dataset.words=[{','.join(words[: len(classes)])}]"]
+    classes = task.corpus.classes
+    for title, words in (("c1, c2", [f"c{at + 1}" for at in range(len(classes))]), ("alfa, bravo", ARBITRARY.split())):
+        renamed = replace(spec.dataset, words=tuple(words[: len(classes)]), styles={})
+        yield f"named {title}", {"class_texts": meanings(renamed, classes)}
 
 
 def as_student(datasets: list[str], line: list[str], data_dir: str, models: ModelCache) -> None:
-    print("The lead in macro-F1 with strong_probe as the student, at 16, 64 and 256 labels")
-    for name in datasets:
+    print(f"The lead in macro-F1 with strong_probe in place of linear_probe as the student, at {SIZES} labels")
+    for name, method in product(datasets, ("answer_probe", "distill")):
         rows = [*line, *rows_of(f"answers/{name}", data_dir, models.output_dir), "dataset.answer=answer"]
-        for method, metric in (("answer_probe", "f1_macro"), ("distill", "f1_macro")):
-            own = [*rows, f"method={method}", "train_size=16,64,256"]
-            strong, plain = (
-                scores([*own, f"method.student={probe}_probe"], models, metric) for probe in ("strong", "linear")
-            )
-            print(f"  {name}, {method}: {by_size(strong - plain)}", flush=True)
+        rows += [f"method={method}", f"train_size={','.join(map(str, SIZES))}"]
+        rows += ["method.teacher=stored_answers"] * (method == "distill")
+        strong, plain = (
+            scores(runs_of([*rows, f"method.student={own}_probe"], models)) for own in ("strong", "linear")
+        )
+        print(f"  {name}, {method}: {by_size(strong - plain)}", flush=True)
 
 
 def main() -> None:
