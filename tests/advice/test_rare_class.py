@@ -153,8 +153,8 @@ def test_a_class_that_is_found_only_by_chance_is_not_learnt():
         said = (rows < hits) | (rows >= 300 - false_alarms)
         return ClassResults.of(replace(result, predicted=said.astype(int)), ["usual", "rare"]).caveats(True)
 
-    assert "not shown to have learnt the class 'rare': it found none of its 9" in caveats(0, 0)[0]
-    assert "found 1 of its 9" in caveats(1, 8)[0] and not caveats(4, 5)
+    assert "not shown to have learnt the class 'rare': it found none of 9" in caveats(0, 0)[0]
+    assert "found 1 of 9" in caveats(1, 8)[0] and not caveats(4, 5)
 
 
 def test_the_next_rows_are_the_likeliest_of_each_sought_class_in_turn():

@@ -66,10 +66,10 @@ class ClassResults:
         lines = [] if beats_guessing else [GUESSING.format(rows=count(len(self.rows), "row"))]
         (hits, true, _), unlearnt = self.counts, self.unlearnt()
         if len(unlearnt):
-            named, its = some([repr(self.names[at]) for at in unlearnt]), "their" if len(unlearnt) > 1 else "its"
+            named = some([repr(self.names[at]) for at in unlearnt])
             lines.append(
                 f"{'It' if lines else 'This model'} is not shown to have learnt the class"
-                f"{'es' * (len(unlearnt) > 1)} {named}: it found {hits[unlearnt].sum() or 'none'} of {its} "
+                f"{'es' * (len(unlearnt) > 1)} {named}: it found {hits[unlearnt].sum() or 'none'} of "
                 f"{count(true[unlearnt].sum(), 'tested row')}, so expect it to miss most new ones."
             )
         return lines
