@@ -59,8 +59,10 @@ bench-serving: .venv/.bench servers
 
 bench-statistics: .venv/.core
 	$(BIN)/python -m benchmarks.coverage
+	$(BIN)/python -m benchmarks.random_fields
 	$(BIN)/python -m benchmarks.refining
 	$(BIN)/python -m benchmarks.real_curves
+	$(BIN)/python -m benchmarks.steep_curve
 	$(BIN)/python -m benchmarks.forecast
 	$(BIN)/python -m benchmarks.one_seed
 
