@@ -51,9 +51,11 @@ def added_names(axes: Axes, inches: float) -> list[Name]:
 
 def place_names(names: list[Name], axes: Axes) -> None:
     """Once the axes have their size: as near to their curves' ends as they can be without touching."""
-    width, height = axes.bbox.size * 72 / axes.figure.dpi
+    width, height = np.array(axes.bbox.size) * 72 / axes.figure.dpi
     axes.get_ylim()  # which settles the limits
-    ends = np.array([(own.end.get_transform() - axes.transAxes).transform(own.end.get_xydata()[-1]) for own in names])
+    ends = np.array(
+        [(own.end.get_transform() - axes.transAxes).transform(np.asarray(own.end.get_xydata())[-1]) for own in names]
+    )
     order = np.argsort(ends[:, 1], kind="stable")
     heights = np.array([names[at].height for at in order]) / height
     stacked = heights.cumsum() - heights / 2

@@ -105,7 +105,7 @@ def draw(block: Figure) -> figure.Figure:
         below = _add_legend(entries, canvas) if entries else 0
         height = min(max(block.size[1], 2.3 * (len(facets) == 1)), max(TEXT_HEIGHT / rows, LOWEST_FACET)) - AROUND_AXES
         height = max([height, *(sum(name.height for name in own) / 72 for own in names.values())])
-        arrange(canvas.axes, [facet.title for facet in facets], columns, height, below)
+        arrange(canvas, [facet.title for facet in facets], columns, height, below)
         for axes, own in names.items():
             place_names(own, axes)
     return canvas
@@ -157,7 +157,7 @@ def _add_legend(entries: dict[str, Any], canvas: figure.Figure) -> float:
 
 def _render(block: Figure) -> dict[str, bytes]:
     png, pdf, thresholds = io.BytesIO(), io.BytesIO(), gc.get_threshold()
-    gc.set_threshold(1_000_000)  # matplotlib's many small objects would set off a walk of all the runs
+    gc.set_threshold(1_000_000)  # matplotlib's many texts objects would set off a walk of all the runs
     try:
         canvas = draw(block)
         with _styled():
@@ -170,6 +170,7 @@ def _render(block: Figure) -> dict[str, bytes]:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    small = dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), SMALLEST)
-    with matplotlib.rc_context(STYLE | small | {"font.family": figure_fonts()}):
+    texts: dict[Any, Any] = dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), SMALLEST)
+    texts["font.family"] = figure_fonts()
+    with matplotlib.rc_context(STYLE | texts):
         yield

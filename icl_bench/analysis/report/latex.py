@@ -49,7 +49,7 @@ def latex_text(text: str) -> str:
 
 def latex_figure(figure: Figure) -> str:
     """It looks for the picture from the report's folder."""
-    picture = [SHRINK, rf"\includegraphics{{figures/{figure.name}.pdf}}}}"]
+    picture = [SHORTEN, SHRINK, rf"\includegraphics{{figures/{figure.name}.pdf}}" + "}}"]
     caption = [rf"\caption{{{latex_text(figure.caption)}}}", rf"\label{{fig:{figure.name}}}"]
     return "% Needs \\usepackage{graphicx}\n" + _float("figure", figure.width, [*picture, *caption])
 
@@ -195,7 +195,7 @@ def _escaped(mark: str) -> str:
     """Empty for what pdfLaTeX can't print."""
     if mark in MARKS or " " <= mark <= "~":
         return MARKS.get(mark, mark)
-    letter, *accents = unicodedata.normalize("NFD", mark)
+    letter, *accents = list(unicodedata.normalize("NFD", mark))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in ACCENTS:
         return mark if mark < "\u0100" else rf"\{ACCENTS[accents[0]]}{{{letter}}}"
     if "\u03b1" <= mark <= "\u03c9" and mark not in "\u03bf\u03c2":  # LaTeX has no omicron, nor that final sigma

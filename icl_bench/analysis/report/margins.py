@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import offset_copy
@@ -16,9 +17,9 @@ TICK, PAD, LEADING = 7.0, 2.5, 1.15
 """In points, a tick with its gap and the room around a label; and a line's height over its font's size."""
 
 
-def arrange(grid: Sequence[Axes], titles: Sequence[str], columns: int, height: float, below: float) -> None:
-    """All get one size, `height` inches high, and the figure the height that this takes with a legend `below` them."""
-    canvas, rows = grid[0].figure, math.ceil(len(grid) / columns)
+def arrange(canvas: Figure, titles: Sequence[str], columns: int, height: float, below: float) -> None:
+    """All axes get one size, `height` inches high. The figure grows to hold them, and a legend `below` them."""
+    grid, rows = canvas.axes, math.ceil(len(canvas.axes) / columns)
     whole, places = 72 * canvas.get_figwidth(), np.arange(len(grid))
 
     def most(values: Sequence[float], groups: np.ndarray) -> np.ndarray:
@@ -66,7 +67,7 @@ def _ticks_room(axis: Axis) -> float:
         if low <= at <= high
     ]
     label, upright = axis.majorTicks[0].label1, axis is axis.axes.yaxis
-    _, outward = axis.axes.spines["left" if upright else "bottom"].get_position()
+    outward = float(axis.axes.spines["left" if upright else "bottom"].get_position()[1])
     if not (texts and label.get_visible()):
         return outward + TICK / 2
     slant = math.radians(90 if upright else label.get_rotation())

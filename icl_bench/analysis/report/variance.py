@@ -29,10 +29,11 @@ def variance_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]
             shares[len(rows), 4] = 100 * study.shares[source]
             numbers = [f"{100 * variance**0.5:.1f}", f"{low:.1f} to {high:.1f}", f"{100 * study.shares[source]:.0f}"]
             rows.append([names[study.family], SOURCES[source], *numbers, str(freedom)])
+    basis = f"It rests on {sum(len(study.runs) for study in studies):,} runs, which vary single sources of a seed."
     table = Table(
         "variance-sources",
         f"The standard deviation of {METRICS[metric]}, in points, when one source of randomness varies alone, and its "
-        "share of the sum of the variances. The interval takes scores to be normal.",
+        f"share of the sum of the variances. The interval takes scores to be normal. {basis}",
         ["Method", "Source", "Deviation", "95% interval", "Share (%)", "Degrees of freedom"],
         rows,
         best_cells(shares, lambda row, column: rows[row][0]),
@@ -43,7 +44,7 @@ def variance_sections(runs: Sequence[Run], metric: str) -> dict[str, list[Block]
         Facet(names[study.family], partial(_draw, study.shares, sources), dict(study.family)["dataset"])
         for study in studies
     ]
-    figure = Figure("variance-sources", f"Each source's share of the variance of {METRICS[metric]}.", facets)
+    figure = Figure("variance-sources", f"Each source's share of the variance of {METRICS[metric]}. {basis}", facets)
     cells = ({run.seed: run for run in study.runs} for study in studies)
     return {"Sources of variance": with_protocol([figure, table], cells)}
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, Locator
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 from scipy.interpolate import PchipInterpolator
 
 from icl_bench.analysis.curves import METRICS, Comparison, Curve
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, TEXT_WIDTH
 from icl_bench.analysis.report.break_even.contenders import SIDE_COLOURS
 from icl_bench.analysis.report.curve_names import MARKER
-from icl_bench.analysis.report.drawing import DODGE, GREY, Styles, draw_deviations, mean_and_deviation
+from icl_bench.analysis.report.drawing import DODGE, GREY, Style, Styles, draw_deviations, mean_and_deviation
 from icl_bench.analysis.report.text_widths import SMALLEST, text_width
 from icl_bench.analysis.statistics.crossing import BreakEven
 
@@ -97,7 +97,7 @@ def draw_curves(
         else:
             at = shift * np.array([places[size] for size in points[curve]])
             axes.plot(*_between(at, mean, 0 in points[curve]), **line)
-            axes.plot(at, mean, **style | {"linestyle": "none"})
+            axes.plot(at, mean, **style)[0].set_linestyle("none")
             if crossing and curve.role == "general" and at[-1] < last:  # it keeps its score with more labels
                 axes.plot([at[-1], last], [mean[-1]] * 2, gid=style["label"], **line)
         draw_deviations(at, mean, deviation, style["color"], axes, -100 if curve.metric in ("mcc", "kappa") else 0)
@@ -132,10 +132,11 @@ def draw_crossings(rows: Sequence[tuple[BreakEven, Mapping[str, Any]]], axes: Ax
     axes.spines["bottom"].set_position(("outward", ROW * len(rows) - 2))
     for row, (result, style) in enumerate(rows):
         down = 2 - ROW * (len(rows) - row)
-        options = {"transform": offset_copy(axes.get_xaxis_transform(), axes.figure, y=down, units="points")}
-        options |= {"clip_on": False, "zorder": 3, "linewidth": 1.2 if row else 2.2}
+        shift = ScaledTranslation(0, down / 72, axes.figure.dpi_scale_trans)
+        options: Style = {"transform": axes.get_xaxis_transform() + shift, "clip_on": False, "zorder": 3}
+        options["linewidth"] = 1.2 if row else 2.2
         draw_interval(result, 0, axes, style.get("color", "black"), "_" if row else "95% interval", **options)
-        name = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center", "fontsize": SMALLEST}
+        name: Style = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center", "fontsize": SMALLEST}
         axes.annotate(style["label"], (1, 0), (MARKER / 2, down), **name)
     if rows and math.isfinite((first := rows[0][0]).on_average) and not first.at_most:
         axes.axvline(first.on_average, color=GREY, linewidth=0.5, zorder=1)
@@ -146,7 +147,7 @@ def draw_interval(
 ) -> None:
     """The estimate is a dot only where it lies within the measured sizes. An open end is an arrow beyond them."""
     first, last, (low, high) = result.sizes[0], result.sizes[-1], result.interval
-    marks = options | {"linestyle": "none", "markeredgewidth": 1}
+    marks: Style = options | {"linestyle": "none", "markeredgewidth": 1}
     if not math.isnan(low):
         step = (axes.get_xlim()[1] / axes.get_xlim()[0]) ** (0.75 * MARGIN)
         left = (first / step, "<") if low == first else (min(low, last), "|")
