@@ -66,7 +66,8 @@ def test_the_spreadsheet(follow, tmp_path):
     assert re.match("Just prompt|Use the labels|Label about|Too close", shown) and "['negative' 'positive']" in shown
     labelled = pd.read_csv(tmp_path / "new.predicted.csv")
     assert (
-        labelled.columns.tolist() == ["review", "label", "confidence", "needs_review"] and labelled.label.count() == 10
+        labelled.columns.tolist() == ["review", "label", "confidence", "needs_review", "unfamiliar"]
+        and labelled.label.count() == 10
     )
 
 

@@ -109,3 +109,21 @@ def test_guessing_is_giving_every_label_and_a_class_set_aside_keeps_its_rows():
     result = HeldOut(np.zeros(4, dtype=int), np.arange(4), labels, said, None)
     assert result.chance == pytest.approx((2 / 3 + 2 / 5 + 2 / 5) / 3)
     assert result.without([1]).score == pytest.approx((2 / 3 + 1) / 2)
+
+
+def test_review_counts_whole_sets_and_is_promised_again_from_a_sample(quick, cli, tmp_path, out):
+    cells(topics(100), 100).to_csv(path := tmp_path / "topics.csv", index=False)
+    fresh = cells(topics(80, seed=1), 80).drop_duplicates("text")
+    fresh[["text"]].to_csv(new := tmp_path / "new.csv", index=False)
+    first = icl_bench.advise(path, minutes=0, output_dir=out)
+    written = pd.read_csv(cli("predict", first.folder, new, "--target-accuracy=0.6", "--draw=60").out.strip())
+    right = (written.label.replace("[]", "none") == fresh.label.to_numpy())[~written.needs_review]
+    assert len(right) > 20 and right.mean() >= 0.6
+    assert np.array_equal(first.model.needs_review(fresh.text, 0.6), written.needs_review)
+
+    sheet = pd.read_csv(sample := next(out.glob("sample-*.csv")))
+    sheet.assign(label=sheet.text.map(dict(zip(fresh.text, fresh.label, strict=True)))).to_csv(sample, index=False)
+    whole = [("; ".join(own) or "none") for own in first.model.predict(sheet.text)] == pd.read_csv(sample).label
+    assert first.model.tested_on(sample).right.tolist() == whole.tolist()
+    second = icl_bench.advise(path, minutes=0, output_dir=out, sample=sample).model
+    assert second.classes_.tolist() == CLASSES and len(second.held_out.right) == 60
