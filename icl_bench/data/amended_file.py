@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ class AmendedFile(FileDataset):
         spelt, typed = {label_key(name): name for name in names}, found.typed()
         for row in found.rows:
             if not row.votes and (label := amendments["labels"].get(_key(row.text))):
-                row.votes = (as_vote(typed.names(label)) if found.several else spelt.get(label_key(label), label),)
+                own = filterfalse(self._is_none, typed.names(label))
+                row.votes = (as_vote(own) if found.several else spelt.get(label_key(label), label),)
         for at, (_, text, labels) in enumerate(amendments.get("sample", ())):  # first, so that a repeat is tested
             found.rows.append(Row(-1 - at, from_json(text), (as_vote(labels) if found.several else labels[0],), ""))
         found.rows.sort(key=lambda row: row.line)

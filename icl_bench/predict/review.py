@@ -123,7 +123,8 @@ class Review:
             marked = self._rows(self.marks["needs_review"])
             yield (
                 f"Review the {count(marked, 'row')} marked needs_review, among them all with a confidence below "
-                f"{clearance.threshold:.3f}. The other {1 - marked / self.blocks.rows:.0%} have {goal} or more, {SURE}."
+                f"{clearance.threshold:.3f}. The other {1 - marked / self.blocks.rows:.0%} have {goal} or more, "
+                f"{SURE}, if they are like the {len((self.sample or self.tested).units):,} tested rows, as they seem."
             )
 
     def _rows(self, marks: np.ndarray) -> int:

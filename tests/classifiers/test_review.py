@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from icl_bench.advice.contenders.class_offsets import with_offsets
 from icl_bench.advice.contenders.held_out import HeldOut
+from icl_bench.advice.labelling.rounds import Labelling
 from icl_bench.classifiers import review
 from icl_bench.classifiers.nearness import centres_of
 from icl_bench.classifiers.review import MARKED, Signs
@@ -123,3 +124,10 @@ def test_the_named_label_is_a_class_of_its_own_or_no_label_among_several(tmp_pat
     assert "No row has the label 'other'" in " ".join(loaded(["buy", "sell"], "other")[1].notes)
     corpus = loaded(["other", "buy|sell", "buy", "sell"], "other")[1]
     assert corpus.classes == ("buy", "sell") and corpus.labels[:2].tolist() == [[0, 0], [1, 1]]
+
+
+def test_the_named_label_can_be_typed_in_a_round_before_any_row_has_it(tmp_path):
+    rows = [["text", "label"], *([f"Text {at}", ["buy", "sell"][at % 2] * (at < 40)] for at in range(50))]
+    dataset = FileDataset(path=str(write_rows(tmp_path / "rows.csv", rows)), text="text", label="label", none="other")
+    write_rows(tmp_path / "to-label.csv", [["text", "label"], ["Text 45", "Other"]])
+    assert list(Labelling.read(dataset, (), tmp_path).added.values()) == ["other"]

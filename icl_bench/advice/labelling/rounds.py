@@ -194,6 +194,8 @@ class Labelling:
         classes = {label_key(entry["name"]): entry["label"] for entry in declared if entry["name"]}
         classes |= {label_key(label): label for label in [*(entry["label"] for entry in declared), *self.classes]}
         known, closed = self.rows.known, len(declared) > 1 or (self.rows.labelled >= FEWEST_ROWS and len(classes) > 1)
+        if none := self.dataset.none_class(self.classes):  # which no row need have yet
+            classes[label_key(none)] = none
         self.added = as_classes([one for one in typed if one.key not in known], classes, closed, self.rows.splitting)
         spelt = {one.key: as_label(one.label, classes, self.rows.splitting) for one in typed if one.key in known}
         if differing := sum(
