@@ -28,7 +28,7 @@ def covered(features: dict, prompt: np.ndarray, labels: np.ndarray, seed: int) -
             found = balanced_regression(inputs[own[train]], labels[own[train]], 10).predict(inputs)
             folds[test], said[test] = fold, found[own[test]]
             scores.append(f1_macro(labels[new], found[new]))
-        results[name], truth[name] = HeldOut(folds, own, labels[own], said, None, crossed=True), np.mean(scores)
+        results[name], truth[name] = HeldOut(folds, own, labels[own], said, None, crossed=True), sum(scores) / 5
     results["prompt"] = HeldOut(folds, own, labels[own], prompt[own], None)
     leads = {(a, b): results[a].lead_over(results[b]) for a, b in combinations(results, 2)}
     return {

@@ -138,6 +138,7 @@ def promise_line(source: Source, draws: int) -> str:
         else:
             chosen, new = own[:0], np.append(pool, new)
         result = with_offsets(source.tested(own, chosen))
+        assert result.probs is not None
         temperature = fit_temperature(result.probs, result.labels)
         rankings = ClassResults.of(result, list(map(str, range(len(source.shares)))), temperature).rankings()
         if (promise := RecallPromise.of("", RECALL, rankings[case.sought])).threshold is not None:

@@ -91,7 +91,10 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
         rows = task.split.train if task.corpus.has_test else np.arange(len(task.corpus.texts))
         method, task = method.for_shipping(task, rows, result.rows[:CALIBRATION_TEXTS])
     fitted, corpus = winner.fitted or fit_method(method, task), task.corpus
-    about = run_entries(replace(spec, method=method), corpus.classes) | {"origin": origin, "method": winner.title}
+    about: dict[str, Any] = run_entries(replace(spec, method=method), corpus.classes) | {
+        "origin": origin,
+        "method": winner.title,
+    }
     about |= {"temperature": winner.temperature, "labels": fitted.account.metrics["labels_used"]}
     about |= {"text_labels": text_labels, "cleaning": corpus.cleaning and asdict(corpus.cleaning)}
     about |= {} if result is None else {"held_out": _held_out(result, winner.temperature, len(corpus.classes))}
@@ -99,7 +102,7 @@ def ship(winner: Winner, folder: Path, text_labels: bool = False) -> Path:
     if result is not None and result.probs is not None:
         about["held_out"]["rankings"] = winner.by_class.rankings()
     centres = None if result is None else _add_nearness(winner, result, task, fitted, about)
-    save_fitted(fitted, about, folder, result and result.offsets, centres)
+    save_fitted(fitted, about, folder, result.offsets if result else None, centres)
     written.add(folder)
     return folder
 

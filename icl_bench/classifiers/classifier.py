@@ -157,7 +157,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if (promise := RecallPromise.of_model(self.about, label, recall)) is None:
             raise InputError("Name the class to find, as `label`.")
         found, signs, rows = self._signs(self._texts(texts))
-        own = [] if found.probs is None else found.probs[:, self.about["classes"].index(promise.name)]
+        own = np.zeros(0) if found.probs is None else found.probs[:, self.about["classes"].index(promise.name)]
         probs, unlike = np.append(own, np.nan).astype(np.float32), bool(self.held_out and self.held_out.unlike(signs))
         finding = Finding(promise, probs, np.bincount(rows % len(probs), minlength=len(probs)), unlike)
         if unlike or promise.threshold is None:
