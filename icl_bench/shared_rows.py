@@ -1,7 +1,7 @@
 """The test rows that two runs share, by their texts and their classes' names, and those on which they differ."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ class SharedRows:
                 right = "a" if a == label else "b" if b == label else "neither"
                 yield [ours["test"][here], texts and "\n".join(texts[here]), *names, right]
 
-    def _keys(self, run: Run) -> dict[tuple[bytes, Hashable, int], int]:
+    def _keys(self, run: Run) -> dict[tuple[bytes, frozenset[str] | None, int], int]:
         """Each row's place, by its text, its label, and how many such rows came before it."""
         (details, texts), seen, places = self._read(run), Counter[Any](), {}
         if texts is None:

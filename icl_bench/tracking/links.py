@@ -29,7 +29,7 @@ def study_pages(store: Store, records: Sequence[Record] | None = None) -> dict[s
     """
     with store.opened():
         if records is None:
-            homes = [(experiment, []) for experiment in _studies(store)]
+            homes = [(experiment, list[Record]()) for experiment in _studies(store)]
         else:
             names = dict.fromkeys(map(experiment_name, records))
             homes = [

@@ -55,7 +55,8 @@ def mistake_files(details: Details, texts: Texts | None) -> dict[str, bytes]:
     listed = [
         Mistake(
             one_line(" | ".join(texts[at]), LONGEST_TEXT) if texts else "",
-            *(one_line(answer_name(details["classes"], own[at])) for own in (details["labels"], said)),
+            one_line(answer_name(details["classes"], details["labels"][at])),
+            one_line(answer_name(details["classes"], said[at])),
             f"{sure[at]:.2f}" if details["probs"] else "",
             details["test"][at],
         )

@@ -71,9 +71,20 @@ class NewRun(NamedTuple):
         if record["details"].get("test"):
             mistakes = len(wrong_rows(record["details"]))
             tags[MISTAKES] = "texts" if kept and kept.has(texts_key(record["settings"])) else "rows"
-        data = tags, run.params, metrics, [_dataset(record)]
-        files = partial(artifact_files, record, kept), partial(quoting_files, record, kept)
-        return cls(experiment_id, _name(run), run.status.upper(), *times, *data, *files, mistakes, run.name)
+        return cls(
+            experiment_id,
+            _name(run),
+            run.status.upper(),
+            *times,
+            tags,
+            run.params,
+            metrics,
+            [_dataset(record)],
+            files=partial(artifact_files, record, kept),
+            quoting=partial(quoting_files, record, kept),
+            mistakes=mistakes,
+            former_name=run.name,
+        )
 
     def linked(self, own: str, tags: Mapping[str, str]) -> dict[str, str]:
         """The description among `tags`, headed by the way to the mistakes. `own` is MLflow's id of the run."""
@@ -116,8 +127,8 @@ def log_run(client: Any, new: NewRun, earlier: Any) -> bool:
         due = new.lacking(own := earlier.info.run_id, earlier.info.run_name, earlier.data.metrics, earlier.data.tags)
         _log_files(client, own, due.files)
         if due.metrics or due.tags:
-            added = [*starmap(Metric, due.metrics)], [], [*starmap(RunTag, due.tags.items())]
-            client.log_batch(own, *added, synchronous=True)
+            points = [*starmap(Metric, due.metrics)]
+            client.log_batch(own, points, [], [*starmap(RunTag, due.tags.items())], synchronous=True)
         return False
     held = earlier or client.create_run(new.experiment_id, new.started, new.tags, new.name)
     own, data = held.info.run_id, held.data
