@@ -20,8 +20,9 @@ from benchmarks.common import command, isolated, labelled_texts, parser, planned
 from icl_bench.advice.contenders.sweep_design import ENGLISH
 from icl_bench.advice.contenders.trials import Trial, Trials
 from icl_bench.advice.shipping import Winner, ship
-from icl_bench.classifiers.fast.choices import FAST
-from icl_bench.classifiers.fast.shortcut import Outputs, Shortcut
+from icl_bench.classifiers.fast.choices import FAST, Outcome, read_kept
+from icl_bench.classifiers.fast.shortcut import Outputs, Proof, Shortcut
+from icl_bench.classifiers.fast.student import Student
 from icl_bench.classifiers.fast.teacher import Teacher
 from icl_bench.engine.models.model_files import bare_tokenizer
 from icl_bench.predict.blocks import Blocks
@@ -59,7 +60,7 @@ def advised(rows: pd.DataFrame, folder: Path, args: argparse.Namespace) -> Path:
         patch.object(Trials, "run_others"),
         patch("icl_bench.advice.advise._to_ship", lambda trials, *_: (next(filter(is_default, trials)), [])),
     ):
-        options = {"tuned_model": args.encoder, "tolerance": args.tolerance, "minutes": 600}
+        options = {"tuned_model": args.encoder, "minutes": 600}
         advice = icl_bench.advise(rows, output_dir=folder, **options)
     print(*(line for line in advice.explanation if "student" in line), flush=True)
     assert advice.folder
@@ -137,8 +138,14 @@ def student(args: argparse.Namespace, folder: Path) -> None:
     model = icl_bench.load(advised(pd.concat([known, free[["text"]]], ignore_index=True), folder, args))
     texts, truth, saved = list(zip(new.text)), new.label.to_numpy(str), model.folder / FAST
     theirs = encode_seconds(model.folder, new.text.tolist())
-    teacher = Teacher.of(model, "auto", saved, list, review=True)
-    shortcut, classes = Shortcut.read(saved, teacher.vocabulary), np.array(model.about["classes"])
+    new[["text"]].to_csv(path := folder / "new.csv", index=False)
+    chosen = [f"--tolerance={args.tolerance}"] if args.tolerance else []
+    whole, written = command("predict", folder, str(model.folder), str(path), *chosen)
+    outcome = read_kept(Outcome, next(folder.glob("cache/predict-*")))
+    if not (outcome and outcome.proof):
+        sys.exit("predict used no student.")
+    teacher, classes = Teacher.of(model, "auto", saved, list, review=True), np.array(model.about["classes"])
+    shortcut = Shortcut(Student.read(saved, teacher.vocabulary), Proof(**outcome.proof))
     peer = model2vec([*known.text, *free.text], np.concatenate([known.label, model.predict(free.text)]).astype(str))
     ways: dict[str, Callable[[], np.ndarray]] = {
         "the model in float32": lambda: classes[model.with_nearness(teacher.exact, texts)[0].labels],
@@ -154,11 +161,9 @@ def student(args: argparse.Namespace, folder: Path) -> None:
         exact = found if exact is None else exact
         scores = f"accuracy {np.mean(found == truth):.2%}, {np.mean(found == exact):.2%} agree"
         print(f"  {name}: {seconds:.2f} s, {theirs / seconds:.1f}x, {scores}", flush=True)
-    new[["text"]].to_csv(path := folder / "new.csv", index=False)
-    seconds, written = command("predict", folder, str(model.folder), str(path))
     right = np.mean(pd.read_csv(written.strip(), dtype=str).label == truth)
-    print(f"  the whole command, with its start and its check: {seconds:.0f} s, accuracy {right:.2%}")
-    print(*Blocks(next(folder.glob("cache/predict-*"))).accounts())
+    print(f"  the whole command, with its start and its test of the student: {whole:.0f} s, accuracy {right:.2%}")
+    print(outcome.account)
 
 
 def scale(args: argparse.Namespace, folder: Path) -> None:

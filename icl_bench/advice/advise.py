@@ -169,7 +169,7 @@ def give_advice(
                 to_label, size = labelling.propose(batch, most_useful)
                 show(f"The next {count(size, 'row')} to label: {to_label}", *labelling.how_to_type)
 
-        if fast := add_student(folder, corpus, choices.tolerance, pace(shipped), clock, RESERVE / 3):
+        if fast := add_student(folder, corpus, pace(shipped), clock, RESERVE / 3):
             show(*fast)
             lines += fast
         clock.begin("Writing the report")

@@ -37,8 +37,6 @@ from icl_bench.sweep.planning.spec import RunSpec
 from icl_bench.terminal import count
 
 TITLE = "a small model that sends its doubtful rows to your large model"
-TOLERANCE = 1.0
-"""In points of accuracy, unless the user names another."""
 FEWEST_POOLED = 1000
 """Rows with an answer that are used whatever the budget, as fewer seldom show an agreement of 99%."""
 SMALLEST_POOL_SHARE = 0.15
@@ -69,7 +67,7 @@ class Replacing:
         self._keys: Settings = {
             "method": "cascade",
             "method.student_model": small_model(data.corpus, choices),
-            "method.tolerance": (choices.tolerance or TOLERANCE) / 100,
+            "method.tolerance": choices.tolerance / 100,
             "method.pool_size": int(np.clip(round(fitting, -3), FEWEST_POOLED, TAUGHT_ROWS)),
             "train_size": "full" if self._labelled else 0,
         }

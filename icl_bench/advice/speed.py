@@ -4,6 +4,7 @@ import math
 import shutil
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from icl_bench.advice.clock import Clock, OutOfTime
 from icl_bench.advice.contenders.trials import Trial
 from icl_bench.advice.decision.verdict import pace
 from icl_bench.classifiers.fast.choices import FAST, Outcome, keep, read_kept
-from icl_bench.classifiers.fast.shortcut import LEAST_SHARE
+from icl_bench.classifiers.fast.shortcut import LEAST_SHARE, SHORT_TOLERANCE, Outputs
 from icl_bench.classifiers.fast.teacher import Answered, Teacher, Unteachable, vocabulary_source
 from icl_bench.classifiers.folders import ENCODER
 from icl_bench.classifiers.loading import SavedFolder
@@ -22,10 +23,8 @@ from icl_bench.files import drafting
 from icl_bench.terminal import count
 from icl_bench.written import Written
 
-FEWEST_UNLABELLED, MOST_TESTED, MOST_LESSONS = 2000, 2000, 5000
-"""Up to half of the rows with no label test a student. The model has learnt from the labelled ones, which can't."""
-TOLERANCE = 1.5
-"""The percentage of labels that may differ, unless the user names another. So few rows seldom prove less."""
+FEWEST_UNLABELLED, MOST_TESTED, MOST_LESSONS = 2000, 1500, 5000
+"""Up to half of the rows with no label show how many a student may answer. The labelled ones are easier."""
 STUDENT_SHARE = 0.2
 """Of the budget, which is kept for a student."""
 PREPARING, INT8_TEXTS, INT8_COST = 8.0, 2000, 0.4
@@ -51,18 +50,16 @@ def student_seconds(corpus: Corpus, clock: Clock) -> float:
     return STUDENT_SHARE * clock.budget * (len(corpus.unlabelled) >= FEWEST_UNLABELLED and not corpus.several)
 
 
-def add_student(
-    folder: Path, corpus: Corpus, points: float | None, seconds: float, clock: Clock, kept: float
-) -> list[str]:
+def add_student(folder: Path, corpus: Corpus, seconds: float, clock: Clock, kept: float) -> list[str]:
     """To the model in `folder`, which takes `seconds` for a text, unless that would leave less than `kept`."""
-    model, tolerance = SavedFolder(folder), (points or TOLERANCE) / 100
+    model = SavedFolder(folder)
     if len(corpus.unlabelled) < FEWEST_UNLABELLED or not vocabulary_source(model):
         return []
-    if (made := read_kept(Outcome, folder / FAST)) and made.tolerance == tolerance:
+    if made := read_kept(Outcome, folder / FAST):
         return [made.account]
     lessons, drawn = _parts(corpus)
     texts = len(lessons) + len(drawn)
-    texts = INT8_TEXTS + INT8_COST * texts + len(drawn) if model.about["library"] == ENCODER else texts
+    texts = INT8_TEXTS + INT8_COST * texts if model.about["library"] == ENCODER else texts
     needed = PREPARING + np.nan_to_num(seconds) * texts
     minutes = math.ceil(max(needed / STUDENT_SHARE, 1.5 * clock.budget) / 60)
     no_time = [f"No time was left for a fast student. With --minutes {minutes} there should be."]
@@ -71,34 +68,36 @@ def add_student(
     clock.begin("Teaching a fast student")
     try:
         with clock.leaving(kept):
-            return [teach(model, lessons, drawn, tolerance, folder.parents[1]).account]
+            return [teach(model, lessons, drawn, folder.parents[1]).account]
     except OutOfTime:
         return no_time
     except Unteachable:
         return []
 
 
-def teach(model: SavedFolder, lessons: list[Text], drawn: list[Text], tolerance: float, output_dir: Path) -> Outcome:
-    """Writes the model's folder FAST. The rows `drawn` at random test the student.
+def teach(model: SavedFolder, lessons: list[Text], drawn: list[Text], output_dir: Path) -> Outcome:
+    """Writes the model's folder FAST. The student is tried on the rows `drawn` at random, and then learns those too.
 
     The first `lessons` check int8, so they should be rows that the model has not learnt a label for.
     """
     with drafting(model.folder / FAST) as draft, counting_cuts():
         teacher = Teacher.of(model, "auto", draft, lambda: lessons, review=True, tell=lambda _: None)
-        shortcut = teacher.shortcut(*(Answered(own, teacher.outputs(own)) for own in (lessons, drawn)), tolerance)
-        if shortcut:
-            start, proof = time.perf_counter(), shortcut.proof
+        taught, tried = (Answered(own, teacher.outputs(own)) for own in (lessons, drawn))
+        estimate = replace(teacher, exact=teacher.quick)  # the proof is left to `predict`, on its own file
+        if shortcut := estimate.shortcut(teacher.student(taught), tried, SHORT_TOLERANCE, set()):
+            start = time.perf_counter()
             teacher.behind(shortcut)(drawn)
             account = (
-                f"With a fast student in front, which answers {proof.share:.0%} of the rows, the saved model does "
-                f"{_rate((time.perf_counter() - start) / len(drawn))}. Of rows like your unlabelled ones, "
-                f"{proof.terms}. predict uses it by itself on a large file."
+                f"With a fast student in front, which answers {shortcut.proof.share:.0%} of rows like your unlabelled "
+                f"ones, the saved model does {_rate((time.perf_counter() - start) / len(drawn))}, and loses at most "
+                f"{100 * SHORT_TOLERANCE:g} points of accuracy. On a large file, predict tests a student and uses it."
             )
-            shortcut.save(draft)
+            outputs = Outputs.of(np.vstack([np.column_stack(own.outputs) for own in (taught, tried)]))
+            teacher.student(Answered([*lessons, *drawn], outputs)).save(draft)
         else:
             shutil.rmtree(draft)
             account = f"No fast student is saved: none can answer {LEAST_SHARE:.0%} of the rows as the model does."
-        keep(outcome := Outcome(account, tolerance=tolerance), draft)
+        keep(outcome := Outcome(account), draft)
     Written(output_dir).add(model.folder / FAST)
     return outcome
 

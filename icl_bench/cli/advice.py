@@ -89,9 +89,8 @@ def advise(
     answer: Annotated[str | None, Option(help="A column of your large model's answers, to judge and build on.")] = None,
     answer_confidence: Annotated[str | None, Option(help="A column of its confidence in each, from 0 to 1.")] = None,
     tolerance: Annotated[
-        float | None,
-        Option(help="The points of accuracy that a cascade (1) or a fast student (1.5) may lose."),
-    ] = None,
+        float, Option(help="With --answer: the points of accuracy that a cheaper model may lose to your large one.")
+    ] = 1.0,
     find: Annotated[str | None, Option(metavar="CLASS", help="Say which rows to read to find this class.")] = None,
     recall: Annotated[float | None, Option(help="With --find: the share of its rows to find. [default: 0.9]")] = None,
     none: Annotated[str | None, Option(metavar="LABEL", help="The label of rows that are of no class.")] = None,

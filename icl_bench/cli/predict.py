@@ -59,6 +59,12 @@ def predict(
     student: Annotated[
         bool, Option(help="In a large file, let a fast student answer the rows on which it is shown to agree.")
     ] = True,
+    tolerance: Annotated[
+        float | None,
+        Option(
+            min=0.1, max=20, help="The percentage of labels that it may change. [default: 1, or 1.5 in a short file]"
+        ),
+    ] = None,
     find: Annotated[
         str | None,
         Option(metavar="CLASS", help="Rank the rows by this class, and mark those to read. [default: advise's]"),
@@ -77,6 +83,7 @@ def predict(
         reading = ReadOptions(encoding=encoding, delimiter=delimiter, sheet=sheet, header=header, quote=quote)
         options = Options(precision, clean, shards, overrides or (), target_accuracy, apostrophes, overwrite)
         options = replace(options, answer=answer, answer_confidence=answer_confidence, student=student)
+        options = replace(options, tolerance=tolerance)
         options = replace(options, review=review, sample=sample and sample.expanduser(), draw=draw)
         options = replace(options, find=find, recall=recall, probabilities=probabilities)
         print(predict_file(run, file, out, text, reading, output_dir.expanduser().absolute(), options))

@@ -1,4 +1,4 @@
-"""A student for one file: taught and tested on random samples of it or, for a shorter file, the model's own."""
+"""A student for one file. It is tested on random rows of that, and unless the file is short, taught on others."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,45 +9,58 @@ import numpy as np
 
 from icl_bench.classifiers.classifier import Apply, Classifier
 from icl_bench.classifiers.fast.choices import FAST, STUDENT, Outcome, keep, read_kept
-from icl_bench.classifiers.fast.shortcut import LEAST_SHARE, TOLERANCE, Outputs, Shortcut
+from icl_bench.classifiers.fast.shortcut import LEAST_SHARE, SHORT_TOLERANCE, TOLERANCE, Outputs, Proof, Shortcut
+from icl_bench.classifiers.fast.student import Student
 from icl_bench.classifiers.fast.teacher import Answered, Teacher, Unteachable, vocabulary_source
 from icl_bench.data.corpus import Text
 from icl_bench.files import write_atomically
 from icl_bench.predict.blocks import Blocks
-from icl_bench.promises import lowest_rate
+from icl_bench.promises import RISK
 from icl_bench.terminal import count, progress, say
 
-FEWEST_FOR_SAVED, FEWEST_TO_TEACH = 2000, 20_000
-"""Different texts. With fewer, the checks would take most of the time that a student saves."""
+FEWEST_FOR_SAVED, FEWEST_TO_TEACH = 3000, 20_000
+"""Different texts. With fewer, the lessons and the test would take most of the time that a student saves."""
 LESSON_SHARE, FEWEST_LESSONS, MOST_LESSONS, LESSON_CHARACTERS = 0.1, 3000, 20_000, 6_000_000
-TESTED_ROWS, SPOT_ROWS, SPOT_RISK = 3000, 400, 0.2
-"""Those of a proof, and of the check of a saved student, whose false alarms cost only time."""
-OFF = "--no-student turns that off."
+TESTED_ROWS, TESTED_SHARE = 3000, 1 / 3
+"""The most that test a student, and the most of the file's texts."""
 
 
-def student_suits(classifier: Classifier, blocks: Blocks) -> bool:
+def student_tolerance(classifier: Classifier, blocks: Blocks, points: float | None) -> float | None:
+    """The share of the labels that may differ. None where there is to be no student."""
     saved = classifier.folder and (classifier.folder / FAST / STUDENT).exists()
-    return blocks.total >= (FEWEST_FOR_SAVED if saved else FEWEST_TO_TEACH) and bool(vocabulary_source(classifier))
+    if blocks.total < (FEWEST_FOR_SAVED if saved else FEWEST_TO_TEACH) or not vocabulary_source(classifier):
+        return None
+    return points / 100 if points else SHORT_TOLERANCE if blocks.total < FEWEST_TO_TEACH else TOLERANCE
 
 
-def with_student(classifier: Classifier, precision: str, blocks: Blocks, review: bool) -> Apply:
+def with_student(classifier: Classifier, precision: str, blocks: Blocks, tolerance: float, review: bool) -> Apply:
     """Each step is kept with the blocks, so that a repeated command and every shard answer alike."""
     teacher_in = partial(Teacher.of, classifier, sample=partial(blocks.texts, "sample"), review=review)
-    if blocks.total < FEWEST_TO_TEACH:
-        assert classifier.folder
-        teacher = teacher_in("auto", classifier.folder / FAST)
-        saved = Shortcut.read(classifier.folder / FAST, teacher.vocabulary)
-        if _decided(blocks, lambda: _spot_checked(teacher, saved, blocks)).saved:
-            return teacher.behind(saved)
-        return teacher.exact if precision == "float32" else teacher_in(precision, blocks.folder).quick
-    teacher = teacher_in(precision, blocks.folder)
+    saved = classifier.folder / FAST if classifier.folder and blocks.total < FEWEST_TO_TEACH else None
+    teacher = teacher_in("auto", saved) if saved else teacher_in(precision, blocks.folder)
     try:
-        lessons, drawn = (_answered(teacher, blocks, *own) for own in (("lessons", _lessons), ("drawn", _rows)))
+        lessons = None if saved else _answered(teacher, blocks, "lessons", _lessons)
+        drawn = _answered(teacher, blocks, "drawn", _rows)
     except Unteachable:
         _decided(blocks, lambda: Outcome(""))
         return teacher.quick
-    used = _decided(blocks, lambda: _taught(teacher, lessons, drawn, blocks)).moved
-    return teacher.behind(Shortcut.read(blocks.folder, teacher.vocabulary) if used else None, lessons, drawn)
+
+    def tested() -> Outcome:
+        if not lessons:
+            student, name = Student.read(saved or blocks.folder, teacher.vocabulary), "The model's fast student"
+        else:
+            (student := teacher.student(lessons)).save(blocks.folder)
+            name = f"A fast student, taught by {count(len(lessons.texts), 'text')} of this file,"
+        return _outcome(name, teacher.shortcut(student, drawn, tolerance, set(lessons.texts if lessons else ())))
+
+    known = list(filter(None, (lessons, drawn)))
+    if proof := _decided(blocks, tested).proof:
+        shortcut = Shortcut(Student.read(saved or blocks.folder, teacher.vocabulary), Proof(**proof))
+        return teacher.behind(shortcut, *known)
+    if lessons or teacher.quick == teacher.exact:
+        return teacher.behind(None, *known)
+    # The saved int8 graph was checked on other texts, and has now passed no test on these.
+    return teacher.exact if precision == "float32" else teacher_in(precision, blocks.folder).quick
 
 
 def _decided(blocks: Blocks, decide: Callable[[], Outcome]) -> Outcome:
@@ -58,35 +71,15 @@ def _decided(blocks: Blocks, decide: Callable[[], Outcome]) -> Outcome:
     return outcome
 
 
-def _taught(teacher: Teacher, lessons: Answered, drawn: Answered, blocks: Blocks) -> Outcome:
-    taught = f"A fast student learnt from {count(len(lessons.texts), 'text')} of this file"
-    if not (shortcut := teacher.shortcut(lessons, drawn, TOLERANCE)):
-        return Outcome(f"{taught}, and is not used: it can't answer {LEAST_SHARE:.0%} of the rest as the model does.")
-    shortcut.save(blocks.folder)
+def _outcome(name: str, shortcut: Shortcut | None) -> Outcome:
+    if not shortcut:
+        return Outcome(f"{name} is not used: it can't answer {LEAST_SHARE:.0%} of the texts as the model does.")
     proof = shortcut.proof
     return Outcome(
-        f"{taught}, and answers about {proof.share:.0%} of the rest. On {count(proof.rows, 'random row')}, "
-        f"{count(proof.differing, 'label')} differed, so of all rows, {proof.terms}. {OFF}",
-        proof.moved,
-    )
-
-
-def _spot_checked(teacher: Teacher, saved: Shortcut, blocks: Blocks) -> Outcome:
-    """Its proof is for rows like those that `advise` had. So few rows as these can refute it, and not renew it."""
-    refused = "The model's fast student is not used, as this file is unlike the rows on which it was tested"
-    if saved.less_sure_of(blocks.texts("sample")):
-        return Outcome(f"{refused}: it is less sure of these.")
-    texts, proof = _rows(blocks, SPOT_ROWS), saved.proof
-    found = teacher.behind(saved)(texts).labels
-    differing = int((found != teacher.outputs(texts, exactly=True).labels).sum())
-    checked = f"{differing} of {count(len(texts), 'random row')} got another label"
-    if lowest_rate(differing, len(texts), SPOT_RISK) > proof.tolerance:
-        return Outcome(f"{refused}: {checked}.")
-    return Outcome(
-        f"The model's fast student answers about {proof.share:.0%} of the texts. Of rows like those that advise "
-        f"had, {proof.terms}. Here, {checked}. {OFF}",
-        proof.moved,
-        saved=True,
+        f"{name} answers about {proof.share:.0%} of the texts. On {count(proof.rows, 'random row')}, "
+        f"{count(proof.differing, 'label')} differed, so at least {100 - 100 * proof.tolerance:g}% of all rows get "
+        f"the model's label, with {1 - RISK:.0%} probability. --no-student turns that off.",
+        proof._asdict(),
     )
 
 
@@ -98,9 +91,10 @@ def _lessons(blocks: Blocks) -> list[Text]:
     return _texts(blocks, np.union1d(numbers, _of_random_rows(blocks, size // 4, random)))
 
 
-def _rows(blocks: Blocks, size: int | None = None) -> list[Text]:
+def _rows(blocks: Blocks) -> list[Text]:
     """The promise is about rows, and a text may fill many."""
-    return _texts(blocks, _of_random_rows(blocks, size or TESTED_ROWS, np.random.default_rng(1)))
+    size = min(TESTED_ROWS, int(TESTED_SHARE * blocks.total))
+    return _texts(blocks, _of_random_rows(blocks, size, np.random.default_rng(1)))
 
 
 def _of_random_rows(blocks: Blocks, size: int, random: np.random.Generator) -> np.ndarray:

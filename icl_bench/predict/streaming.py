@@ -29,7 +29,7 @@ from icl_bench.errors import BenchError, InputError
 from icl_bench.files import digest, file_hash
 from icl_bench.interruption import checkpoint
 from icl_bench.predict.blocks import Blocks
-from icl_bench.predict.fast_path import student_suits, with_student
+from icl_bench.predict.fast_path import student_tolerance, with_student
 from icl_bench.sweep.calls import Call, launch_calls
 from icl_bench.sweep.planning.plugin_code import plugin_digest
 from icl_bench.sweep.planning.spec import RunSpec, code_digest
@@ -62,6 +62,7 @@ class Options:
     sample: Path | None = None  # labelled rows of the file, on which the promise of `target_accuracy` rests
     draw: int | None = None  # how many rows to write for such a sample
     student: bool = True  # whether a fast student may answer some of the rows
+    tolerance: float | None = None  # the percentage of the labels that it may change
     find: str | None = None  # a class whose rows to rank and mark, and the share of them to find
     recall: float | None = None
     probabilities: bool = False  # whether to write each class's
@@ -113,7 +114,7 @@ class BlockWork:
     blocks: Blocks
     precision: str
     review: bool
-    student: bool
+    student: float | None  # the share of the labels that one may change, if one is tried
     probabilities: bool = False
 
     @property
@@ -135,7 +136,7 @@ class BlockWork:
                 classifier.apply([tuple(classifier.columns)])
         if self.student:
             with keeping():
-                apply = with_student(classifier, self.precision, blocks, self.review)
+                apply = with_student(classifier, self.precision, blocks, self.student, self.review)
         else:
             sample = partial(blocks.texts, "sample")
             apply = Teacher.of(classifier, self.precision, blocks.folder, sample, self.review).quick
@@ -158,6 +159,7 @@ def blocks_of(
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
     source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
     chosen = [options.precision, options.clean, options.review, options.allows_student, options.keeps_probabilities]
+    chosen += [options.tolerance]
     key = digest([_identity(classifier, output_dir), source, *chosen])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
@@ -177,7 +179,7 @@ def answer_all(classifier: Classifier, blocks: Blocks, options: Options, output_
     exact = options.precision == "auto" and (blocks.total < FEWEST_TEXTS or options.keeps_probabilities)
     precision = "float32" if exact or classifier.about["library"] != ENCODER else options.precision
     source = classifier.folder or classifier.about["run"]["id"]
-    student = options.allows_student and student_suits(classifier, blocks)
+    student = student_tolerance(classifier, blocks, options.tolerance) if options.allows_student else None
     work = BlockWork(source, output_dir, blocks, precision, options.review, student, options.keeps_probabilities)
     with progress("Predicting", blocks.total) as advance:
         pending, report = blocks.pending(), _Report(blocks, advance)

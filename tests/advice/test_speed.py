@@ -31,17 +31,18 @@ def test_it_decides_early_and_saves_a_student_that_predict_uses(cli, out, tiny, 
     monkeypatch.setattr(advising, "best_of", lambda trials, *_: next(own for own in trials if own.contender.default))
     for module, name in ((speed, "FEWEST_UNLABELLED"), (fast_path, "FEWEST_FOR_SAVED"), (precision, "FITTED_TEXTS")):
         monkeypatch.setattr(module, name, 100)
-    rows = answered_rows(900)
+    monkeypatch.setattr(speed, "SHORT_TOLERANCE", 0.2)
+    rows = answered_rows(1200)
     rows[:700].assign(label=rows.label[:100]).to_csv(path := tmp_path / "rows.csv", index=False)
-    line = f"advise {path} --model={tiny('gpt2')} --tuned-model={tiny('bert')} --seeds=1 --minutes=30 --tolerance=20"
+    line = f"advise {path} --model={tiny('gpt2')} --tuned-model={tiny('bert')} --seeds=1 --minutes=30"
     said = cli(line, "--batch=5")
     assert said.err.count("Provisional, until prompts and more are tested: ") == 1 and "Provisional" not in said.out
     assert re.search(r"Score against speed.*\n  .*: [\d.]+ at [\d,]+ rows a second", said.out)
-    assert "With a fast student in front" in said.out and "at least 80% get the model's label" in said.out
+    assert "With a fast student in front" in said.out
     [folder] = out.glob("models/*")
     assert not Written(out).foreign(folder)
     rows[700:].to_csv(path := tmp_path / "new.csv", index=False)
-    result = cli("predict", folder, path)
+    result = cli("predict", folder, path, "--tolerance=20")
     found = pd.read_csv(result.out.strip())
     assert "The model's fast student answers" in result.err
     assert (found.predicted_label == icl_bench.load(folder).predict(found.text)).mean() >= 0.8

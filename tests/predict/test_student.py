@@ -109,7 +109,7 @@ def test_on_a_sorted_file_it_keeps_its_promise_and_goes_on_after_a_failure(cli, 
     texts = np.array(texts_of(8000))
     texts = [*texts[np.argsort(Counter(model.folder, 0.5).predict(texts))], *[f"not {texts[0]}"] * 200]
     found, said, agreeing = labelled(cli, model, texts)
-    assert "at least 99% get" in said and agreeing >= 0.99 and len(model.asked) < 0.6 * len(texts)
+    assert "at least 99% of all rows" in said and agreeing >= 0.99 and len(model.asked) < 0.6 * len(texts)
     plain, plainly, all_agree = labelled(cli, model, texts, "--no-student")
     assert "student" not in plainly and all_agree == 1
     assert found.confidence.quantile([0.2, 0.5, 0.8]).tolist() == pytest.approx(
@@ -125,7 +125,7 @@ def test_on_a_sorted_file_it_keeps_its_promise_and_goes_on_after_a_failure(cli, 
         cli("predict", model.folder, model.folder.with_name("a.csv"), status=1)
     model.limit = np.inf
     again, said, _ = labelled(cli, model, texts)
-    assert again.equals(found) and "from an earlier command" in said and "at least 99% get" in said
+    assert again.equals(found) and "from an earlier command" in said and "at least 99% of all rows" in said
 
 
 def test_a_student_that_cannot_keep_close_is_not_used(cli, model):
@@ -134,19 +134,16 @@ def test_a_student_that_cannot_keep_close_is_not_used(cli, model):
     assert "is not used" in said and agreeing == 1 and len(model.asked) < 1.05 * len(texts)
 
 
-def test_a_saved_student_serves_rows_like_its_own_and_no_others(cli, model):
-    own = teacher.Teacher(model, model.apply, model.apply)
-    lessons, drawn = (teacher.Answered(texts := list(zip(texts_of(1500, seed))), own.outputs(texts)) for seed in (2, 3))
-    own.shortcut(lessons, drawn, 0.01).save(Path(model.folder, FAST))
+def test_a_saved_student_answers_only_where_the_file_bears_it_out(cli, model):
+    own, lessons = teacher.Teacher(model, model.apply, model.apply), list(zip(texts_of(1500, 2)))
+    own.student(teacher.Answered(lessons, own.outputs(lessons))).save(Path(model.folder, FAST))
     model.asked = []
-    _, said, agreeing = labelled(cli, model, texts := texts_of(2500))
-    assert "student answers about" in said and agreeing > 0.985 and len(model.asked) < 0.6 * len(texts)
-    for cause, others in {
-        "got another label": [f"not {text}" if at % 10 == 0 else text for at, text in enumerate(texts)],
-        "less sure": [f"{text.split()[0]} x{at} {text.split()[1]}" for at, text in enumerate(texts)],
-    }.items():
-        _, said, agreeing = labelled(cli, model, others)
-        assert "is not used" in said and cause in said and agreeing == 1
+    _, said, agreeing = labelled(cli, model, texts := texts_of(3100))
+    assert "at least 98.5% of all rows" in said and agreeing > 0.985 and len(model.asked) < 0.6 * len(texts)
+    _, said, fewer = labelled(cli, model, texts, "--tolerance=5")
+    assert "at least 95% of all rows" in said and 0.95 < fewer < agreeing
+    _, said, agreeing = labelled(cli, model, [f"not {text}" if at % 10 == 0 else text for at, text in enumerate(texts)])
+    assert "is not used" in said and agreeing == 1
 
 
 @pytest.mark.parametrize("keys", [{"student": False}, {"precision": "int8"}, {"target_accuracy": 0.9}])

@@ -68,7 +68,7 @@ class Choices:
     ship: Literal["best", "cheaper"] = "best"
     server: str = "openai"  # the config of `api_model`
     point_value: float | None = None  # what a point of macro-F1 is worth, in the unit of the prices
-    tolerance: float | None = None  # the points of accuracy that a cascade or a fast student may lose
+    tolerance: float = 1.0  # the points of accuracy that a cascade may lose
     find: str | int | bool | None = None  # a class
     recall: float | None = None  # the share of its rows to find
     sample: str | tuple[str, ...] = ()  # labelled sheets from `predict`, the last of which alone is tested
@@ -80,7 +80,7 @@ class Choices:
     def __post_init__(self) -> None:
         require_at_least(self, "", seeds=1, minutes=0, batch=1, point_value=1e-9)
         check_recall(self.find, self.recall)
-        if self.tolerance is not None and not 0 < self.tolerance < 50:
+        if not 0 < self.tolerance < 50:
             raise InputError(f"--tolerance is in points of accuracy, above 0 and below 50, and not {self.tolerance:g}.")
         if (self.base_url or self.server != "openai") and not self.api_model:
             raise InputError("--base-url and --server need --api-model.")

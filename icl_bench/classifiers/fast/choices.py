@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from icl_bench.files import write_atomically
 
@@ -20,9 +20,11 @@ class Outcome(NamedTuple):
     """Whether a student answers."""
 
     account: str  # for the user
-    moved: Sequence[float] = ()  # [class], if one does: the most by which the class's share of the rows differs
-    saved: bool = False  # whether it is the one in the model's folder
-    tolerance: float | None = None  # that `advise` was given
+    proof: dict[str, Any] | None = None  # the fields of a Proof, if one does
+
+    @property
+    def moved(self) -> Sequence[float]:
+        return self.proof["moved"] if self.proof else ()
 
 
 Kept = TypeVar("Kept", Choice, Outcome)

@@ -4,29 +4,23 @@ The student answers where its best class leads the second by enough. The fewer r
 differ, so each lead can be tested at the whole risk. docs/speed.md gives the rules.
 """
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save
 from scipy import special
 
-from icl_bench.classifiers.fast.choices import STUDENT
-from icl_bench.classifiers.fast.student import Student, Vocabulary
+from icl_bench.classifiers.fast.student import Student
 from icl_bench.classifiers.nearness import note_nearness
 from icl_bench.classifiers.review import Signs, Tested
 from icl_bench.data.corpus import Text
-from icl_bench.files import write_atomically
 from icl_bench.methods.combined.cascade_threshold import margins
 from icl_bench.methods.fitted import Predictions
-from icl_bench.promises import RISK, highest_rate, unlike
+from icl_bench.promises import highest_rate
 
-TOLERANCE = 0.01
-"""The share of all labels that may differ from those of the model in float32."""
+TOLERANCE, SHORT_TOLERANCE = 0.01, 0.015
+"""The share of all labels that may differ from the model's in float32; and in a short file, whose test is smaller."""
 LEAST_SHARE = 0.25
 """Of the texts. A student that can answer fewer saves too little time to be worth any changed label."""
 LEAST_LEAD = 1e-3
@@ -76,17 +70,12 @@ class Proof(NamedTuple):
     rows: int
     share: float  # of them, those that it answered
     differing: int  # labels, the student's or those of a lower precision behind it
-    leads: list[float]  # on each row that it was free to answer
     moved: list[float]  # [class]: the most by which its share of the rows differs
     scales: list[list[float]]  # quantiles on its rows: its lead, the model's confidence, its nearness, the model's
 
     def signs(self, own: Outputs) -> Signs:
         """On the model's scale, so that the student's rows are as sure and as near as the model finds such rows."""
         return Signs(np.interp(margins(own.logits), *self.scales[:2]), np.interp(own.nearness, *self.scales[2:]))
-
-    @property
-    def terms(self) -> str:
-        return f"at least {100 - 100 * self.tolerance:g}% get the model's label, with {1 - RISK:.0%} probability"
 
 
 def prove(
@@ -112,8 +101,7 @@ def prove(
         scales = [np.quantile(one[kept], LEVELS).tolist() for one in (leads, signs[0], own.nearness, exact.nearness)]
         gained = np.bincount(np.where(kept, labels, behind)[differ], minlength=classes)
         moved = highest_rate(np.maximum(lost, gained), rows).tolist()
-        found = float(kept[free].mean()), int(differ.sum()), leads[free].round(3).tolist()
-        proof = Proof(float(lead), tolerance, rows, *found, moved, scales)
+        proof = Proof(float(lead), tolerance, rows, float(kept[free].mean()), int(differ.sum()), moved, scales)
         unmarked = kept & tested.unfamiliar(signs) & ~tested.unfamiliar(proof.signs(own)) if tested else 0
         if np.mean(unmarked) <= LEEWAY * tolerance:
             return proof
@@ -125,25 +113,11 @@ class Shortcut:
     student: Student
     proof: Proof
 
-    def save(self, folder: Path) -> None:
-        tensors = {key: getattr(self.student, key) for key in ("rarity", "terms", "weights")}
-        write_atomically(folder / STUDENT, save(tensors, {"proof": json.dumps(self.proof._asdict())}))
-
-    @classmethod
-    def read(cls, folder: Path, vocabulary: Vocabulary) -> "Shortcut":
-        with safe_open(folder / STUDENT, "np") as file:
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-            return cls(Student(vocabulary, **tensors), Proof(**json.loads(file.metadata()["proof"])))
-
     def answers(self, texts: Sequence[Text]) -> dict[Text, Answer]:
         """For those that it may answer."""
         own = Outputs.of(self.student(texts))
         own = own.at(kept := np.flatnonzero(margins(own.logits) >= self.proof.lead))
         return own.by_text([texts[at] for at in kept.tolist()], self.proof.signs(own))
-
-    def less_sure_of(self, texts: Sequence[Text]) -> bool:
-        """Than of the rows on which it was tested, by more than chance."""
-        return unlike(self.proof.leads, margins(Outputs.of(self.student(texts)).logits), lower=True)
 
 
 def completed(

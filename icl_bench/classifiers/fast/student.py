@@ -9,14 +9,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import safe_open
+from safetensors.numpy import load_file, save
 from scipy import linalg, sparse
 
+from icl_bench.classifiers.fast.choices import STUDENT
 from icl_bench.data.corpus import Text
 from icl_bench.engine.models.model_files import bare_tokenizer, find_file
+from icl_bench.files import write_atomically
 
 PENALTY, STEPS = 0.4, 15
 """Of the regression, and of the conjugate gradients that solve it."""
@@ -69,6 +73,13 @@ class Student:
         terms = np.concatenate([np.flatnonzero(holders), pairs[uses > 1]])
         blank = cls(vocabulary, rarity, terms, outputs[:0])
         return cls(vocabulary, rarity, terms, ridge(*blank._features(len(texts), *found), outputs.astype(np.float32)))
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / STUDENT, save({key: getattr(self, key) for key in ("rarity", "terms", "weights")}))
+
+    @classmethod
+    def read(cls, folder: Path, vocabulary: Vocabulary) -> "Student":
+        return cls(vocabulary, **load_file(folder / STUDENT))
 
     def __call__(self, texts: Sequence[Text]) -> np.ndarray:
         """[text, output]"""

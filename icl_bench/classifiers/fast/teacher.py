@@ -1,6 +1,6 @@
 """A classifier as the teacher of a student."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -89,11 +89,16 @@ class Teacher:
         outputs = Outputs(logits - logits.mean(axis=1, keepdims=True), np.zeros(len(logits)) if near is None else near)
         return outputs.at(np.array([places[text] for text in texts]))
 
-    def shortcut(self, lessons: Answered, drawn: Answered, tolerance: float) -> Shortcut | None:
-        """None if it can answer too few of the rows `drawn` at random. Both have the outputs of `quick`."""
-        student = Student.taught(self.vocabulary, lessons.texts, np.column_stack(lessons.outputs))
-        own, learnt = Outputs.of(student(drawn.texts)), set(lessons.texts)
-        free, behind = np.array([text not in learnt for text in drawn.texts]), drawn.outputs.labels
+    def student(self, lessons: Answered) -> Student:
+        return Student.taught(self.vocabulary, lessons.texts, np.column_stack(lessons.outputs))
+
+    def shortcut(self, student: Student, drawn: Answered, tolerance: float, known: Set[Text]) -> Shortcut | None:
+        """None if it can answer too few of the rows `drawn` at random, which have the outputs of `quick`.
+
+        It will not be asked the texts `known`.
+        """
+        own = Outputs.of(student(drawn.texts))
+        free, behind = np.array([text not in known for text in drawn.texts]), drawn.outputs.labels
         tested = self.classifier.held_out if self.review else None
         proof = prove(own, drawn.outputs, behind, free, tolerance, tested)
         if proof and self.quick != self.exact:  # only now is float32 worth its time
