@@ -91,8 +91,8 @@ def give_advice(
             else:
                 advice = first_advice(labelling, declared, choices, clock)
             if choices.find is not None:
-                needed = examples_needed(choices.recall or RECALL)
-                line = f"No recall can be promised yet: that takes {needed:,} tested examples of {choices.find!r}."
+                fewest = examples_needed(choices.recall or RECALL)
+                line = f"No recall can be promised yet: that takes {fewest:,} tested examples of {choices.find!r}."
                 advice = replace(advice, decision=f"{advice.decision}\n{line}")
             show(advice.decision, *advice.explanation)
             return advice
