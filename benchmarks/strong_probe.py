@@ -27,7 +27,7 @@ SIZES, TRAIN, TEST = (16, 64, 256), 800, 600
 PARTS = {"layers": False, "names": False, "ngrams": False, "unlabelled": 0}
 ARBITRARY = (
     "alfa bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike november oscar papa quebec romeo "
-    "sierra tango uniform victor whiskey xray yankee zulu"
+    "sierra tango uniform victor whiskey xray yankee zulu amber coral"
 )
 """Names that are words, and so can't be told from telling ones without labels."""
 
@@ -113,11 +113,12 @@ def main() -> None:
     arguments.add_argument("--datasets", nargs="+")
     arguments.add_argument("--model", default="minilm")
     arguments.add_argument("--seeds", type=int, default=10)
+    arguments.add_argument("--first-seed", type=int, default=10, help="constants were chosen with lower ones")
     arguments.add_argument("--output-dir", type=Path, help="to keep the embeddings")
     args = arguments.parse_args()
     if not args.data_dir:
         sys.exit("This benchmark needs --data-dir.")
-    line = [f"model={args.model}", f"seed=range({args.seeds})"]
+    line = [f"model={args.model}", f"seed=range({args.first_seed},{args.first_seed + args.seeds})"]
     with TemporaryDirectory() as folder:
         (output_dir := (args.output_dir or Path(folder)).absolute()).mkdir(exist_ok=True)
         if args.study == "student":

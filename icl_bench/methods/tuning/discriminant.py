@@ -22,8 +22,10 @@ NAME_ROWS, NAME_SPREAD = 4.0, 0.7
 """The most rows that a class's name counts for, and the deviation of the logits that names are expected to be worth."""
 UNLABELLED_ROWS, SHARPNESS = 8.0, 2.0
 """The most rows that a class's unlabelled texts count for, and the factor on the logits that share them out."""
-FEWEST_TEXTS = 20
-"""With no label and fewer texts, only the first block is read: in the others, names are too unlike texts."""
+FURTHER_SAY, HALF_ROWS = 0.5, 48
+"""The most variance that a further block gets, beside 1 for the first, and the labels at which it has half of that."""
+NOISE = 0.5
+"""The share of a centre's expected noise that is taken off its norm. With all of it, tiny classes win too often."""
 EVENING = 0.25
 """The power of its squared norm by which a centre is divided: 0.5 would give cosines."""
 MOST_LEFT_OUT = 2000
@@ -56,15 +58,15 @@ class Metric:
     loss: float
     left_out: Array
 
-    def head(self, centres: Array, totals: Array) -> Array:
-        """A centre of few rows is noisy, and so lies further from every text. That much is taken off its norm.
+    def head(self, centres: Array, totals: Array, evening: float) -> Array:
+        """A centre of few rows is noisy, and so lies further from every text. Its norm is lowered for that.
 
         The centre of a loose class lies near the origin, and would draw other classes' texts, so norms are evened out.
         """
         directions = self.solve(centres)
         norms = np.einsum("cd,dc->c", centres, directions).clip(1e-9)
-        norms = np.maximum(norms - self.within / totals.clip(1), norms / 10)
-        evened = (norms[totals > 0].mean() / norms) ** EVENING
+        norms = np.maximum(norms - NOISE * self.within / totals.clip(1), norms / 10)
+        evened = (norms[totals > 0].mean() / norms) ** evening
         head = self.slope * np.vstack([evened * directions, -norms * evened**2 / 2])
         head[:-1, totals == 0], head[-1, totals == 0] = 0, UNSEEN
         return head
@@ -73,14 +75,12 @@ class Metric:
 def fit_discriminant(
     vectors: Array, labels: np.ndarray, names: Names, unlabelled: Array, blocks: int, families: np.ndarray | None = None
 ) -> Discriminant:
-    """Each of `blocks` equal parts of a vector gets the same say. So does each class, however few rows it has."""
+    """A vector has `blocks` equal parts, of which the first leads. Each class counts alike, however few rows it has."""
     classes, counts = len(names.given), np.bincount(labels, minlength=len(names.given)).astype(np.float32)
     named = names.vectors[names.given]
     sums = _sums(vectors, labels, classes)
     known = sums[counts > 0] / counts[counts > 0, None] if len(labels) else np.vstack([named, unlabelled])
-    origin, scales = known.mean(axis=0), _scales(np.vstack([vectors, named]), blocks)
-    if not len(labels) and len(unlabelled) < FEWEST_TEXTS:
-        scales[len(scales) // blocks :] = 0
+    origin, scales = known.mean(axis=0), _scales(np.vstack([vectors, named]), blocks, len(labels))
     vectors, unlabelled = (vectors - origin) * scales, (unlabelled - origin) * scales
     # All names differ from texts in the same way, so they have an origin of their own.
     hints = (names.vectors - named.mean(axis=0)) * scales if len(named) else np.zeros_like(names.vectors)
@@ -97,12 +97,13 @@ def fit_discriminant(
         for ridge in (RIDGES if len(rows) else RIDGES[1:2])
     )
     metric = min(tried, key=lambda own: own.loss)
-    head, skill = metric.head(centres, totals), max(0, 1 - metric.loss / np.log(max(2, classes)))
+    evening = EVENING * float(totals.min() / totals.max())  # as the norms of unequal classes differ by their noise
+    head, skill = metric.head(centres, totals, evening), max(0, 1 - metric.loss / np.log(max(2, classes)))
     if len(unlabelled) and np.count_nonzero(totals) > 1:  # self-training
         shares = skill**2 * special.softmax(SHARPNESS * (unlabelled @ head[:-1] + head[-1]), axis=1)
         shares /= (shares.sum(axis=0) / UNLABELLED_ROWS).clip(1)
         totals = totals + shares.sum(axis=0)
-        head = metric.head((sums + shares.T @ unlabelled) / _some(totals)[:, None], totals)
+        head = metric.head((sums + shares.T @ unlabelled) / _some(totals)[:, None], totals, evening)
     directions = scales[:, None] * head[:-1]
     head = np.vstack([directions, head[-1] - origin @ directions]).astype(np.float32)
     return Discriminant(head, rows, metric.left_out, name_rows, metric.ridge)
@@ -182,10 +183,12 @@ def _name_rows(similarities: Array, labels: np.ndarray) -> float:
     return rows if rows >= 0.5 else 0.0
 
 
-def _scales(vectors: Array, blocks: int) -> Array:
-    """[dimension]: they give each block a variance of 1 / `blocks`."""
+def _scales(vectors: Array, blocks: int, labels: int) -> Array:
+    """[dimension]: they give the blocks a variance of 1 in all. Further ones mislead while labels are few."""
     variances = vectors.var(axis=0).reshape(blocks, -1).sum(axis=1)
-    return np.where(variances > 1e-9, blocks * variances, 1).repeat(vectors.shape[1] // blocks) ** -0.5
+    say = np.append(1, np.full(blocks - 1, FURTHER_SAY * labels / (labels + HALF_ROWS)))
+    scales = np.sqrt(say / say.sum() / np.where(variances > 1e-9, variances, 1))
+    return scales.astype(np.float32).repeat(vectors.shape[1] // blocks)
 
 
 def _sums(vectors: Array, labels: np.ndarray, classes: int) -> Array:
