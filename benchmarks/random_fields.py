@@ -96,7 +96,8 @@ def draw(
             families[0], slopes[0] = "logistic", slope
         behind = [np.append(0, random.exponential(0.03, own - 1)).clip(max=0.2) for own in (count, rivals)]
         tuned = [
-            _tuned(*own, size, level - less, random) for *own, less in zip(families, slopes, behind[0], strict=True)
+            _tuned(family, steep, size, level - less, random)
+            for family, steep, less in zip(families, slopes, behind[0], strict=True)
         ]
         prompts = [_prompt(level - less, _log_uniform(random, 0.002, 0.02)) for less in behind[1]]
         steps = np.arange(-random.integers(0, 4), random.integers(3, 5)) - random.random()
