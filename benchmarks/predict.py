@@ -136,6 +136,7 @@ def student(args: argparse.Namespace, folder: Path) -> None:
         for part in ("train_10", "unlabelled", args.split)
     )
     model = icl_bench.load(advised(pd.concat([known, free[["text"]]], ignore_index=True), folder, args))
+    assert model.folder
     texts, truth, saved = list(zip(new.text)), new.label.to_numpy(str), model.folder / FAST
     theirs = encode_seconds(model.folder, new.text.tolist())
     new[["text"]].to_csv(path := folder / "new.csv", index=False)

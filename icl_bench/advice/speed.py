@@ -58,7 +58,7 @@ def add_student(folder: Path, corpus: Corpus, seconds: float, clock: Clock, kept
     if made := read_kept(Outcome, folder / FAST):
         return [made.account]
     lessons, drawn = _parts(corpus)
-    texts = len(lessons) + len(drawn)
+    texts: float = len(lessons) + len(drawn)
     texts = INT8_TEXTS + INT8_COST * texts if model.about["library"] == ENCODER else texts
     needed = PREPARING + np.nan_to_num(seconds) * texts
     minutes = math.ceil(max(needed / STUDENT_SHARE, 1.5 * clock.budget) / 60)

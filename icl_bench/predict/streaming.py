@@ -159,8 +159,7 @@ def blocks_of(
     """The table's texts, in a folder named for all that can change an answer, which no other command has meanwhile."""
     source = [file_hash(table.path), table.path.suffix.lower(), asdict(reading), table.places, list(table.keys.items())]
     chosen = [options.precision, options.clean, options.review, options.allows_student, options.keeps_probabilities]
-    chosen += [options.tolerance]
-    key = digest([_identity(classifier, output_dir), source, *chosen])
+    key = digest([_identity(classifier, output_dir), source, *chosen, options.tolerance])
     (folder := output_dir / "cache" / f"predict-{key}").mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)

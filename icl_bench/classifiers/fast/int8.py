@@ -63,8 +63,8 @@ def quantise(model: onnx.ModelProto, feeds: Iterable[Feed], open_session: Callab
             own.add(inputs)
     replaced = (node.output[0] for own in layers.values() for layer in own for node in layer.nodes)
     in_place_of: dict[str, list[onnx.NodeProto]] = {name: [] for name in replaced}
-    for name, own in layers.items():
-        in_place_of[own[0].nodes[0].output[0]] = _int8_nodes(graph, name, own, moments[name])
+    for name, group in layers.items():
+        in_place_of[group[0].nodes[0].output[0]] = _int8_nodes(graph, name, group, moments[name])
     nodes = [new for node in graph.node for new in in_place_of.get(node.output[0], [node])]
     used = {name for node in nodes for name in node.input}
     kept = [tensor for tensor in graph.initializer if tensor.name in used]

@@ -75,7 +75,8 @@ class Proof(NamedTuple):
 
     def signs(self, own: Outputs) -> Signs:
         """On the model's scale, so that the student's rows are as sure and as near as the model finds such rows."""
-        return Signs(np.interp(margins(own.logits), *self.scales[:2]), np.interp(own.nearness, *self.scales[2:]))
+        leads, confidences, guessed, nearness = self.scales
+        return Signs(np.interp(margins(own.logits), leads, confidences), np.interp(own.nearness, guessed, nearness))
 
 
 def prove(

@@ -35,7 +35,8 @@ class Answered(NamedTuple):
 
 def vocabulary_source(classifier: Classifier) -> tuple[str, str | None] | None:
     """The name and revision of the model whose tokens a student would read. None if there can be no student."""
-    about, source = classifier.about, None
+    about = classifier.about
+    source: tuple[str, str | None] | None = None
     if classifier.several or classifier.answer_columns or classifier.promise or len(about["classes"]) < 2:
         return None
     if about["library"] == ENCODER:
