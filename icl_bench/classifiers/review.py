@@ -18,8 +18,8 @@ from icl_bench.terminal import count
 
 MARKED = 0.08
 """The share of the held-out rows that count as unfamiliar, and so the rate of false marks."""
-SHIFT_RISK = 0.01
-"""Of a false alarm, in each of the two tests of new rows."""
+SHIFT_RISK = 0.02
+"""Of a false alarm, in the test of new rows."""
 SMALL_SHIFT = 0.05
 """Up to this share of rows of another kind, they are counted as errors, and the promise is not withheld."""
 BOUND_RISK = RISK / 2
@@ -82,11 +82,14 @@ class Tested:
         return (self.familiarity(new) < self._least_familiarity) & (new.confidence >= 0)
 
     def shift(self, new: Signs) -> float:
-        """The least share of these different texts that are of another kind, or 0 if chance explains all."""
-        ours, new = (own.at(own.confidence >= 0) for own in (self.signs, new))
-        independent = effective_rows(self.units)[-1] / len(self.units)
-        pairs = (pair for pair in zip(ours, new, strict=True) if pair[0] is not None and pair[1] is not None)
-        return max(shift(*pair, lower=True, risk=SHIFT_RISK, independent=independent) for pair in pairs)  # type: ignore[misc]
+        """The least share of these different texts that are of another kind, or 0 if chance explains all.
+
+        Confidence alone is a last resort: with a rare class, its scale changes when a model is trained again.
+        """
+        sides = [own.at(own.confidence >= 0) for own in (self.signs, new)]
+        near = all(own.nearness is not None for own in sides)
+        tested, found = (self.familiarity(own) if near else own.confidence for own in sides)
+        return shift(tested, found, True, SHIFT_RISK, effective_rows(self.units)[-1] / len(self.units))
 
     def unlike(self, new: Signs) -> bool:
         """Whether no promise that rests on the held-out rows covers these different texts."""

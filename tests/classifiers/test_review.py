@@ -68,6 +68,12 @@ def test_foreign_rows_are_marked_and_a_few_of_them_only_raise_the_threshold():
     assert tested.unfamiliar(with_foreign(0.03))[:3000].all() and tested.clearance(0.98, with_foreign(0.03)).withheld
 
 
+def test_a_model_that_is_less_sure_of_two_classes_than_its_folds_were_keeps_its_promise():
+    random = np.random.RandomState(0)
+    tested, (new, _) = held_out(random, 300, classes=2), drawn(random, 3000)
+    assert not tested.unlike(Signs(new.confidence**2, new.nearness)) and tested.unlike(Signs(new.confidence**2))
+
+
 def test_none_of_these_is_answered_as_often_as_it_is_labelled():
     random, rows = np.random.RandomState(0), np.arange(400)
     labels = np.where(rows % 2, 9, rows // 2 % 9)
