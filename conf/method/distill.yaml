@@ -2,7 +2,7 @@
 _target_: icl_bench.methods.combined.distill.Distill
 # The teacher is any general method, or answer_probe: a name, or as {name: best_prompt, max_rows: 64}.
 teacher: null # null: answer_probe with dataset.answer, or else prompting
-student: linear_probe # any specialised method, likewise
+student: strong_probe # any specialised method, likewise
 student_model: sentence-transformers/all-MiniLM-L6-v2 # a hub id or a folder
 student_revision: null
 pool_size: 1000 # the most texts that the teacher labels

@@ -79,3 +79,17 @@ def test_the_teacher_answers_once_for_all_students_seeds_and_sizes(cli, out, tin
 def test_bad_settings_are_refused_at_planning(cli, out, tiny, line, message):
     line = f"run model.name=MODEL method=distill {line}".replace("MODEL", tiny("gpt2"))
     assert message in cli(line, status=1).err and not records(out)
+
+
+def test_a_folder_goes_on_with_the_student_that_was_the_default(plan, no_hub, monkeypatch):
+    line = "method=distill model=gpt2 train_size=20 dataset.edition=1"
+    [today] = plan(line).runs.values()
+    old = {
+        "names": today.names,
+        "settings": {"method.student": "linear_probe"},
+        "config": {},
+        "arguments": line.split(),
+    }
+    monkeypatch.setattr("icl_bench.tracking.records.Records.finished", lambda _: [old])
+    assert today.settings["method.student"] == "strong_probe" and list(plan(line).runs) == ["611905312a4ea99b4b99"]
+    assert list(plan(f"{line} method.student=strong_probe").runs) == [today.id]

@@ -50,6 +50,7 @@ class SpecResolver:
         self._stored = StoredReplies(output_dir)
 
     def spec(self, cell: Cell) -> RunSpec:
+        cell = self._with_former_student(cell)
         spec, given = self._spec(cell), cell.config
         if spec.setup.whole_replies and spec.setup.scoring in ("auto", "generate") and self._stored.curves:
             papers = (*cell.overrides, "whole_replies=false")
@@ -57,6 +58,24 @@ class SpecResolver:
             if self._stored.were_right(former.settings, spec.setup.scoring == "auto"):
                 return former
         return spec
+
+    def _with_former_student(self, cell: Cell) -> Cell:
+        """A folder in which `distill` has run with its former default goes on with that, so its runs stay finished."""
+
+        def has_run() -> bool:
+            kept = (own for own in Records(self.output_dir).finished() if own["names"]["method"] == "distill")
+            return any(
+                own["settings"].get("method.student") == "linear_probe"
+                and "method.student" not in map(key_of, own["arguments"])
+                for own in kept
+            )
+
+        if cell.choices["method"] != "distill" or "method.student" in map(key_of, cell.overrides):
+            return cell
+        if (method := cell.config["method"]).get("student") != "strong_probe" or not self._once(["student"], has_run):
+            return cell
+        config = cell.config | {"method": method | {"student": "linear_probe"}}
+        return replace(cell, overrides=(*cell.overrides, "method.student=linear_probe"), config=config)
 
     def _spec(self, cell: Cell) -> RunSpec:
         config = cell.config
