@@ -3,8 +3,8 @@
 import math
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +38,7 @@ from icl_bench.advice.report.page import Page
 from icl_bench.advice.result import Advice, evidence_table
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.advice.speed import add_student, speed_lines, student_seconds
-from icl_bench.advice.tested_rows import answered_rows, tested_rows
+from icl_bench.advice.tested_rows import TestedRows, answered_rows, tested_rows
 from icl_bench.analysis.costs import Prices
 from icl_bench.analysis.report import publish_report
 from icl_bench.classifiers.classifier import typed_labels
@@ -86,30 +86,86 @@ def give_advice(
         if choices.samples and (not labelling or dataset.test_path or (labelling.rows.texts and labelling.too_few)):
             raise InputError("--sample goes with the labelled file that a model came from, and replaces --test-file.")
         if labelling and labelling.rows.texts and labelling.too_few:
-            if dataset.answer and not labelling.rows.splitting:
-                advice = _without_labels(labelling, declared, choices, prices, clock)
-            else:
-                advice = first_advice(labelling, declared, choices, clock)
-            if choices.find is not None:
-                fewest = examples_needed(choices.recall or RECALL)
-                line = f"No recall can be promised yet: that takes {fewest:,} tested examples of {choices.find!r}."
-                advice = replace(advice, decision=f"{advice.decision}\n{line}")
+            advice = _from_few_labels(labelling, declared, choices, prices, clock)
             show(advice.decision, *advice.explanation)
             return advice
         command, gpu = Command(output_dir=output_dir, quiet=True), bool(visible_gpus())
         data = tested_rows(dataset, labelling, declared, choices, command, gpu)
-        corpus, batch = data.corpus, min(choices.batch, len(labelling.pool(choices.batch))) if labelling else 0
+        return _Advising(data, labelling, choices, prices, command, clock, show).advice(gpu, text_labels)
+
+
+@dataclass
+class _Advising:
+    """The steps of `advise` on a file that has enough labels."""
+
+    data: TestedRows
+    labelling: Labelling | None
+    choices: Choices
+    prices: Prices | None
+    command: Command
+    clock: Clock
+    show: Callable[..., None]
+
+    def advice(self, gpu: bool, text_labels: bool) -> Advice:
+        corpus, clock = self.data.corpus, self.clock
         clock.tell(corpus.account())
-        sought = None if choices.find is None else class_number(choices.find, corpus.classes)
+        sought = None if self.choices.find is None else class_number(self.choices.find, corpus.classes)
+        text_labels &= typed_labels(corpus.classes).dtype.kind != "U"
+        trials, situation, saving = self._tested(gpu, text_labels)
+        if not (best := best_of(trials)) or not best_of(trials, "trained") or trials[0].status != "tested":
+            raise BenchError("Too few runs have finished for a verdict. Repeat the command when they can.")
+
+        shipped, why = _to_ship(trials, best, self.choices)
+        default = next(trial for trial in trials if trial.contender.default)
+        winner = self._winner(shipped, default, sought)
+        promise, labelling, batch = winner.promise, self.labelling, self._batch
+        if (lacking := bool(promise and promise.threshold is None)) and labelling:
+            labelling.enough_tested = math.inf
+        rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
+        situation = replace(situation, rare=rare, drawn_share=drawn)
+        winner = replace(winner, beats_guessing=beats_guessing(shipped, trials, situation))
+        decided, findings = decision(trials, situation), [*judgement(trials, situation), *saving.opening]
+        opening = [*([promise.sentence()] if promise else []), *findings, decided.sentence]
+        grave = decided.kind is not Kind.SMALL_TEST and (not winner.beats_guessing or winner.by_class.grave())
+        opening = [*winner.caveats, *opening] if grave else [*opening, *winner.caveats]
+        lines = [*saving.details, *self._last_round(trials)]
+        lines += [next_round(trials, situation, batch, decided.more_labels)] if batch and not lacking else []
+        lines += [*evidence(trials, situation), *why, *speed_lines(trials, shipped)]
+        checks = self._checks(trials, default)
+        self.show(*opening, "", *lines, "", *checks, "")
+
+        clock.begin("Saving the model")
+        with counting_cuts():
+            folder = ship(winner, Path(f"{winner.folder}{'' if shipped is best or why else '-cheaper'}"), text_labels)
+            usage = f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE"
+            self.show(usage, *saving.usage)
+            to_label = self._proposed(default, sought, rare)
+        if fast := add_student(folder, corpus, pace(shipped), clock, RESERVE / 3):
+            self.show(*fast)
+            lines += fast
+        chart, name = bars(trials, situation, decided.kind, shipped), Path(str(self.data.dataset.path)).name
+        page = Page(name, decided, chart, winner, rare, folder, findings, to_label)
+        report = self._report(page, [*opening, FULL_REPORT, *lines])
+        needed = (trial for trial in trials if trial.contender.asked or trial.contender.stage == 0)
+        table, complete = evidence_table(trials, best, shipped), all(trial.status != "failed" for trial in needed)
+        advice = Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete)
+        return replace(advice, cascade=saving.folder, recall=promise)
+
+    @cached_property
+    def _batch(self) -> int:
+        """The rows that the next round would have."""
+        return min(self.choices.batch, len(self.labelling.pool(self.choices.batch))) if self.labelling else 0
+
+    def _tested(self, gpu: bool, text_labels: bool) -> tuple[list[Trial], Situation, Saving]:
+        """Those that run whatever the budget go first, for a provisional decision. Then any cascade, and the rest."""
+        data, corpus, choices, clock = self.data, self.data.corpus, self.choices, self.clock
         contenders = design_contenders(data.dataset, corpus, choices, gpu, data.files)
         clock.begin("Planning")
-        trials = Trials(contenders, corpus, command, clock)
-        default = next(trial for trial in trials.all if trial.contender.default)
-        text_labels &= typed_labels(corpus.classes).dtype.kind != "U"
-        replacing = Replacing(data, choices, command, gpu) if dataset.answer and not corpus.several else None
-        reserve = min(RESERVE + ROUND_RESERVE * bool(batch), RESERVED_SHARE * clock.budget)
+        trials, answered = Trials(contenders, corpus, self.command, clock), bool(data.dataset.answer)
+        replacing = Replacing(data, choices, self.command, gpu) if answered and not corpus.several else None
+        reserve = min(RESERVE + ROUND_RESERVE * bool(self._batch), RESERVED_SHARE * clock.budget)
         labels, chosen = int((corpus.parts != "test").sum()), int((corpus.parts == "chosen").sum())
-        situation = Situation(labels, prices, RareClasses(), chosen, data.unused, 1.0, choices.point_value)
+        situation = Situation(labels, self.prices, RareClasses(), chosen, data.unused, 1.0, choices.point_value)
 
         def look(now: bool = False) -> None:
             if not clock.decided and clock.budget:
@@ -117,75 +173,67 @@ def give_advice(
 
         trials.run_first(look)
         look(now=True)
-        saving = Saving(details=["No cascade is tested: it needs one label a row."] if dataset.answer else ())
+        saving = Saving(details=["No cascade is tested: it needs one label a row."] * answered)
         if replacing:
-            saving = replacing.saving(prices, clock, text_labels, reserve)
+            saving = replacing.saving(self.prices, clock, text_labels, reserve)
         trials.run_others(reserve + student_seconds(corpus, clock))
-        if not (best := best_of(trials.all)) or not best_of(trials.all, "trained") or trials.all[0].status != "tested":
-            raise BenchError("Too few runs have finished for a verdict. Repeat the command when they can.")
+        return trials.all, situation, saving
 
-        shipped, why = _to_ship(trials.all, best, choices)
+    def _winner(self, shipped: Trial, default: Trial, sought: int | None) -> Winner:
         spec = next(spec for spec in shipped.specs if spec.id == shipped.records[0]["id"])
-        winner = Winner(shipped.title, spec, spec.task(command.corpora, command.worker.models), shipped.result)
-        winner = replace(winner, probe=default.specs[0] if default.status == "tested" else None)
-        if sought is not None:
-            winner = replace(winner, find=(corpus.classes[sought], choices.recall or RECALL))
-        promise = winner.promise
-        if (lacking := bool(promise and promise.threshold is None)) and labelling:
-            labelling.enough_tested = math.inf
-        rare, drawn = RareClasses.of(corpus, best.result), labelling.drawn_share if labelling and batch else 1.0
-        situation = replace(situation, rare=rare, drawn_share=drawn)
-        decided, lines = decision(trials.all, situation), list(saving.details)
-        winner = replace(winner, beats_guessing=beats_guessing(shipped, trials.all, situation))
-        findings = [*judgement(trials.all, situation), *saving.opening]
-        opening = [*([promise.sentence()] if promise else []), *findings, decided.sentence]
-        grave = decided.kind is not Kind.SMALL_TEST and (not winner.beats_guessing or winner.by_class.grave())
-        opening = [*winner.caveats, *opening] if grave else [*opening, *winner.caveats]
-        probe = best_of([trial for trial in trials.all if trial.contender.default])
-        if labelling and probe and (fresh := labelling.last_round() & set(corpus.ids)):
-            clock.begin("Measuring the last round")
-            with counting_cuts():  # which the data check has
-                lines.append(round_gain(probe, fresh, command))
-        lines += [next_round(trials.all, situation, batch, decided.more_labels)] if batch and not lacking else []
-        lines += [*evidence(trials.all, situation), *why, *speed_lines(trials.all, shipped)]
-        cuts = cut_lines(corpus, _encoder(default), [trial.records[0] for trial in trials.all if trial.records])
-        found = [*data_check(corpus), *answer_lines(trials.all, corpus)]
-        checks = ["Data check", *(f"  {line}" for line in [*found, *cuts, *data.notes])]
-        show(*opening, "", *lines, "", *checks, "")
+        task = spec.task(self.command.corpora, self.command.worker.models)
+        find = None if sought is None else (task.corpus.classes[sought], self.choices.recall or RECALL)
+        probe = default.specs[0] if default.status == "tested" else None
+        return Winner(shipped.title, spec, task, shipped.result, find=find, probe=probe)
 
-        clock.begin("Saving the model")
-        folder, to_label = Path(f"{winner.folder}{'' if shipped is best or why else '-cheaper'}"), None
-        with counting_cuts():
-            folder = ship(winner, folder, text_labels)
-            show(
-                f"To label new rows with {shipped.title}: icl-bench predict {shlex.quote(str(folder))} FILE",
-                *saving.usage,
-            )
-            if labelling and batch and default.status == "tested":
-                clock.begin("Choosing the next rows to label")
-                alone = sought is not None or len(corpus.classes) == 2
-                choose = partial(seeking, sought=rare.sought if sought is None else [sought], share=1 if alone else 0.5)
-                most_useful = partial(_most_useful, labelling, default, command, clock, choose)
-                to_label, size = labelling.propose(batch, most_useful)
-                show(f"The next {count(size, 'row')} to label: {to_label}", *labelling.how_to_type)
+    def _last_round(self, trials: Sequence[Trial]) -> list[str]:
+        probe = best_of([trial for trial in trials if trial.contender.default])
+        if not (self.labelling and probe and (fresh := self.labelling.last_round() & set(self.data.corpus.ids))):
+            return []
+        self.clock.begin("Measuring the last round")
+        with counting_cuts():  # which the data check has
+            return [round_gain(probe, fresh, self.command)]
 
-        if fast := add_student(folder, corpus, pace(shipped), clock, RESERVE / 3):
-            show(*fast)
-            lines += fast
-        clock.begin("Writing the report")
-        try_sync(output_dir)
-        runs = with_rows(finished_runs(command), Store(output_dir))
-        review = review_blocks(winner.by_class, corpus)
-        verdict, name = [*opening, FULL_REPORT, *lines], f"report-{folder.name}"
-        report = publish_report(runs, output_dir, verdict=verdict, review=review, prices=prices, name=name)
-        chart = bars(trials.all, situation, decided.kind, shipped)
-        page = Page(Path(str(dataset.path)).name, decided, chart, winner, rare, folder, findings, to_label)
-        report = page.write(report, output_dir)
-        show(f"Report: {report}")
-    needed = (trial for trial in trials.all if trial.contender.asked or trial.contender.stage == 0)
-    table, complete = evidence_table(trials.all, best, shipped), all(trial.status != "failed" for trial in needed)
-    advice = Advice("\n".join(opening), table, [*lines, "", *checks], folder, report, to_label, complete)
-    return replace(advice, cascade=saving.folder, recall=promise)
+    def _checks(self, trials: Sequence[Trial], default: Trial) -> list[str]:
+        corpus = self.data.corpus
+        cuts = cut_lines(corpus, _encoder(default), [trial.records[0] for trial in trials if trial.records])
+        found = [*data_check(corpus), *answer_lines(trials, corpus), *cuts, *self.data.notes]
+        return ["Data check", *(f"  {line}" for line in found)]
+
+    def _proposed(self, default: Trial, sought: int | None, rare: RareClasses) -> Path | None:
+        """The sheet of the next round."""
+        if not ((labelling := self.labelling) and self._batch and default.status == "tested"):
+            return None
+        self.clock.begin("Choosing the next rows to label")
+        alone = sought is not None or len(self.data.corpus.classes) == 2
+        choose = partial(seeking, sought=rare.sought if sought is None else [sought], share=1 if alone else 0.5)
+        most_useful = partial(_most_useful, labelling, default, self.command, self.clock, choose)
+        sheet, size = labelling.propose(self._batch, most_useful)
+        self.show(f"The next {count(size, 'row')} to label: {sheet}", *labelling.how_to_type)
+        return sheet
+
+    def _report(self, page: Page, verdict: list[str]) -> Path:
+        self.clock.begin("Writing the report")
+        try_sync(output_dir := page.winner.spec.output_dir)
+        runs, name = with_rows(finished_runs(self.command), Store(output_dir)), f"report-{page.folder.name}"
+        review = review_blocks(page.winner.by_class, self.data.corpus)
+        full = publish_report(runs, output_dir, verdict=verdict, review=review, prices=self.prices, name=name)
+        self.show(f"Report: {(path := page.write(full, output_dir))}")
+        return path
+
+
+def _from_few_labels(
+    labelling: Labelling, declared: Sequence[Description], choices: Choices, prices: Prices | None, clock: Clock
+) -> Advice:
+    if labelling.dataset.answer and not labelling.rows.splitting:
+        advice = _without_labels(labelling, declared, choices, prices, clock)
+    else:
+        advice = first_advice(labelling, declared, choices, clock)
+    if choices.find is None:
+        return advice
+    fewest = examples_needed(choices.recall or RECALL)
+    line = f"No recall can be promised yet: that takes {fewest:,} tested examples of {choices.find!r}."
+    return replace(advice, decision=f"{advice.decision}\n{line}")
 
 
 def _to_ship(trials: Sequence[Trial], best: Trial, choices: Choices) -> tuple[Trial, list[str]]:

@@ -2,7 +2,6 @@
 
 import html
 import re
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +15,7 @@ from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.verdict import Kind, Situation, decision
 from icl_bench.advice.report.chart import bars
 from icl_bench.advice.report.mistakes import confusions
-from icl_bench.advice.report.page import Page, Section
+from icl_bench.advice.report.page import Page
 from icl_bench.advice.shipping import Winner
 from icl_bench.data.corpus import Corpus
 
@@ -92,7 +91,7 @@ def test_the_chart_agrees_with_every_kind_of_decision(tmp_path):
 
 
 def test_texts_stay_text_and_an_edited_page_is_kept(tmp_path):
-    page = replace(random_page(0, tmp_path / HOSTILE), more=[Section(HOSTILE, [HOSTILE], [HOSTILE], [[HOSTILE]])])
+    page = random_page(0, tmp_path / HOSTILE)
     path = page.write(tmp_path / "index.html", tmp_path)
     assert "<script" not in (text := path.read_text()) and html.unescape(text).count(HOSTILE) > 10
     assert page.write(tmp_path / "index.html", tmp_path) == path

@@ -33,15 +33,6 @@ HEADLINES = {
 }
 
 
-class Section(NamedTuple):
-    """A further block of the page: paragraphs, and perhaps a table. All of it is plain text."""
-
-    title: str
-    lines: Sequence[str]
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-
-
 class Step(NamedTuple):
     title: str
     text: str
@@ -58,7 +49,6 @@ class Page:
     folder: Path  # of the saved model
     findings: Sequence[str] = ()  # that stand beside the decision
     to_label: Path | None = None
-    more: Sequence[Section] = ()
 
     @property
     def sentence(self) -> str:
