@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -57,8 +57,9 @@ class FileDataset(RowReader):
         return [Path(name) for name in (self.path, self.test_path, self.unlabelled_path) if name]
 
     def anchored(self) -> Self:
-        paths = {key: getattr(self, key) for key in PATH_KEYS}
-        return replace(self, **{key: name and str(Path(name).expanduser().absolute()) for key, name in paths.items()})
+        given = (key for key in PATH_KEYS if getattr(self, key))
+        paths: dict[str, Any] = {key: str(Path(getattr(self, key)).expanduser().absolute()) for key in given}
+        return replace(self, **paths)
 
     def preferences(self, corpus: Corpus) -> tuple[SplitName | None, Sampling | None]:
         return "official" if corpus.has_test else "pooled", "natural"

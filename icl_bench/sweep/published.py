@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from icl_bench.terminal import show_table
-from icl_bench.tracking.runs import Run
+from icl_bench.tracking.runs import NONE, Run
 
 PRESET = "experiment=few_shot_intents"
 SPLITS = {
@@ -24,7 +24,7 @@ PUBLISHED = {
     "ICDA (Lin et al. 2023)": ((84.01, 89.79, 92.62, 94.84), "masked words; it also learns from texts by OPT-66B"),
 }
 PAIRS = "masked words, then a billion pairs of sentences"
-PRETRAINING = {"mpnet": PAIRS, "minilm": PAIRS}
+PRETRAINING = {"mpnet": PAIRS, "minilm": PAIRS, NONE: "nothing"}
 
 
 def show_published(runs: Sequence[Run]) -> None:
@@ -46,7 +46,8 @@ def comparison(runs: Sequence[Run]) -> list[list[str]]:
         most = max(run.metrics.get("unlabelled_used", 0) for run in group)
         read = f"up to {most:,.0f} of its dataset's" if most else "none"
         cells = (f"{100 * np.mean(own):.2f}" if own else "" for own in scores)
-        rows.append([f"{title} on {model}", *cells, read, PRETRAINING.get(model, "see its model card")])
+        name = title if model == NONE else f"{title} on {model}"
+        rows.append([name, *cells, read, PRETRAINING.get(model, "see its model card")])
     return rows if ours else []
 
 

@@ -40,7 +40,7 @@ def meanings(dataset: Dataset, classes: tuple[str, ...]) -> tuple[str, ...]:
     names = [plain_words(word) for word in dataset.wording("question", classes).label_words]
     coded = len({re.sub(r"\b[a-z]\b|\W", "", re.sub(r"\d", " ", name.lower())) for name in names}) < 2
     sentences = [entry["description"] for entry in by_class(dataset.descriptions, classes)]
-    texts = [": ".join(filter(None, [not coded and name, own])) for name, own in zip(names, sentences, strict=True)]
+    texts = [": ".join(filter(None, ["" if coded else name, own])) for name, own in zip(names, sentences, strict=True)]
     return tuple(texts) if sum(map(bool, texts)) > 1 else ()
 
 
