@@ -104,7 +104,7 @@ class Nearness:
     def __call__(self, texts: Sequence[Text], noted: Mapping[Text, float]) -> np.ndarray:
         """[text]"""
         found = np.array([noted.get(text, np.nan) for text in texts])
-        if len(left := np.flatnonzero(np.isnan(found))):
+        if left := np.flatnonzero(np.isnan(found)).tolist():
             with counting_cuts():  # they are not those of the model that answers
                 found[left] = nearness_to(self.centres, self.reader, self.about["split"], [texts[at] for at in left])
         return found

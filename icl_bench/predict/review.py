@@ -174,7 +174,7 @@ class Review:
         others = [] if table.headless else others
         header = [*(table.header[at] for at in others), *headings[:-1]]
         drawn = np.random.default_rng(int(digest(source), 16)).permutation(self.blocks.total)[:size].tolist()
-        rows = [(0, [*new_columns([*header, *headings], ["line"], "_"), *header])]
+        rows: list[tuple[int, list[Any]]] = [(0, [*new_columns([*header, *headings], ["line"], "_"), *header])]
         for number, (line, cells, picked) in enumerate(self._first_rows(drawn), start=1):
             own = [str(line), *(cell_text(cells[at]) for at in others), *picked]
             rows.append((number, own + [""] * (1 + len(header) - len(own))))

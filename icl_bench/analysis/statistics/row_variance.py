@@ -104,5 +104,5 @@ def shared_variance(seeds: Sequence[SeedRows]) -> float:
     for ids, values in seeds:
         own = codes[start : (start := start + len(ids))]
         shares = np.bincount(own, (values - np.mean(values)) / len(ids), len(distinct))
-        summed, within = summed + shares, within + shares @ shares
+        summed, within = summed + shares, within + float(shares @ shares)
     return max(0.0, float(summed @ summed - within)) / (len(seeds) * (len(seeds) - 1))

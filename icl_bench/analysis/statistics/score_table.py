@@ -68,8 +68,8 @@ class ScoreTable:
 
     def only(self, cells: np.ndarray) -> "ScoreTable":
         """`cells` is a mask of whole contenders."""
-        own = (part[cells] for part in (self.contender, self.labels, self.scores, self.tilt))
-        return ScoreTable(*own, self.shared[np.ix_(cells, cells)], self.row_noise[cells])
+        contender, labels, scores, tilt = (own[cells] for own in (self.contender, self.labels, self.scores, self.tilt))
+        return ScoreTable(contender, labels, scores, tilt, self.shared[np.ix_(cells, cells)], self.row_noise[cells])
 
     @cached_property
     def present(self) -> np.ndarray:

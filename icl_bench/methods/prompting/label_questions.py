@@ -54,7 +54,7 @@ class LabelQuestions(Prompter):
         if self.setup.scoring == "generate":
             said = self._read(answers.values.ravel().tolist()).reshape(answers.values.shape)
             metrics |= {"unparsed_share": float((said < 0).mean())} | self.totals()
-            return Predictions((said == 1).astype(np.int64), None, metrics, unread=(said < 0).all(axis=1))
+            return Predictions((said == 1).astype(np.int64), None, metrics, unread=said.max(axis=1) < 0)
         return Predictions.each(expit(answers.values - self._offsets(cases, offset)), **metrics, **self.totals())
 
     @cached_property
