@@ -207,14 +207,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """What `apply` gives, and each text's nearness. It costs nothing where `apply` notes that."""
         with noting_nearness() as noted:
             found = apply(texts)
-        if not self.knows_unfamiliar:
+        if not self._nearness:
             return found, None
         return found, known_nearness(self._nearness(texts, noted), found.labels, self.about)
 
     @cached_property
-    def _nearness(self) -> Nearness:
-        assert self.folder
-        return Nearness(self.folder, self.about["nearness"])
+    def _nearness(self) -> Nearness | None:
+        return Nearness(self.folder, self.about["nearness"]) if self.folder and self.knows_unfamiliar else None
 
     def _signs(self, texts: Sequence[Text]) -> tuple[Predictions, Signs, np.ndarray]:
         """Of the different texts, and for each of `texts` its place among those."""

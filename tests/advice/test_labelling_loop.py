@@ -122,9 +122,10 @@ def test_the_rows_that_may_be_tested_are_a_start_of_one_random_order_whatever_a_
     assert state.rows.known.keys() - state.chosen == set(order[: state.tested])
 
 
-def test_a_row_that_is_inserted_between_two_commands_repeats_no_run(ask, out, tmp_path):
-    first, runs = ask(save(PLAIN, path := tmp_path / "rows.csv")), len(records(out))
-    second = ask(save(pd.concat([pd.DataFrame({"body": ["No label yet."]}), PLAIN]), path))
+def test_a_row_that_is_moved_between_two_commands_repeats_no_run(ask, out, tmp_path):
+    row = pd.DataFrame({"body": ["No label yet."]})
+    first, runs = ask(save(pd.concat([PLAIN, row]), path := tmp_path / "rows.csv")), len(records(out))
+    second = ask(save(pd.concat([row, PLAIN]), path))
     assert second.out.splitlines()[0] == first.out.splitlines()[0] and len(records(out)) == runs
 
 

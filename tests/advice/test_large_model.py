@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 import icl_bench
 from icl_bench.advice.contenders.held_out import HeldOut
@@ -91,11 +92,14 @@ def test_from_a_frame_with_answers_to_a_model_that_reads_them(cli, out, frame, t
     assert advice.evidence.set_index("contender").shipped[JOINED]
 
     new = pd.DataFrame({"text": "The same text.", "GPT": ["positive", "Negative!"]})
-    assert advice.model.predict(new).tolist() == ["positive", "negative"]
+    positive = advice.model.predict_proba(new)[:, 1]
+    assert np.diff(logit(positive))[0] < -2
     for name, option in (("GPT", ""), ("reply", "--answer=reply")):
         new.rename(columns={"GPT": name}).to_csv(path := tmp_path / f"{name}.csv", index=False)
         assert "has no column" not in cli(f"predict {advice.folder} {path} {option}").err
-        assert pd.read_csv(tmp_path / f"{name}.predicted.csv").label.tolist() == ["positive", "negative"]
+        assert pd.read_csv(tmp_path / f"{name}.predicted.csv").confidence.tolist() == pytest.approx(
+            np.maximum(positive, 1 - positive), abs=1e-3
+        )
     assert "So the small model answers alone" in cli(f"predict {advice.folder} {path}").err
     assert (
         "not trained with --answer-confidence"

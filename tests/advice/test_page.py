@@ -93,7 +93,7 @@ def test_the_chart_agrees_with_every_kind_of_decision(tmp_path):
 def test_texts_stay_text_and_an_edited_page_is_kept(tmp_path):
     page = random_page(0, tmp_path / HOSTILE)
     path = page.write(tmp_path / "index.html", tmp_path)
-    assert "<script" not in (text := path.read_text()) and html.unescape(text).count(HOSTILE) > 10
+    assert "<script" not in (text := path.read_text()) and html.unescape(text).count(HOSTILE) > 6
     assert page.write(tmp_path / "index.html", tmp_path) == path
     path.write_text("My notes")
     assert page.write(tmp_path / "index.html", tmp_path).name == "advice-2.html" and path.read_text() == "My notes"

@@ -60,6 +60,7 @@ def test_it_wins_in_advise_ships_and_loads_without_its_training_file(plugin, out
         "",
         ".json",
         ".md",
+        ".npy",
         ".skops",
     }
     assert len((plugin / "char_ngrams.py").read_text().splitlines()) < 40

@@ -180,7 +180,8 @@ def test_from_find_to_the_rows_to_read(cli, out, tiny, tmp_path):
     assert advice.decision.startswith(f"To find 90% of the rows of {name!r}, read about {advice.recall.share:.0%}")
     assert name not in (page := advice.report.read_text()) and "&lt;b&gt;=Alarm" in page
 
-    (new := messages(random, 300, 50, name).rename(columns={"label": "truth"})).to_csv(path := tmp_path / "new.csv")
+    new = messages(np.random.RandomState(1), 300, 50, name).rename(columns={"label": "truth"})
+    new.to_csv(path := tmp_path / "new.csv")
     found = pd.read_csv(cli("predict", advice.folder, path, "--probabilities").out.strip())
     assert found.to_read[:50].mean() >= 0.9 and found.to_read.mean() < 0.3 and found["rank"][:50].median() < 30
     assert found[[f"p({name})", "p(usual)"]].to_numpy() == pytest.approx(advice.model.predict_proba(new), rel=1e-3)

@@ -47,7 +47,7 @@ def test_scores_give_calibration_confidence_and_a_review_threshold(advise, cli, 
     assert read_manifest(folder)["temperature"] != 1 and any(read_manifest(folder)["prompts"][0]["bias"])
     found = pd.read_csv(labelled.out.strip())
     assert found.label.tolist() == ["positive", "negative"] and found.confidence.between(0.5, 1).all()
-    assert "For an accuracy of 70%, review" in labelled.err
+    assert "have an accuracy of 70% or more, with 95% probability" in labelled.err
 
 
 def test_an_endpoint_without_probabilities_is_tested_on_its_answers(advise, out):

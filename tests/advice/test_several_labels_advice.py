@@ -39,13 +39,14 @@ def cells(frame, labelled):
 def test_a_round_of_labels_is_typed_learnt_from_and_shipped(quick, tmp_path, out):
     frame, fresh = topics(160), topics(40, seed=1)
     cells(frame, 110).to_csv(path := tmp_path / "topics.csv", index=False)
-    first = icl_bench.advise(path, minutes=0, output_dir=out, batch=20, seeds=2)
+    options = {"minutes": 0, "output_dir": out, "batch": 20, "seeds": 2, "tuned_model": ENGLISH}
+    first = icl_bench.advise(path, **options)
     sheet = pd.read_csv(first.to_label)
     truth = dict(zip(frame.text, frame.label, strict=True))
     sheet.assign(label=[", ".join(truth[text]).upper() or "none" for text in sheet.text]).to_csv(
         first.to_label, index=False
     )
-    second = icl_bench.advise(path, minutes=0, output_dir=out, batch=20, seeds=2, answer="said")
+    second = icl_bench.advise(path, answer="said", **options)
     lines = "\n".join(second.explanation)
     assert "Read 20 labels" in lines and "130 used" in lines and "Its micro-F1" in lines and "No cascade" in lines
     assert second.model.classes_.tolist() == CLASSES and "right on 100%" in second.decision
@@ -115,7 +116,7 @@ def test_review_counts_whole_sets_and_is_promised_again_from_a_sample(quick, cli
     cells(topics(100), 100).to_csv(path := tmp_path / "topics.csv", index=False)
     fresh = cells(topics(80, seed=1), 80).drop_duplicates("text")
     fresh[["text"]].to_csv(new := tmp_path / "new.csv", index=False)
-    first = icl_bench.advise(path, minutes=0, output_dir=out)
+    first = icl_bench.advise(path, minutes=0, output_dir=out, tuned_model=ENGLISH)
     written = pd.read_csv(cli("predict", first.folder, new, "--target-accuracy=0.6", "--draw=60").out.strip())
     right = (written.label.replace("[]", "none") == fresh.label.to_numpy())[~written.needs_review]
     assert len(right) > 20 and right.mean() >= 0.6
@@ -125,5 +126,5 @@ def test_review_counts_whole_sets_and_is_promised_again_from_a_sample(quick, cli
     sheet.assign(label=sheet.text.map(dict(zip(fresh.text, fresh.label, strict=True)))).to_csv(sample, index=False)
     whole = [("; ".join(own) or "none") for own in first.model.predict(sheet.text)] == pd.read_csv(sample).label
     assert first.model.tested_on(sample).right.tolist() == whole.tolist()
-    second = icl_bench.advise(path, minutes=0, output_dir=out, sample=sample).model
+    second = icl_bench.advise(path, minutes=0, output_dir=out, sample=sample, tuned_model=ENGLISH).model
     assert second.classes_.tolist() == CLASSES and len(second.held_out.right) == 60

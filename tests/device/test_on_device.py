@@ -269,7 +269,7 @@ def test_a_model_in_tf32_and_its_helper_each_keep_their_precision(device, models
 def advise_with_a_gpu(path, models, folder):
     with (
         patch.dict(os.environ, CUDA_VISIBLE_DEVICES="0"),  # which chooses the contenders
-        patch("icl_bench.advice.advise.publish_report"),  # which takes seconds, and no device
+        patch("icl_bench.advice.advise.publish_report", return_value=folder / "index.html"),  # which needs no device
     ):
         options = {"model": models / "llama", "tuned_model": models / "bert", "seeds": 1, "batch": 3}
         advice = icl_bench.advise(path, minutes=60, output_dir=folder, **options)

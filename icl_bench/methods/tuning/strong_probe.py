@@ -65,7 +65,7 @@ class StrongProbe(Probe):
 
     def bind(self, given: Inputs) -> Self:
         corpus = given.corpus
-        pool = with_unlabelled(corpus).digest if corpus.unlabelled and self.unlabelled else None
+        pool = with_unlabelled(corpus).digest if corpus.unlabelled and self.unlabelled and not corpus.several else None
         return replace(
             self, pooling=pooling_of(given.model), class_texts=meanings(given.dataset, corpus.classes), pool=pool
         )
