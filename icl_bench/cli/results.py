@@ -37,9 +37,9 @@ def report(
     co2_per_kwh: Annotated[float | None, typer.Option(min=0, help="In kg, for your grid. [default: 0.432]")] = None,
 ) -> None:
     """Write one HTML page, with its figures and tables as files, and log it to MLflow."""
+    gc.set_threshold(1_000_000)  # imports and runs are many objects that stay, and the default keeps walking them all
     from icl_bench.analysis.costs import Prices
 
-    gc.set_threshold(100_000)  # MLflow builds an object for every param, and the default keeps walking them all
     given: dict[str, Any] = {"label": label_price, "predictions": predictions, "hour": hour_price}
     given |= {"million_tokens": token_price, "watts": watts, "co2_per_kwh": co2_per_kwh}
     prices = Prices(**{name: value for name, value in given.items() if value is not None})

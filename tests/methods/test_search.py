@@ -1,6 +1,7 @@
 """Choosing on labelled rows, and never on the test rows."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -67,6 +68,7 @@ def test_only_the_winner_is_tested_and_it_is_the_plain_run_of_its_settings(cli, 
     searched, [record] = len(tested), records(out, details=True)
     scores = [trial["validation_f1_macro"] for trial in record["details"]["trials"]]
     assert scores == sorted(scores, reverse=True) and record["metrics"]["validation_f1_macro"] == scores[0]
+    shutil.rmtree(out / "texts")  # which the first run of a split writes
     cli(
         "run method=tfidf train_size=60",
         *(f"method.{key}={value}" for key, value in record["details"]["state"]["chosen"].items()),
