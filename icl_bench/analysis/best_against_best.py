@@ -44,9 +44,14 @@ def best_against_best(panel: Panel) -> BestAgainstBest | None:
             runs = {size: own[0].within(size) for size, own in winners[side].items()}
             curves[side] = Curve(SIDES[side], panel.curves[0].metric, runs)
     pairs = [pair for pair in PAIRS if {*pair} <= curves.keys()]
-    if not (comparisons := {pair: compare(_side(study, pair[0]), _side(study, pair[1]), study) for pair in pairs}):
+    if not (comparisons := {pair: compare_sides(study, pair) for pair in pairs}):
         return None
     return BestAgainstBest(panel, comparisons[pairs[0]], winners, curves, comparisons, sides.savings(), study)
+
+
+def compare_sides(study: Study, pair: Pair) -> Comparison:
+    """The headline's crossing, wherever it is shown."""
+    return compare(_side(study, pair[0]), _side(study, pair[1]), study)
 
 
 def _side(study: Study, side: str) -> list[Curve]:

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from made_up_runs import answered, blocks, measured, run
 
+from icl_bench.analysis.curves import panels
+from icl_bench.analysis.refining.narrowing import Narrowing, by_runs
 from icl_bench.analysis.run_sets import crossing_between, difference_of, headline_of
 from icl_bench.analysis.sentences import crossing_text, interval_text, size_text
 
@@ -90,3 +92,10 @@ def test_the_headline_agrees_with_the_tables_with_compare_and_with_break_even(se
         assert number(first["Break-even"]) == min(latest)
         means = [own for own in rows_of(tables["scores"]) if own["Labels"] == f"{first['Labels']} labels"]
         assert first["Score"] in [own["d"].split()[0] for own in means if own["Method"] == first["Method"]]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_refine_prints_the_headlines_crossing_and_lead(seed):
+    runs = [item for own in random_study(np.random.default_rng(seed), seed % 2 == 1).values() for item in own]
+    status, whole = Narrowing(2, by_runs).next_steps(panels(runs, "accuracy"), 0)[0][0], headline_of(runs, "accuracy")
+    assert (crossing_text(status.result), status.result.last_gap) == (crossing_text(whole), whole.last_gap)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl_bench.analysis.best_against_best import SIDES
+from icl_bench.analysis.best_against_best import SIDES, compare_sides
 from icl_bench.analysis.cells import Settings, grouped, rows_settings
 from icl_bench.analysis.curves import Curve, Panel, Study
 from icl_bench.analysis.refining.next_round import Market, Round, Stop, next_round, worth_keeping
-from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven, crossing_of
+from icl_bench.analysis.statistics.crossing import ENOUGH_SEEDS, BreakEven
 from icl_bench.analysis.statistics.sides import PAIRS, Pair
 from icl_bench.errors import InputError
 from icl_bench.tracking.runs import Run
@@ -134,14 +134,14 @@ class Narrowing:
         for pair in PAIRS:
             waiting = bool(steps)
             for family in families:
-                known = [(panel, band) for panel, study in family if (band := study.sides.band(pair))]
+                known = [(panel, own) for panel, study in family if (own := _headline(study, pair))]
                 if not known:
                     continue
                 stop = None
                 if not waiting:
                     own, cost, stop = self._round(family, pair, budget - spent)
                     steps, spent = steps + own, spent + cost
-                statuses.append(Status(known[-1][0], pair, crossing_of(known[-1][1]), stop))
+                statuses.append(Status(known[-1][0], pair, known[-1][1], stop))
         if not statuses:
             raise InputError("There is nothing to refine: no two sides have runs on the same test rows.")
         for step in steps:
@@ -201,6 +201,10 @@ class Narrowing:
             own = self._points(study, curve, size, there.get(_key(curve, size, test_size), ()), ENOUGH_SEEDS, test_size)
             points, cost = points + own, cost + len(own) * prices[cell]
         return [replace(step, test_size=test_size) for step in steps_for(points)], cost
+
+
+def _headline(study: Study, pair: Pair) -> BreakEven | None:
+    return compare_sides(study, pair).result if set(pair) <= set(study.sides.roles) else None
 
 
 def _rows_but_for_size(panel: Panel) -> Settings:
