@@ -134,7 +134,7 @@ class Narrowing:
         for pair in PAIRS:
             waiting = bool(steps)
             for family in families:
-                known = [(panel, own) for panel, study in family if (own := _headline(study, pair))]
+                known = [(panel, found) for panel, study in family if (found := _headline(study, pair))]
                 if not known:
                     continue
                 stop = None
