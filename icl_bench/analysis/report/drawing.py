@@ -161,7 +161,7 @@ def _render(block: Figure) -> dict[str, bytes]:
     try:
         canvas = draw(block)
         with _styled():
-            canvas.savefig(png, format="png", dpi="figure", pil_kwargs={"compress_level": 3})
+            canvas.savefig(png, format="png", dpi="figure")
             canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     finally:
         gc.set_threshold(*thresholds)
