@@ -43,7 +43,7 @@ class Winner:
     find: tuple[str, float] | None = None  # the class that `predict` looks for unless told otherwise, and the recall
     probe: RunSpec | None = None  # whose encoder knows unfamiliar texts, unless the winner has a frozen one itself
 
-    @property
+    @cached_property
     def temperature(self) -> float:
         result = self.result
         return 1.0 if result is None or result.probs is None else fit_temperature(result.probs, result.labels)

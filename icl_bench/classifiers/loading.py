@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from icl_bench.analysis.statistics.class_shares import Sample
 from icl_bench.classifiers import folders
@@ -182,9 +181,7 @@ def _applied(fitted: Fitted, saved: Saved, temperature: float, offsets: Sequence
         with suppress(Untrustworthy):  # as from a model that thinks before every answer
             probs = scoring().predict(texts).probs if scoring and probs is None else probs
         if probs is not None:
-            probs = (
-                special.expit(special.logit(probs) / temperature) if fitted.several else tempered(probs, temperature)
-            )
+            probs = tempered(probs, temperature, fitted.several)
         return Predictions(found.labels, probs, sent=found.sent)
 
     return apply
