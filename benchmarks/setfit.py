@@ -58,10 +58,12 @@ def main() -> None:
     arguments.add_argument("--method", default="setfit")
     arguments.add_argument("--labels", type=int, default=24)
     arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--split", default="pooled")
     args = arguments.parse_args()
     with TemporaryDirectory() as folder:
         line = ["model=minilm", f"train_size={args.labels}", "test_size=500", f"seed=range({args.seeds})"]
         line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}", "dataset=sst2,trec"]
+        line += [f"split={args.split}"]
         theirs, mine = (
             np.reshape(isolated(side, [*line, f"method={method}"]), (2, args.seeds, 3)).mean(axis=1)
             for side, method in ((peer, "setfit"), (ours, args.method))

@@ -25,11 +25,6 @@ CHOSEN_ON = ["mr", "subj", "trec", "ag_news", "tweet_offensive", "answers/emotio
 HARD = ["fomc", "github_issues", "tweet_irony", "financial_phrasebank", "sst5", "hint3_curekart"]
 SIZES, TRAIN, TEST = (16, 64, 256), 800, 600
 PARTS = {"layers": False, "names": False, "ngrams": False, "unlabelled": 0}
-ARBITRARY = (
-    "alfa bravo charlie delta echo foxtrot golf hotel india juliett kilo lima mike november oscar papa quebec romeo "
-    "sierra tango uniform victor whiskey xray yankee zulu amber coral"
-)
-"""Names that are words, and so can't be told from telling ones without labels."""
 
 
 def rows_of(name: str, data_dir: str, folder: Path) -> list[str]:
@@ -87,12 +82,13 @@ def compare(datasets: list[str], ablate: bool, line: list[str], data_dir: str, m
 def variants(spec: RunSpec, task: Task, ablate: bool) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "strong_probe", {}
     if ablate:
-        yield from ((f"without {key}", {key: value}) for key, value in PARTS.items())
+        yield "without tuning", {"tuning_tokens": 0}
+        yield from ((f"and without {key}", {"tuning_tokens": 0, key: value}) for key, value in PARTS.items())
         return
     classes = task.corpus.classes
-    for title, words in (("c1, c2", [f"c{at + 1}" for at in range(len(classes))]), ("alfa, bravo", ARBITRARY.split())):
-        renamed = replace(spec.dataset, words=tuple(words[: len(classes)]), styles={})
-        yield f"named {title}", {"class_texts": meanings(renamed, classes)}
+    renamed = replace(spec.dataset, words=tuple(f"c{at + 1}" for at in range(len(classes))), styles={})
+    yield "named c1, c2", {"class_texts": meanings(renamed, classes)}
+    yield "without tuning", {"tuning_tokens": 0}
 
 
 def as_student(datasets: list[str], line: list[str], data_dir: str, models: ModelCache) -> None:

@@ -32,6 +32,7 @@ class Inputs(NamedTuple):
     dataset: Dataset
     corpus: Corpus
     memo: Path  # a folder for the digests of model folders
+    as_student: bool = False  # whether it is a part of a combined method, which may fit it many times
 
     def pinned(self, model: LocalModel, key: str) -> LocalModel:
         """A further model that the method's `key` names, at its present revision."""

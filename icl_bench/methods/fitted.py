@@ -89,13 +89,18 @@ class Saved:
             raise InputError("A file of this saved model is missing, or its method has no `load` for its `files`.")
         return self.read_task()
 
+    @property
+    def weights(self) -> bytes:
+        if WEIGHTS not in self.files:
+            raise InputError("This run did not save its weights. Repeat its command with method.save=true.")
+        return self.files[WEIGHTS]
+
     def restored(self, untrained: Callable[[], Any]) -> Any:
         """The torch module that `untrained` makes, with the weights from `weight_files`."""
         from icl_bench.engine.training.checkpoints import restore_weights
 
-        if WEIGHTS not in self.files:
-            raise InputError("This run did not save its weights. Repeat its command with method.save=true.")
-        restore_weights(model := untrained(), self.files[WEIGHTS])
+        weights = self.weights
+        restore_weights(model := untrained(), weights)
         return model
 
 

@@ -131,7 +131,7 @@ def design_contenders(
     found = [
         _contender("the most frequent class", "baseline", "majority", FULL, stage=0),
         _contender("word counts (TF-IDF)", "trained", "tfidf", sizes, stage=3 if many else 0),
-        *_trained(choices, sizes, english, gpu),
+        *_trained(choices, sizes, english, gpu, corpus.several),
         *(_answered(corpus, choices, sizes) if dataset.answer_columns else ()),
         *prompted,
         *_served(dataset, corpus, choices, sampled),
@@ -194,13 +194,15 @@ def _contender(title: str, side: Any, method: str, keys: Settings, **options: An
     return Contender(title, side, tuple(as_overrides({"method": method} | keys)), **options)
 
 
-def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool) -> Iterator[Contender]:
+def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool, several: bool) -> Iterator[Contender]:
     own, small = choices.tuned_model, "minilm" if english else "minilm_multilingual"
     name, model = _model(small, own)
-    title = f"a classifier on {name} embeddings"
-    yield _contender(title, "trained", "strong_probe", model | sizes, stage=0, asked=bool(own), default=True)
+    title, frozen = f"a classifier on {name} embeddings", sizes | {"method.tuning_tokens": 0}
+    yield _contender(title, "trained", "strong_probe", model | frozen, stage=0, asked=bool(own), default=True)
     if english and not own:
-        yield _contender("a classifier on MPNet embeddings", "trained", "strong_probe", {"model": "mpnet"} | sizes)
+        yield _contender("a classifier on MPNet embeddings", "trained", "strong_probe", {"model": "mpnet"} | frozen)
+    if not several:
+        yield _contender(f"a classifier on tuned {name}", "trained", "strong_probe", model | FULL)
     steps = {} if gpu else {"method.max_steps": 60, "method.lr": 1e-4}
     yield _contender(f"SetFit on {name}", "trained", "setfit", model | steps | FULL)
     name, model = _model("roberta" if gpu and english else small, own)

@@ -195,7 +195,7 @@ class _Guesser:
         wording, memo = first_wording(self._dataset), self._models.cache / "folders"
         name = "prompting" if prompts else "strong_probe"
         method = component("method", yaml.safe_load((CONF / "method" / f"{name}.yaml").read_text()), Method)
-        require_needs(method := method.bind(Inputs(model, self._dataset, corpus, memo)), name, model)
+        require_needs(method := method.bind(Inputs(model, self._dataset, corpus, memo, as_student=True)), name, model)
         if isinstance(method, StrongProbe) and not (method.class_texts and all(method.class_texts)):
             method = replace(method, class_texts=self._classes)  # codes, which are all there is to go by
         setup = Setup(scoring="batch", prompt=wording, overflow="truncate", split="pooled", train_size="full")

@@ -44,7 +44,7 @@ class Training:
     ) -> None:
         """`body` is the transformers model in `model`. Dropout goes on from torch's random state as it is now."""
         self.model, self.body, self.batches, self.lr, self.dtype = model, body, batches, lr, dtype
-        self.scheduled, self.damped = scheduled, False
+        self.scheduled, self.damped, self.dropout = scheduled, False, True
         self.history, self.seconds = History(), 0.0
         self.used: set[int] = set()  # the tokens that it trains on
         self.device = next(weight for weight in model.parameters() if weight.requires_grad).device
@@ -132,7 +132,7 @@ def train(run: Training) -> Training:
         training_on(run.device),
         progress("Training", len(run.batches)) as advance,
     ):
-        run.model.train()
+        run.model.train(run.dropout)
         for number, batch in enumerate(run.batches):
             with run.precision(), masks:
                 loss = run.loss(batch)

@@ -53,7 +53,7 @@ class Teaching(Prompted):
         if own := self._student_model:
             require_needs(self.student, f"{self.id_name}'s student", own := given.pinned(own, "student_model"))
             keys |= {"student_model": own.name, "student_revision": own.revision, "student_kind": own.kind}
-        return replace(self, student=self.student.bind(given._replace(model=own)), **keys)
+        return replace(self, student=self.student.bind(given._replace(model=own, as_student=True)), **keys)
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         labels, own = with_optional_labels(setup), self.teacher.resolve_defaults(replace(setup, train_size="full"))

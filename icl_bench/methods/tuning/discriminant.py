@@ -5,7 +5,7 @@ with a rank-one update, so the shrinkage and the scale of the logits are chosen 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ class Discriminant:
     left_out: Array  # [row, class]: their logits
     name_rows: float
     ridge: float
+    skill: float  # from 0, where the rows that were left out did no better than chance, to 1
+    spread: float  # the deviation over the classes of a labelled row's logits, before self-training
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,19 @@ class Metric:
 
 
 def fit_discriminant(
-    vectors: Array, labels: np.ndarray, names: Names, unlabelled: Array, blocks: int, families: np.ndarray | None = None
+    vectors: Array,
+    labels: np.ndarray,
+    names: Names,
+    unlabelled: Array,
+    blocks: int,
+    families: np.ndarray | None = None,
+    frozen: Discriminant | None = None,
 ) -> Discriminant:
-    """A vector has `blocks` equal parts, of which the first leads. Each class counts alike, however few rows it has."""
+    """A vector has `blocks` equal parts, of which the first leads. Each class counts alike, however few rows it has.
+
+    An encoder that was tuned on these rows gets them right even when they are left out here. So how far to trust the
+    names and itself is then taken from `frozen`, the fit before the tuning.
+    """
     classes, counts = len(names.given), np.bincount(labels, minlength=len(names.given)).astype(np.float32)
     named = names.vectors[names.given]
     sums = _sums(vectors, labels, classes)
@@ -86,7 +98,7 @@ def fit_discriminant(
     hints = (names.vectors - named.mean(axis=0)) * scales if len(named) else np.zeros_like(names.vectors)
     hints[~names.given] = 0
     rows = _to_leave_out(labels, np.arange(len(labels)) if families is None else families)
-    name_rows = _name_rows(vectors[rows] @ hints.T, labels[rows]) if len(named) else 0.0
+    name_rows = frozen.name_rows if frozen else _name_rows(vectors[rows] @ hints.T, labels[rows]) if len(named) else 0.0
     weights = (name_rows * names.given).astype(np.float32)
     sums, totals = _sums(vectors, labels, classes) + weights[:, None] * hints, counts + weights
     centres = sums / _some(totals)[:, None]
@@ -99,6 +111,10 @@ def fit_discriminant(
     metric = min(tried, key=lambda own: own.loss)
     evening = EVENING * float(totals.min() / totals.max())  # as the norms of unequal classes differ by their noise
     head, skill = metric.head(centres, totals, evening), max(0, 1 - metric.loss / np.log(max(2, classes)))
+    spread = float((vectors @ head[:-1] + head[-1])[:, totals > 0].std(axis=1).mean()) if len(labels) else 0.0
+    if frozen:
+        metric = replace(metric, slope=metric.slope * frozen.spread / max(spread, 1e-6))
+        head, skill, spread = metric.head(centres, totals, evening), frozen.skill, frozen.spread
     if len(unlabelled) and np.count_nonzero(totals) > 1:  # self-training
         shares = skill**2 * special.softmax(SHARPNESS * (unlabelled @ head[:-1] + head[-1]), axis=1)
         shares /= (shares.sum(axis=0) / UNLABELLED_ROWS).clip(1)
@@ -106,7 +122,7 @@ def fit_discriminant(
         head = metric.head((sums + shares.T @ unlabelled) / _some(totals)[:, None], totals, evening)
     directions = scales[:, None] * head[:-1]
     head = np.vstack([directions, head[-1] - origin @ directions]).astype(np.float32)
-    return Discriminant(head, rows, metric.left_out, name_rows, metric.ridge)
+    return Discriminant(head, rows, metric.left_out, name_rows, metric.ridge, skill, spread)
 
 
 def left_out_distances(

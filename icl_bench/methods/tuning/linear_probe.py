@@ -1,7 +1,7 @@
 """Logistic regression on frozen sentence embeddings."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -28,6 +28,9 @@ from icl_bench.methods.work import Work, embedding, some_labelled
 
 if TYPE_CHECKING:
     from icl_bench.engine.embedding import Embedder, SentenceReader
+
+BODY = "body."
+"""Opens the names of a tuned encoder's weights."""
 
 
 def fit_head(vectors: Array, labels: np.ndarray, classes: int, c: float, families: np.ndarray | None = None) -> Array:
@@ -83,16 +86,35 @@ class FittedHead(Fitted):
     context: Context
     head: Array
     ngrams: Ngrams | None = None  # whose logits are added
+    body: Any = None  # a tuned copy of the encoder, which takes its place
+
+    @classmethod
+    def read(cls, saved: Saved, untrained: Callable[[], Any]) -> "FittedHead":
+        """`untrained` makes the `body`, if there was one."""
+        arrays, body = load(saved.weights), None
+        if tuned := {name.removeprefix(BODY): arrays.pop(name) for name in list(arrays) if name.startswith(BODY)}:
+            from icl_bench.engine.training.checkpoints import restore_tensors
+
+            restore_tensors(body := untrained(), tuned)
+        head = arrays.pop("head")
+        return cls(saved.context, head, Ngrams(**arrays) if arrays else None, body, state=saved.state)
 
     @property
-    def embedder(self) -> "Embedder":
-        return embedder_of(self.context, self.state.get("layers", False))
+    def reader(self) -> "SentenceReader":
+        if self.body is None:
+            return embedder_of(self.context, self.state.get("layers", False))
+        return reader_of(self.body, self.context)
 
     def predict(self, texts: Sequence[Text]) -> Predictions:
-        return head_predictions(self.embedder, texts, self.head, self.state, self.ngrams)
+        return head_predictions(self.reader, texts, self.head, self.state, self.ngrams)
 
     def files(self) -> dict[str, bytes]:
-        return {WEIGHTS: save({"head": self.head} | (self.ngrams.arrays if self.ngrams else {}))}
+        arrays = {"head": self.head} | (self.ngrams.arrays if self.ngrams else {})
+        if self.body is not None:
+            from icl_bench.engine.training.checkpoints import tensors_of
+
+            arrays |= {BODY + name: own.numpy() for name, own in tensors_of(self.body).items()}
+        return {WEIGHTS: save(arrays)}
 
     def shift(self, offsets: np.ndarray) -> bool:
         self.head[-1] += offsets
@@ -100,7 +122,7 @@ class FittedHead(Fitted):
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         ngrams = self.ngrams and replace(self.ngrams, weights=self.ngrams.weights / np.float32(temperature))
-        return save_encoder(self.embedder, self.head / temperature, self.state, folder, ngrams)
+        return save_encoder(self.reader, self.head / temperature, self.state, folder, ngrams)
 
 
 def save_encoder(
@@ -154,8 +176,7 @@ class Probe(Searchable):
     def load(self, saved: Saved) -> Fitted:
         if WEIGHTS not in saved.files:
             return super().load(saved)
-        head = (arrays := load(saved.files[WEIGHTS])).pop("head")
-        return FittedHead(saved.context, head, Ngrams(**arrays) if arrays else None, state=saved.state)
+        return FittedHead.read(saved, lambda: tunable(embedder_of(saved.context, saved.state["layers"])))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +218,19 @@ class LinearProbe(Probe):
 
     def work(self, task: Task) -> Iterator[Work]:
         yield embedding(task, task.model, np.concatenate([some_labelled(task), task.test]))
+
+
+def tunable(frozen: "Embedder") -> Any:
+    from icl_bench.engine.training.contrastive import with_trainable_layers
+
+    return with_trainable_layers(frozen.model)
+
+
+def reader_of(body: Any, context: Context) -> "SentenceReader":
+    """For a tuned encoder, whose embeddings are not cached."""
+    from icl_bench.engine.embedding import SentenceReader
+
+    return SentenceReader(body, context.local.batch_tokens, context.setup.whole_texts)
 
 
 def embedder_of(context: Context, layers: bool = False) -> "Embedder":

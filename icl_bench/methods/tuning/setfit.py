@@ -1,22 +1,19 @@
 """SetFit (Tunstall et al. 2022): tune a sentence encoder on pairs, and then fit a logistic regression to it."""
 
-import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from icl_bench.data.corpus import Text
 from icl_bench.engine.cuts import ends_that_fit
 from icl_bench.engine.models.capabilities import Capability
 from icl_bench.errors import require_at_least
 from icl_bench.methods.base import Inputs, without_prompt
-from icl_bench.methods.fitted import Fitted, Predictions, Saved, labels_state, trained_on, weight_files
+from icl_bench.methods.fitted import Fitted, Saved, labels_state, trained_on
 from icl_bench.methods.identity import derived
 from icl_bench.methods.label_heads import Cut, regressions
 from icl_bench.methods.search import threshold_rows
@@ -24,12 +21,12 @@ from icl_bench.methods.task import Context, Setup, Task
 from icl_bench.methods.tuning.base import Tuning
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.linear_probe import (
+    FittedHead,
     fit_head,
     gate_state,
-    head_predictions,
     joined,
     pooling_of,
-    save_encoder,
+    reader_of,
 )
 from icl_bench.methods.work import PADDING, Reading, Training, Work, embedding, some_labelled, text_tokens
 
@@ -66,33 +63,6 @@ def sample_set_pairs(labels: np.ndarray, number: int, random: np.random.RandomSt
             if len(others):
                 pairs.append((row, random.choice(others)))
     return random.permutation(pairs[:number])
-
-
-@dataclass(eq=False)
-class TunedEmbeddings(Fitted):
-    model: Any  # a module with the encoder as `body`, and the regression as `head`
-    context: Context
-
-    def predict(self, texts: Sequence[Text]) -> Predictions:
-        reader, head = _reader(self.model.body, self.context), self.model.head.detach().numpy()
-        return head_predictions(reader, texts, head, self.state)
-
-    def files(self) -> dict[str, bytes]:
-        return weight_files(self.model)
-
-    def shift(self, offsets: np.ndarray) -> bool:
-        self.model.head.data[-1] += self.model.head.new_tensor(offsets)
-        return True
-
-    def save(self, folder: Path, temperature: float) -> dict[str, Any]:
-        reader = _reader(copy.deepcopy(self.model.body), self.context)
-        return save_encoder(reader, self.model.head.detach().numpy() / temperature, self.state, folder)
-
-
-def _reader(body: Any, context: Context) -> "SentenceReader":
-    from icl_bench.engine.embedding import SentenceReader
-
-    return SentenceReader(body, context.local.batch_tokens, context.setup.whole_texts)
 
 
 def gists(frozen: "SentenceReader", texts: Sequence[str], labels: np.ndarray) -> Sequence[str]:
@@ -134,12 +104,10 @@ class SetFit(Tuning):
         return without_prompt(setup)
 
     def fit(self, task: Task) -> Fitted:
-        import torch
-
         from icl_bench.engine.training.contrastive import PairTraining
         from icl_bench.engine.training.loop import train
 
-        model, start = self._fresh(context := task.context), time.perf_counter()
+        body, start = self._fresh(context := task.context), time.perf_counter()
         held = threshold_rows(task) if task.corpus.several else task.labelled[:0]
         rows = np.setdiff1d(task.labelled, held) if len(held) else task.labelled
         texts, labels = joined(task.texts(rows)), task.corpus.labels[rows]
@@ -149,8 +117,8 @@ class SetFit(Tuning):
         short = gists(
             context.model_cache.embedder(context.local.for_training(), context.setup.whole_texts), texts, labels
         )
-        history = train(PairTraining(model.body, short, labels, batches, self.lr, context.local.dtype)).history
-        gate = learn_gate(reader := _reader(model.body, context), texts, labels)
+        history = train(PairTraining(body, short, labels, batches, self.lr, context.local.dtype)).history
+        gate = learn_gate(reader := reader_of(body, context), texts, labels)
         vectors = reader.timed([*texts, *joined(task.texts(held))], gate)[0]
         if task.corpus.several:  # the encoder has drawn its own rows apart, so only others can show a threshold
             head, truth = regressions(vectors[: len(rows)], labels, self.c), task.corpus.labels[held]
@@ -158,12 +126,11 @@ class SetFit(Tuning):
             head = cut.into(regressions(vectors, np.vstack([labels, truth]), self.c))
         else:
             head = fit_head(vectors, labels, len(task.corpus.classes), self.c)
-        model.head.data = torch.from_numpy(head)
         account = replace(trained_on(task, start), curves=history.curves)
-        return TunedEmbeddings(model, context, state=gate_state(gate) | labels_state(task.corpus), account=account)
+        return FittedHead(context, head, body=body, state=gate_state(gate) | labels_state(task.corpus), account=account)
 
     def load(self, saved: Saved) -> Fitted:
-        return TunedEmbeddings(saved.restored(lambda: self._fresh(saved.context)), saved.context, state=saved.state)
+        return FittedHead.read(saved, lambda: self._fresh(saved.context))
 
     def work(self, task: Task) -> Iterator[Work]:
         tokens, (steps, pairs) = text_tokens(task.model, task.corpus) + 2, self._steps_and_pairs(task.size)
@@ -178,11 +145,5 @@ class SetFit(Tuning):
         return min(self.max_steps, math.ceil(2 * self.iterations * labels / pairs)), pairs
 
     def _fresh(self, context: Context) -> Any:
-        import torch
-
         context.model_cache.switch_to(spec := context.local.for_training())
-        frozen, model = context.model_cache.embedder(spec).model, torch.nn.Module()
-        model.body = self.trainable(frozen, context.setup.seed_for("initialisation"))
-        shape = (frozen.get_embedding_dimension() + 1, len(context.template.label_words))
-        model.head = torch.nn.Parameter(torch.zeros(shape))
-        return model
+        return self.trainable(context.model_cache.embedder(spec).model, context.setup.seed_for("initialisation"))

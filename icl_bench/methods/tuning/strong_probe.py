@@ -1,5 +1,5 @@
-"""A classifier on a frozen encoder that also uses what costs no label: its middle layers, the classes' names,
-character n-grams and unlabelled texts."""
+"""A classifier on an encoder that also uses what costs no label: its middle layers, the classes' names, character
+n-grams, unlabelled texts and a short tuning."""
 
 import re
 import time
@@ -11,13 +11,16 @@ import numpy as np
 
 from icl_bench.data.dataset import Dataset
 from icl_bench.data.descriptions import by_class
+from icl_bench.engine.cuts import EMBEDDED_TOKENS
 from icl_bench.errors import Incompatible, require_at_least
-from icl_bench.methods.base import Inputs, without_prompt
+from icl_bench.methods.base import Inputs, Traits, without_prompt
 from icl_bench.methods.fitted import Fitted, labels_state, trained_on
 from icl_bench.methods.identity import derived
 from icl_bench.methods.pool import pool_of, with_unlabelled
-from icl_bench.methods.task import Setup, Task
-from icl_bench.methods.tuning.discriminant import Names, fit_discriminant
+from icl_bench.methods.prompting.calibration import Array
+from icl_bench.methods.task import Context, Setup, Task
+from icl_bench.methods.tuning.centre_tuning import FEWEST_ROWS, Schedule, softened, tune
+from icl_bench.methods.tuning.discriminant import Discriminant, Names, fit_discriminant
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.label_ridge import fit_label_ridge
 from icl_bench.methods.tuning.linear_probe import (
@@ -27,10 +30,23 @@ from icl_bench.methods.tuning.linear_probe import (
     gate_state,
     joined,
     pooling_of,
+    reader_of,
+    tunable,
 )
 from icl_bench.methods.tuning.ngrams import fit_ngrams, ngram_features, with_weights
-from icl_bench.methods.work import VECTOR_BYTES, Work, embedding, some_labelled
+from icl_bench.methods.work import (
+    PADDING,
+    SAMPLED_TEXTS,
+    VECTOR_BYTES,
+    Reading,
+    Training,
+    Work,
+    embedding,
+    some_labelled,
+    tokens_of,
+)
 
+TUNING_TOKENS = 100_000
 ENOUGH_LABELS = 16
 """With so many a class on average, unlabelled texts no longer help, and are not read."""
 
@@ -55,20 +71,30 @@ class StrongProbe(Probe):
     names: bool = True
     ngrams: bool = True
     unlabelled: int = 1000
+    tuning_tokens: int | None = None  # `bind` fills it in
     pool: str | None = derived(None)  # a hash of the file's rows that have no label
 
     id_name = "strong_probe"
-    id_keys = ("layers", "names", "ngrams", "unlabelled")
+    id_keys = ("layers", "names", "ngrams", "unlabelled", "tuning_tokens")
 
     def __post_init__(self) -> None:
-        require_at_least(self, "method.", unlabelled=0)
+        require_at_least(self, "method.", unlabelled=0, tuning_tokens=0)
+
+    @property
+    def sources(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*Probe.sources, "batches") if self.tuning_tokens else Probe.sources
 
     def bind(self, given: Inputs) -> Self:
         corpus = given.corpus
         pool = with_unlabelled(corpus).digest if corpus.unlabelled and self.unlabelled and not corpus.several else None
-        return replace(
-            self, pooling=pooling_of(given.model), class_texts=meanings(given.dataset, corpus.classes), pool=pool
-        )
+        if (tokens := self.tuning_tokens) is None:
+            tokens = 0 if given.as_student or corpus.several else TUNING_TOKENS
+        texts = meanings(given.dataset, corpus.classes)
+        return replace(self, pooling=pooling_of(given.model), class_texts=texts, pool=pool, tuning_tokens=tokens)
+
+    def traits(self, context: Context) -> Traits:
+        traits = super().traits(context)
+        return replace(traits, shares=None) if self.tuning_tokens and context.setup.train_size else traits
 
     def resolve_defaults(self, setup: Setup) -> Setup:
         if setup.train_size != 0:
@@ -83,38 +109,63 @@ class StrongProbe(Probe):
     def check(self, task: Task) -> None:
         if task.corpus.several and not task.size:
             raise Incompatible("Names alone don't tell how many labels a row has. Raise train_size, or prompt a model.")
+        if task.corpus.several and self.tuning_tokens:
+            raise Incompatible("With several labels a row, strong_probe tunes no encoder. Take method=setfit for that.")
         super().check(task)
 
     def fit(self, task: Task) -> Fitted:
         corpus, labels, pool = task.corpus, task.corpus.labels[task.labelled], self._pool(task)
         embedder, own = embedder_of(task.context, self.layers), joined(task.texts(task.labelled))
         names = self.class_texts if self.names and self.class_texts else ("",) * len(corpus.classes)
-        others = joined([with_unlabelled(corpus).texts[row] for row in pool])
-        gate = learn_gate(embedder, own, labels)
-        found, seconds = embedder.timed([*own, *names, *others], gate)
-        vectors, named, unlabelled = np.split(found, [len(own), len(own) + len(names)])
+        others, gate = joined([with_unlabelled(corpus).texts[row] for row in pool]), learn_gate(embedder, own, labels)
+        schedule = self._schedule(task, task.labelled) if gate is None else None
+        found, seconds = embedder.timed([*own, *names, *(() if schedule else others)], gate)
         start, metrics = time.perf_counter(), {"unlabelled_used": float(len(pool))}
+        spelt, given = list(map(embedder.splitter.spelt, [*own, *names])), np.array(list(map(bool, names)))
+        families, body, curves = task.families[task.labelled], None, {}
+
+        def learn(found: Array, frozen: Discriminant | None = None) -> Discriminant:
+            vectors, named, unlabelled = np.split(found, [len(own), len(spelt)])
+            return fit_discriminant(vectors, labels, Names(named, given), unlabelled, embedder.blocks, families, frozen)
+
         if corpus.several:
-            table, counted = ngram_features(list(map(embedder.splitter.spelt, [*own, *names])))
-            every = np.vstack([vectors, named * np.array(list(map(bool, names)))[:, None]])
-            head, weights = fit_label_ridge(every, counted * self.ngrams, labels, task.families[task.labelled])
+            table, counted = ngram_features(spelt)
+            found[len(own) :] *= given[:, None]
+            head, weights = fit_label_ridge(found, counted * self.ngrams, labels, families)
             ngrams = with_weights(table, weights) if self.ngrams else None
         else:
-            given = Names(named, np.array(list(map(bool, names))))
-            learnt = fit_discriminant(vectors, labels, given, unlabelled, embedder.blocks, task.families[task.labelled])
+            rows = (learnt := learn(found)).rows
+            ngrams = fit_ngrams([spelt[row] for row in rows], labels[rows], learnt.left_out) if self.ngrams else None
+            if schedule:
+                named = np.flatnonzero(given & (learnt.name_rows > 0))
+                texts = [*spelt[: len(own)], *(spelt[len(own) + at] for at in named)]
+                body, soft = tunable(embedder), softened(learnt.head, found[: len(own)], labels)
+                curves = tune(body, texts, np.append(labels, named), soft, schedule, task)
+                learnt = learn(reader_of(body, task.context)([*own, *names, *others]), learnt)
             head, metrics = learnt.head, metrics | {"name_rows": learnt.name_rows, "ridge": learnt.ridge}
-            spelt = [embedder.splitter.spelt(own[row]) for row in learnt.rows]
-            ngrams = fit_ngrams(spelt, labels[learnt.rows], learnt.left_out) if self.ngrams else None
-        account = trained_on(task, start, seconds.sum())
-        account.metrics |= metrics
+        account = replace(trained_on(task, start, seconds.sum()), curves=curves)
+        account.metrics |= metrics | {"tuning_steps": schedule.steps if schedule else 0}
         account.examples |= {"dev": pool[pool < len(corpus.texts)]} if len(pool) else {}
         state = gate_state(gate) | labels_state(corpus) | {"layers": self.layers}
-        return FittedHead(task.context, head, ngrams, state=state, account=account)
+        return FittedHead(task.context, head, ngrams, body, state=state, account=account)
 
     def work(self, task: Task) -> Iterator[Work]:
-        rows = np.concatenate([some_labelled(task), task.test, self._pool(task, some_labelled(task))])
+        rows = np.concatenate([labelled := some_labelled(task), task.test, self._pool(task, labelled)])
         plain = embedding(task, task.model, rows)
-        yield replace(plain, key="layers", cached=2 * VECTOR_BYTES) if self.layers else plain
+        frozen = replace(plain, key="layers", cached=2 * VECTOR_BYTES) if self.layers else plain
+        if plain.tokens < EMBEDDED_TOKENS and (schedule := self._schedule(task, labelled)):
+            yield replace(frozen, rows=labelled)
+            yield Training(None, schedule.steps, schedule.steps * schedule.batch_size * plain.tokens * PADDING)
+            yield Reading(None, rows, plain.tokens)
+        else:
+            yield frozen
+
+    def _schedule(self, task: Task, labelled: np.ndarray) -> Schedule | None:
+        if not self.tuning_tokens or len(labelled) < FEWEST_ROWS:
+            return None
+        texts = task.texts(labelled[:: 1 + len(labelled) // SAMPLED_TEXTS])
+        schedule = Schedule.of(len(labelled), tokens_of(task.model, texts, EMBEDDED_TOKENS) + 2, self.tuning_tokens)
+        return schedule if schedule.steps else None
 
     def _pool(self, task: Task, labelled: np.ndarray | None = None) -> np.ndarray:
         """Rows of `with_unlabelled` of which it reads the texts alone."""
