@@ -33,6 +33,7 @@ from icl_bench.tracking.record_types import Record, has_several_labels
 from icl_bench.tracking.records import Records
 
 CHECKED_ROWS, TOLERANCE = 32, 0.02
+PLUGIN_REMEDY = "If its code has changed, repeat the run's command. If it draws at random, seed it from `task.random`."
 """A plugin's run must, when it is loaded, give its record's answers for so many test rows, to within that."""
 
 
@@ -122,10 +123,12 @@ class SavedRun(Classifier):
         saved = Saved(state, context, files, partial(spec.task, Corpora(), context.model_cache))
         fitted = _restored(spec, saved)
         if is_plugin(spec.method):
-            self._check(fitted, saved)
+            self._check(fitted, saved, PLUGIN_REMEDY)
+        elif "train_loss" in fitted.account.curves:  # it has just been tuned again, and machines round differently
+            self._check(fitted, saved, "Repeat the run's command with method.save=true.")
         return fitted, saved
 
-    def _check(self, fitted: Fitted, saved: Saved) -> None:
+    def _check(self, fitted: Fitted, saved: Saved, remedy: str) -> None:
         try:
             task, details = saved.task(), self._record["details"]
         except InputError:  # its data has gone, and it needs none
@@ -133,10 +136,7 @@ class SavedRun(Classifier):
         probs = np.array(kept[0][:CHECKED_ROWS]) if (kept := details["probs"]) else None
         then = Predictions(np.array(details["predicted"][0][:CHECKED_ROWS]), probs)
         if not fitted.predict(task.texts(task.test[:CHECKED_ROWS])).agrees_with(then, TOLERANCE):
-            raise InputError(
-                f"Loaded again, the method does not answer as {self.about['method']} did. If its code has changed, "
-                "repeat the run's command. If it draws at random, seed it from `task.random`."
-            )
+            raise InputError(f"Loaded again, the method does not answer as {self.about['method']} did. {remedy}")
 
 
 def from_logits(logits: Callable[[Sequence[Text]], np.ndarray], several: bool = False) -> Apply:

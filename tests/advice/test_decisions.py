@@ -78,6 +78,22 @@ def test_equal_methods_seldom_differ():
     assert 0.005 < np.mean([(lead := one().lead_over(one())).low > 0 or lead.high < 0 for _ in range(600)]) < 0.06
 
 
+def test_a_lead_is_covered_where_a_class_has_four_rows():
+    random, labels = np.random.RandomState(0), np.append(np.arange(296) % 2, [2] * 4)
+
+    def one(recall, times=1):
+        own = np.tile(labels, times)
+        right = random.rand(len(own)) < np.where(own == 2, recall, 0.95)
+        return HeldOut(np.arange(len(own)) % 5, np.arange(len(own)), own, np.where(right, own, own == 0), None)
+
+    truth, pairs = one(0.95, 500).score - one(0.75, 500).score, [(one(0.95), one(0.75)) for _ in range(300)]
+    plain, floored = (
+        np.mean([(lead := a.lead_over(b, floor)).low <= truth <= lead.high for a, b in pairs])
+        for floor in (False, True)
+    )
+    assert plain < 0.85 and floored > 0.93
+
+
 @pytest.mark.parametrize("sharpness", [0.2, 5])
 def test_confidence_holds_on_new_rows(sharpness):
     random = np.random.RandomState(0)

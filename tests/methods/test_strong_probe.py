@@ -1,17 +1,25 @@
 """`strong_probe`: its head against plain references, and what it may read."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from helpers import write_rows
+from helpers import pretrained, records, write_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import icl_bench
 from icl_bench.data.file_dataset import FileDataset
-from icl_bench.engine.embedding import Embedder
+from icl_bench.engine.embedding import Embedder, SentenceReader
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
+from icl_bench.engine.training import contrastive
+from icl_bench.errors import InputError
+from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
+from icl_bench.methods.label_heads import UNSEEN
+from icl_bench.methods.tuning.centre_tuning import Schedule, softened
 from icl_bench.methods.tuning.discriminant import Names, _solver, fit_discriminant, left_out_distances
 from icl_bench.methods.tuning.ngrams import ngram_features, with_weights
 from icl_bench.methods.tuning.strong_probe import meanings
@@ -113,20 +121,74 @@ def test_a_vector_holds_the_embedding_and_the_middle_layers(tiny, tmp_path):
     np.testing.assert_allclose(later([text]), plain([text]), atol=1e-5)
 
 
-def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize("tokens", [0, 1000])
+def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_path, monkeypatch, tokens):
     words = ["".join(letters) for letters in np.random.RandomState(0).choice(list("abcdefghij"), (70, 9))]
     rows = [(word, "" if at >= 40 else ("up", "down")[at % 2]) for at, word in enumerate(words)]
     rows += [(word.upper(), "") for word in words[:40]]  # each labelled text again
-    line = f"model.name={tiny('bert')} method=strong_probe dataset=file train_size=8"
+    line = f"model.name={tiny('bert')} method=strong_probe dataset=file train_size=8 method.tuning_tokens={tokens}"
 
     def planned(rows):
         return next(iter(plan(f"{line} dataset.path={write_rows(tmp_path / 'a.csv', rows)}").runs.values()))
 
     other, spec = planned([("text", "label"), *rows[:60]]), planned([("text", "label"), *rows])
-    read, timed = [], Embedder.timed
-    monkeypatch.setattr(Embedder, "timed", lambda self, texts, gate: read.extend(texts) or timed(self, texts, gate))
+    read, timed = set(), SentenceReader.timed
+    monkeypatch.setattr(SentenceReader, "timed", lambda self, own, *more: read.update(own) or timed(self, own, *more))
     fitted = fit_method(spec.method, task := spec.task(Corpora(), ModelCache()))
     assert not {text.lower() for text in read} & {text for [text] in task.texts(task.test)}
     assert fitted.account.metrics["unlabelled_used"] == len(read) - 8 - 2 == 70 - 8 - len(task.test)
-    [reading] = spec.method.work(task)
+    *tuning, reading = spec.method.work(task)
+    assert sum(getattr(own, "steps", 0) for own in tuning) == fitted.account.metrics["tuning_steps"] >= bool(tokens)
     assert len(set(reading.rows)) == 70 and other.data == spec.data and other.id != spec.id
+
+
+@given(st.integers(8, 3000), st.floats(3, 258), st.integers(1, 200_000))
+def test_a_tuning_keeps_to_its_tokens_and_reads_no_row_twice_before_all_once(rows, length, tokens):
+    schedule = Schedule.of(rows, length, tokens)
+    batches = schedule.batches(np.arange(rows) % 50, np.random.RandomState(0))
+    read = np.concatenate([[], *batches])
+    assert len(batches) == schedule.steps and len(read) * length <= tokens + 1e-6
+    assert len(set(read[:rows])) == len(read[:rows])
+
+
+def test_a_softened_head_answers_alike_and_never_with_an_unknown_class():
+    vectors, labels, centres = clusters([9, 0, 5, 7])
+    head = fit_discriminant(vectors, labels, Names(centres, np.zeros(4, dtype=bool)), vectors[:0], 2).head
+    before, after = (vectors @ own[:-1] + own[-1] for own in (head, softened(head, vectors, labels)))
+    assert (after.argmax(axis=1) == before.argmax(axis=1)).all() and (after[:, 1] == UNSEEN).all()
+    assert (after[np.arange(21), labels] - after[:, [0, 2, 3]].mean(axis=1)).mean() == pytest.approx(2**0.5, rel=1e-4)
+
+
+def test_rows_that_a_tuning_has_only_learnt_by_heart_make_it_no_surer():
+    vectors, labels, centres = clusters([12, 12], apart=0.0)
+    names, learnt = Names(centres, np.zeros(2, dtype=bool)), vectors + 3 * np.eye(40, dtype=np.float32)[labels]
+    frozen, new = fit_discriminant(vectors, labels, names, vectors[:0], 1), clusters([99, 99], 1, apart=0.0)[0]
+    heads = (fit_discriminant(learnt, labels, names, new, 1, None, own).head for own in (None, frozen))
+    naive, kept, plain = (np.ptp(new @ own[:-1] + own[-1], axis=1).mean() for own in (*heads, frozen.head))
+    assert kept < 1.5 * plain and 3 * kept < naive
+
+
+def test_only_a_run_of_its_own_is_tuned_unless_a_student_asks(plan):
+    line = "model=minilm,gpt2 method=strong_probe,distill "
+    line += "method.student=strong_probe,{name:strong_probe,tuning_tokens:9}"
+    methods = [spec.method for spec in plan(f"-m {line} train_size=16").runs.values()]
+    assert [getattr(own, "student", own).tuning_tokens for own in methods] == [100_000, 0, 9]
+
+
+def test_a_run_that_is_tuned_again_on_loading_must_answer_as_it_did(cli, out, tiny, monkeypatch):
+    cli(f"run model.name={tiny('bert')} method=strong_probe train_size=12 test_size=10 method.unlabelled=0")
+    [record] = records(out)
+    assert len(icl_bench.load(record["id"], out).predict(["Fine."])) == 1
+    monkeypatch.setattr(contrastive, "RATE", 0.05)
+    with pytest.raises(InputError, match=r"does not answer as .* method\.save=true"):
+        icl_bench.load(record["id"], out).predict(["Fine."])
+
+
+def test_tuning_teaches_minilm_what_a_question_asks_for(plan, data_dir):
+    pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    line = "model=minilm method=strong_probe method.unlabelled=0 dataset=trec train_size=60 test_size=200"
+    [spec] = plan(f"{line} data_dir={data_dir}").runs.values()
+    task, plain = spec.task(Corpora(), ModelCache()), replace(spec.method, tuning_tokens=0)
+    frozen, tuned, again = (evaluate(fit_method(own, task), task).metrics for own in (plain, spec.method, plain))
+    assert tuned["accuracy"] > frozen["accuracy"] + 0.05 and tuned["ece"] < frozen["ece"] + 0.05
+    assert again["ece"] == frozen["ece"]  # so the tuning has left the shared encoder as it was

@@ -87,7 +87,7 @@ def best_of(trials: Sequence[Trial], side: str | None = None) -> Trial | None:
     sides = {None: ("trained", "combined", "prompt"), "trained": ("trained", "combined")}.get(side, (side,))
     finished = [trial for trial in trials if trial.status == "tested" and trial.contender.side in sides]
     if default := _highest([trial for trial in finished if trial.contender.default]):
-        leads = {trial: trial.result.lead_over(default.result) for trial in finished}
+        leads = {trial: trial.result.lead_over(default.result, floor=False) for trial in finished}
         finished = [trial for trial, lead in leads.items() if _displaces(trial, lead)] or [default]
     return _highest(finished)
 

@@ -1,5 +1,6 @@
 """Logistic regression on frozen sentence embeddings."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -122,7 +123,8 @@ class FittedHead(Fitted):
 
     def save(self, folder: Path, temperature: float) -> dict[str, Any]:
         ngrams = self.ngrams and replace(self.ngrams, weights=self.ngrams.weights / np.float32(temperature))
-        return save_encoder(self.reader, self.head / temperature, self.state, folder, ngrams)
+        reader = replace(self, body=copy.deepcopy(self.body)).reader  # saving moves it, and the last loss may hold it
+        return save_encoder(reader, self.head / temperature, self.state, folder, ngrams)
 
 
 def save_encoder(

@@ -71,11 +71,11 @@ class StrongProbe(Probe):
     names: bool = True
     ngrams: bool = True
     unlabelled: int = 1000
-    tuning_tokens: int | None = None  # `bind` fills it in
+    tuning_tokens: int | None = 0  # `bind` fills in a None
     pool: str | None = derived(None)  # a hash of the file's rows that have no label
 
     id_name = "strong_probe"
-    id_keys = ("layers", "names", "ngrams", "unlabelled", "tuning_tokens")
+    id_keys = ("layers", "names", "ngrams", "unlabelled")
 
     def __post_init__(self) -> None:
         require_at_least(self, "method.", unlabelled=0, tuning_tokens=0)
