@@ -53,7 +53,7 @@ class Winner:
         assert self.result
         return ClassResults.of(self.result, self.task.corpus.classes, self.temperature)
 
-    @property
+    @cached_property
     def promise(self) -> RecallPromise | None:
         if not self.find:
             return None
@@ -145,7 +145,6 @@ def _held_out(result: HeldOut, temperature: float, classes: int) -> dict[str, An
     if not several:
         found["sample"] = Sample.of(result.labels[first], said, classes, result.units[first])._asdict()
     if result.probs is not None:
-        probs = tempered(result.probs[first], temperature, several)
-        sure = confidence(probs, said) if several else probs.max(axis=1)
+        sure = confidence(tempered(result.probs[first], temperature, several), said)
         found |= {"confidence": sure.round(4), "right": right[first]}
     return found

@@ -94,7 +94,7 @@ class SavedRun(Classifier):
         own |= {"several": True} if has_several_labels(details) else {}
         if probs := details.get("probs"):
             said = np.array(details["predicted"][0])
-            sure = confidence(np.array(probs[0]), said) if said.ndim == 2 else np.max(probs[0], axis=1)
+            sure = confidence(np.array(probs[0]), said)
             own["held_out"] = {"confidence": sure.round(4), "right": is_right(np.array(details["labels"]), said)}
             own["held_out"] |= {"units": families} if (families := details.get("families")) else {}
         if sample := _random_sample(record):

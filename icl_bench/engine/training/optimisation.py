@@ -1,6 +1,7 @@
 """Adam steps that cost no more than they must, and give the weights that a plain loop would."""
 
 import copy
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,6 +32,8 @@ class History:
 def trainable_copy(frozen: Any, seed: int) -> Any:
     """Float32 weights that share nothing with `frozen`, and a random state that owes nothing to earlier runs."""
     require_in_memory(frozen)
+    if hasattr(frozen, "model_card_data"):  # a sentence encoder refers to itself, so earlier copies would pile up
+        gc.collect()
     torch.manual_seed(seed)
     return copy.deepcopy(frozen).float().requires_grad_(True)
 
