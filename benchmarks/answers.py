@@ -44,7 +44,11 @@ def lead(ours: np.ndarray, *others: np.ndarray) -> str:
 
 
 def compare(rows: pd.DataFrame, size: int, draws: int, student: bool, models: ModelCache) -> str:
-    lines = {"answers": "method=stored_answers", "probe": "method=strong_probe method.tuning_tokens=0 model=minilm", "joined": JOINED}
+    lines = {
+        "answers": "method=stored_answers",
+        "probe": "method=strong_probe method.tuning_tokens=0 model=minilm",
+        "joined": JOINED,
+    }
     if "answer_confidence" in rows:
         lines["with confidences"] = f"{JOINED} dataset.answer_confidence=answer_confidence"
     if student:

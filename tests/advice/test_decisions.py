@@ -10,6 +10,7 @@ from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.contenders.sweep_design import Contender, learning_sizes
 from icl_bench.advice.contenders.trials import Trial, best_of
 from icl_bench.advice.decision.class_results import ClassResults
+from icl_bench.advice.decision.rare_classes import RareClasses
 from icl_bench.advice.decision.review import review_blocks
 from icl_bench.advice.decision.verdict import Gain, Situation, cheaper_than, decision, prices_of
 from icl_bench.advice.labelling.next_rows import uncertain, varied
@@ -171,6 +172,15 @@ def test_the_headlines_lead_is_over_the_strongest_trained_model_on_the_prompts_o
     trials = [trial("baseline", 0.5), default, other, prompt]
     assert best_of(trials, "trained") is default
     assert decision(trials, Situation(500)).sentence.startswith("Just prompt: prompt 0 is 15.0 points better than any")
+
+
+def test_a_class_of_one_row_does_not_blur_the_decision():
+    trials = [trial("baseline", 0.5), exactly("trained", range(100)), exactly("prompt", range(30))]
+    for own in trials:
+        own.result.labels[-1] = 2
+    assert trials[2].result.lead_over(trials[1].result).low < 0
+    rare = RareClasses(("a", "b", "c"), set_aside=(2,))
+    assert decision(trials, Situation(500, rare=rare)).sentence.startswith("Just prompt: prompt 30 is 14.0 points")
 
 
 def test_the_runner_up_is_much_quicker_and_not_shown_to_be_behind():

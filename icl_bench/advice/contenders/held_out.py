@@ -88,7 +88,7 @@ class HeldOut:
         """In macro-F1, on the rows that both have, with a 95% interval. Each side widens half of its variance.
 
         Two methods may agree on a small class's few rows by chance, and so show no variance there. The `floor` adds
-        that of one row of the smallest class on which they differ.
+        that of one row of the smallest class on which they differ. A choice that must be made anyway leaves it out.
         """
         _, here, there = np.intersect1d(*(side.folds << 32 | side.rows for side in (self, other)), return_indices=True)
         ours, theirs = self._at(here), other._at(there)
@@ -96,13 +96,13 @@ class HeldOut:
         lead = pooled_difference(ours.score - theirs.score, gaps, ours.units, ours.folds)
         margin = (lead.high - lead.mean) * float(np.hypot(ours._widening(), theirs._widening()) / np.sqrt(2))
         if floor and other is not self:
-            margin = float(np.hypot(margin, Z * ours._row_worth()))
+            margin = float(np.hypot(margin, Z * max(ours._row_worth(), theirs._row_worth())))
         return lead._replace(low=lead.mean - margin, high=lead.mean + margin)
 
     def _row_worth(self) -> float:
-        """What the macro-F1 of a perfect method would lose by a miss on one more row of the smallest class."""
-        true = class_counts(self.labels, self.predicted)[1] * self.tested / len(self.rows)
-        return float(1 / (2 * true[true > 0] + 1).min(initial=np.inf) / max(np.count_nonzero(true), 1))
+        """The most that one more row can move macro-F1. A hit adds 2 to a class's F1, above the line and below."""
+        _, true, said = class_counts(self.labels, self.predicted) * self.tested / len(self.rows)
+        return float(2 / (true + said + 2)[true > 0].min(initial=np.inf) / max(np.count_nonzero(true), 1))
 
     def _widening(self) -> float:
         """Two rows that teach each other's folds are right or wrong together (Bates, Hastie and Tibshirani 2023).

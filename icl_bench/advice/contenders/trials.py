@@ -285,4 +285,4 @@ class Trials:
     def _behind(self, trial: Trial) -> bool:
         if trial.contender.stage == 0 or trial.result.tested < FEWEST_TO_DROP or not (best := best_of(self.all)):
             return False
-        return trial.result.lead_over(best.result).high < CLEARLY_BEHIND
+        return trial.result.lead_over(best.result, floor=False).high < CLEARLY_BEHIND

@@ -53,7 +53,7 @@ def _good_enough(stored: Trial, trials: Sequence[Trial], situation: Situation) -
         )
     rival = best_of([trial for trial in trials if trial.contender.side == "trained"])
     assert rival
-    if (lead := result.lead_over(rival.result)).high < 0:
+    if (lead := situation.rare.lead(result, rival.result)).high < 0:
         return (
             f"Your large model is not good enough: it is {right}, and {rival.title}, trained on your labels alone, is "
             f"{in_points(-lead.mean)} better."
@@ -66,7 +66,7 @@ def _good_enough(stored: Trial, trials: Sequence[Trial], situation: Situation) -
 
 
 def _labels_add(stored: Trial, joined: Trial, situation: Situation) -> str:
-    lead, labels = joined.result.lead_over(stored.result), count(situation.labels, "label")
+    lead, labels = situation.rare.lead(joined.result, stored.result), count(situation.labels, "label")
     together = f"joined with them, it is right on {_accuracy(joined.result)[0]:.0%}"
     if lead.low > 0:
         return f"Your {labels} improve it: {together}, and its score changes by {signed(lead)}."

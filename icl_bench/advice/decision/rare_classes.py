@@ -8,6 +8,7 @@ import numpy as np
 from icl_bench.advice.contenders.held_out import HeldOut
 from icl_bench.advice.data_check import RARE as ENOUGH
 from icl_bench.advice.decision.class_results import ClassResults
+from icl_bench.analysis.statistics.differences import Difference
 from icl_bench.data.corpus import Corpus, class_rows, classes_in
 from icl_bench.data.spelling import some
 from icl_bench.sweep.planning.class_checks import RARE
@@ -49,6 +50,10 @@ class RareClasses:
         sought = sought[np.argsort(sizes[sought], kind="stable")]
         scarce = sought[(sizes[sought] < ENOUGH) & ~np.isin(sought, rare)]
         return cls(corpus.classes, *(tuple(own.tolist()) for own in (rare, untaught, untested, sought, scarce, sizes)))
+
+    def lead(self, result: HeldOut, other: HeldOut) -> Difference:
+        """Without the classes that are set aside, of which a single row could outweigh all the others."""
+        return result.without(self.set_aside).lead_over(other.without(self.set_aside))
 
     def named(self, classes: tuple[int, ...]) -> str:
         return f"class{'es' * (len(classes) > 1)} {some([repr(self.names[at]) for at in classes])}"

@@ -99,7 +99,7 @@ class Standing(NamedTuple):
         if prompt and prompt is not best and _reads_answers(prompt):  # joined with the labels, it needs no choice
             prompt = None
         rivals = [trial.result for trial in trials if trial.trains and trial.status in ("tested", "dropped")]
-        lead = min(map(prompt.result.lead_over, rivals)) if prompt else None
+        lead = min(situation.rare.lead(prompt.result, own) for own in rivals) if prompt else None
         return cls(trained, prompt, best, doubling_gain(trials, trained, situation.rare.set_aside), lead)
 
 
@@ -124,7 +124,8 @@ def doubling_gain(trials: Sequence[Trial], trained: Trial, without: Sequence[int
 def cheaper_than(best: Trial, trials: Sequence[Trial]) -> Trial | None:
     """The best of those that predict CHEAPER times as fast, and are not shown to be behind."""
     quick = (trial for trial in trials if trial.status == "tested" and trial.contender.side != "baseline")
-    leads = {trial: trial.result.lead_over(best.result) for trial in quick if pace(trial) < pace(best) / CHEAPER}
+    quick = (trial for trial in quick if pace(trial) < pace(best) / CHEAPER)
+    leads = {trial: trial.result.lead_over(best.result, floor=False) for trial in quick}
     return max((trial for trial, lead in leads.items() if lead.high >= 0), key=leads.__getitem__, default=None)
 
 

@@ -22,7 +22,7 @@ class Bar(NamedTuple):
 def bars(trials: Sequence[Trial], situation: Situation, kind: Kind, shipped: Trial) -> list[Bar]:
     """Each but the best stands at its difference from the best, on the rows that both answered."""
     trained, prompt, best, gain, lead = Standing.of(trials, situation)
-    top = best.result.without(situation.rare.set_aside)
+    top, lead_of = best.result.without(situation.rare.set_aside), situation.rare.lead
 
     def beside(role: str, label: str, gap: float, low: float, high: float) -> Bar:
         if kind is Kind.SMALL_TEST:
@@ -35,9 +35,9 @@ def bars(trials: Sequence[Trial], situation: Situation, kind: Kind, shipped: Tri
     if lead and prompt is best:
         found.append(beside("rival", _name(trained), behind := -lead.mean, -lead.high, -lead.low))
     elif rival := best_of(trials, "prompt"):
-        found.append(beside("rival", _name(rival), *(lead or rival.result.lead_over(best.result))[:3]))
+        found.append(beside("rival", _name(rival), *(lead or lead_of(rival.result, best.result))[:3]))
     if shipped is not best:
-        found.append(beside("rival", "The model that was saved", *shipped.result.lead_over(best.result)[:3]))
+        found.append(beside("rival", "The model that was saved", *lead_of(shipped.result, best.result)[:3]))
     found.append(Bar("best", _name(best), top.score, top.score, top.score, "saved for you" * (shipped is best)))
     if gain and kind in (Kind.MORE_LABELS, Kind.MORE_TIME, Kind.ENOUGH_LABELS):
         bar = beside("forecast", f"With {2 * situation.labels:,} labels", *(behind + own for own in gain))
