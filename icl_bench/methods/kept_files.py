@@ -21,3 +21,8 @@ def from_one_file(content: bytes) -> dict[str, bytes]:
     if MARK.encode() not in content[:64]:
         return {WEIGHTS: content}
     return {name: own.tobytes() for name, own in load(content).items()}
+
+
+def as_safetensors(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """The library writes an array's memory as it lies, and would scramble one that is stored by columns."""
+    return save({name: np.asarray(own, order="C") for name, own in arrays.items()})

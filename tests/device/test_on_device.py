@@ -200,6 +200,11 @@ def test_other_architectures_and_scoring_rules(specs, compare, kind, method, lin
     compare(specs(method, line, kind), predict=False)
 
 
+def test_strong_probes_tuning(specs, compare):
+    found, _ = compare(specs("strong_probe", "train_size=32 method.tuning_tokens=1500 method.unlabelled=0"))
+    assert found[0]["metrics"]["tuning_steps"]
+
+
 def test_half_precision(specs, compare):
     compare(specs("icl", "model.dtype=bfloat16 scoring=direct"), predict=False, tolerance=0.02)
 

@@ -50,7 +50,7 @@ GRIDS = [
     "model.name=@bert,@llama method=lora method.min_steps=2 method.epochs=1 method.lr=0.01 method.save=true"
     " method.search={rank:[2]}",
     "model.name=@bert method=linear_probe,strong_probe,class_centres",
-    "model.name=@bert method=strong_probe method.save=true method.ngrams=false method.tuning_tokens=900",
+    "model.name=@bert method=strong_probe method.save=true method.ngrams=false method.tuning_tokens=900 train_size=32",
     "model.name=@t5 method=prompt_probe method.embedder=@bert",
     "model.name=@gpt2 method=distill method.student=tfidf,linear_probe,char_ngrams,{name:setfit,max_steps:2,save:true}"
     " method.student_model=@bert method.teacher={name:pdo_u,orderings:2,top:2} shots=2 method.pool_size=20",

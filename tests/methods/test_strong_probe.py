@@ -17,10 +17,12 @@ from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.training import contrastive
 from icl_bench.errors import InputError
 from icl_bench.methods.evaluation import evaluate
+from icl_bench.methods.fitted import Saved
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.label_heads import UNSEEN
 from icl_bench.methods.tuning.centre_tuning import Schedule, softened
 from icl_bench.methods.tuning.discriminant import Names, _solver, fit_discriminant, left_out_distances
+from icl_bench.methods.tuning.linear_probe import FittedHead
 from icl_bench.methods.tuning.ngrams import ngram_features, with_weights
 from icl_bench.methods.tuning.strong_probe import meanings
 from icl_bench.sweep.planning.spec import Corpora
@@ -132,6 +134,7 @@ def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_pat
         return next(iter(plan(f"{line} dataset.path={write_rows(tmp_path / 'a.csv', rows)}").runs.values()))
 
     other, spec = planned([("text", "label"), *rows[:60]]), planned([("text", "label"), *rows])
+    monkeypatch.setattr("icl_bench.methods.tuning.strong_probe.FEWEST_ROWS", 8)
     read, timed = set(), SentenceReader.timed
     monkeypatch.setattr(SentenceReader, "timed", lambda self, own, *more: read.update(own) or timed(self, own, *more))
     fitted = fit_method(spec.method, task := spec.task(Corpora(), ModelCache()))
@@ -142,13 +145,21 @@ def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_pat
     assert len(set(reading.rows)) == 70 and other.data == spec.data and other.id != spec.id
 
 
-@given(st.integers(8, 3000), st.floats(3, 258), st.integers(1, 200_000))
+@given(st.integers(32, 3000), st.floats(3, 258), st.integers(1, 200_000))
 def test_a_tuning_keeps_to_its_tokens_and_reads_no_row_twice_before_all_once(rows, length, tokens):
     schedule = Schedule.of(rows, length, tokens)
     batches = schedule.batches(np.arange(rows) % 50, np.random.RandomState(0))
     read = np.concatenate([[], *batches])
     assert len(batches) == schedule.steps and len(read) * length <= tokens + 1e-6
     assert len(set(read[:rows])) == len(read[:rows])
+
+
+@pytest.mark.parametrize("width", [8, 80])
+def test_a_head_is_read_as_it_was_saved_with_more_rows_than_dimensions_too(width):
+    vectors, labels, centres = clusters([9, 9, 9], width=width)
+    head = fit_discriminant(vectors, labels, Names(centres, np.ones(3, dtype=bool)), vectors[:0], 2).head
+    for own in (head, np.asfortranarray(head)):
+        assert (FittedHead.read(Saved({}, None, FittedHead(None, own).files()), None).head == head).all()
 
 
 def test_a_softened_head_answers_alike_and_never_with_an_unknown_class():
@@ -176,7 +187,7 @@ def test_only_a_run_of_its_own_is_tuned_unless_a_student_asks(plan):
 
 
 def test_a_run_that_is_tuned_again_on_loading_must_answer_as_it_did(cli, out, tiny, monkeypatch):
-    cli(f"run model.name={tiny('bert')} method=strong_probe train_size=12 test_size=10 method.unlabelled=0")
+    cli(f"run model.name={tiny('bert')} method=strong_probe train_size=32 test_size=10 method.unlabelled=0")
     [record] = records(out)
     assert len(icl_bench.load(record["id"], out).predict(["Fine."])) == 1
     monkeypatch.setattr(contrastive, "RATE", 0.05)

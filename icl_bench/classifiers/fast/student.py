@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file
 from scipy import linalg, sparse
 
 from icl_bench.classifiers.fast.choices import STUDENT
 from icl_bench.data.corpus import Text
 from icl_bench.engine.models.model_files import bare_tokenizer, find_file
 from icl_bench.files import write_atomically
+from icl_bench.methods.kept_files import as_safetensors
 
 PENALTY, STEPS = 0.4, 15
 """Of the regression, and of the conjugate gradients that solve it."""
@@ -75,7 +76,9 @@ class Student:
         return cls(vocabulary, rarity, terms, ridge(*blank._features(len(texts), *found), outputs.astype(np.float32)))
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / STUDENT, save({key: getattr(self, key) for key in ("rarity", "terms", "weights")}))
+        write_atomically(
+            folder / STUDENT, as_safetensors({key: getattr(self, key) for key in ("rarity", "terms", "weights")})
+        )
 
     @classmethod
     def read(cls, folder: Path, vocabulary: Vocabulary) -> "Student":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import KINDS, Capability
@@ -21,6 +21,7 @@ from icl_bench.methods.base import Inputs, Traits, with_optional_labels
 from icl_bench.methods.combined.probe_regression import features, fit_residual
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, trained_on
 from icl_bench.methods.identity import derived, neutral
+from icl_bench.methods.kept_files import as_safetensors
 from icl_bench.methods.prompting.base import FittedPrompt, Prompted, prompt_state, write_prompts
 from icl_bench.methods.prompting.calibration import Array, normalised, probabilities
 from icl_bench.methods.prompting.prompter import CHUNK, Prompter
@@ -61,7 +62,7 @@ class FittedProbe(Fitted):
         return Predictions.of(probs, **each, tokens=read.tokens.sum(), prompts_computed=read.computed)
 
     def files(self) -> dict[str, bytes]:
-        return {WEIGHTS: save(self.probe)}
+        return {WEIGHTS: as_safetensors(self.probe)}
 
     def shift(self, offsets: np.ndarray) -> bool:
         self.probe["head"][-1] += offsets

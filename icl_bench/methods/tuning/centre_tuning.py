@@ -10,7 +10,9 @@ from icl_bench.methods.label_heads import UNSEEN
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.task import Task
 
-FEWEST_ROWS, MANY_ROWS = 8, 500
+FEWEST_ROWS = 32
+"""With fewer labels, a tuned encoder gains less than it loses of what unlabelled texts add."""
+MANY_ROWS = 500
 JITTER = 0.15
 """The deviation of the noise on the texts' log lengths, by which they are sorted into batches with little padding."""
 
@@ -21,7 +23,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(cls, rows: int, row_tokens: float, most_tokens: int) -> "Schedule":
-        """12 passes over 16 rows, 6 over 64, and 3 over 256 or 1,000. It does not depend on the machine's speed."""
+        """6 passes over 64 rows, and 3 over 256 or 1,000. It does not depend on the machine's speed."""
         size = 16 if rows < MANY_ROWS else 32
         return cls(min(round(3 * math.sqrt(rows)), int(most_tokens / size / row_tokens)), size)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from icl_bench.data.corpus import Text
 from icl_bench.engine.models.capabilities import Capability
@@ -20,6 +20,7 @@ from icl_bench.errors import Incompatible, require_at_least
 from icl_bench.methods.base import Inputs, Traits, without_prompt
 from icl_bench.methods.fitted import WEIGHTS, Fitted, Predictions, Saved, labels_state, trained_on
 from icl_bench.methods.identity import derived, neutral
+from icl_bench.methods.kept_files import as_safetensors
 from icl_bench.methods.label_heads import UNSEEN, balanced_regression, fit_label_heads
 from icl_bench.methods.prompting.calibration import Array, probabilities
 from icl_bench.methods.search import Searchable
@@ -115,7 +116,7 @@ class FittedHead(Fitted):
             from icl_bench.engine.training.checkpoints import tensors_of
 
             arrays |= {BODY + name: own.numpy() for name, own in tensors_of(self.body).items()}
-        return {WEIGHTS: save(arrays)}
+        return {WEIGHTS: as_safetensors(arrays)}
 
     def shift(self, offsets: np.ndarray) -> bool:
         self.head[-1] += offsets
