@@ -186,6 +186,14 @@ def test_only_a_run_of_its_own_is_tuned_unless_a_student_asks(plan):
     assert [getattr(own, "student", own).tuning_tokens for own in methods] == [100_000, 0, 9]
 
 
+@pytest.mark.parametrize(("words", "tokens"), [(50, 100_000), (70, 0)])
+def test_longer_texts_are_not_tuned_by_default(plan, tmp_path, words, tokens):
+    rows = [(" ".join(map(str, np.random.RandomState(at).randint(1000, 9999, words))), at % 2) for at in range(20)]
+    path = write_rows(tmp_path / "a.csv", [("text", "label"), *rows])
+    [spec] = plan(f"model=minilm method=strong_probe dataset=file dataset.path={path}").runs.values()
+    assert spec.method.tuning_tokens == tokens
+
+
 def test_a_run_that_is_tuned_again_on_loading_must_answer_as_it_did(cli, out, tiny, monkeypatch):
     cli(f"run model.name={tiny('bert')} method=strong_probe train_size=32 test_size=10 method.unlabelled=0")
     [record] = records(out)

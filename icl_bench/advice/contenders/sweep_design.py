@@ -20,6 +20,7 @@ from icl_bench.data.sampling import SplitName, split_rows
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import mean_tokens
 from icl_bench.errors import InputError, require_at_least
+from icl_bench.methods.tuning import centre_tuning
 from icl_bench.sweep.planning.components import target_of
 from icl_bench.sweep.planning.overrides import Each, as_overrides
 
@@ -128,10 +129,11 @@ def design_contenders(
     if many := len(corpus.classes) > MANY_CLASSES:
         cause = why_no_prompt(len(corpus.classes), choices) or ""
         prompted = [replace(one, stage=max(one.stage, 4), asked=False, cause=cause) for one in prompted]
+    tunes = rows >= centre_tuning.FEWEST_ROWS and centre_tuning.suits_tuning(corpus)
     found = [
         _contender("the most frequent class", "baseline", "majority", FULL, stage=0),
         _contender("word counts (TF-IDF)", "trained", "tfidf", sizes, stage=3 if many else 0),
-        *_trained(choices, sizes, english, gpu, corpus.several),
+        *_trained(choices, sizes, english, gpu, tunes),
         *(_answered(corpus, choices, sizes) if dataset.answer_columns else ()),
         *prompted,
         *_served(dataset, corpus, choices, sampled),
@@ -194,14 +196,14 @@ def _contender(title: str, side: Any, method: str, keys: Settings, **options: An
     return Contender(title, side, tuple(as_overrides({"method": method} | keys)), **options)
 
 
-def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool, several: bool) -> Iterator[Contender]:
+def _trained(choices: Choices, sizes: Settings, english: bool, gpu: bool, tunes: bool) -> Iterator[Contender]:
     own, small = choices.tuned_model, "minilm" if english else "minilm_multilingual"
     name, model = _model(small, own)
     title, frozen = f"a classifier on {name} embeddings", sizes | {"method.tuning_tokens": 0}
     yield _contender(title, "trained", "strong_probe", model | frozen, stage=0, asked=bool(own), default=True)
     if english and not own:
         yield _contender("a classifier on MPNet embeddings", "trained", "strong_probe", {"model": "mpnet"} | frozen)
-    if not several:
+    if tunes:
         yield _contender(f"a classifier on tuned {name}", "trained", "strong_probe", model | FULL)
     steps = {} if gpu else {"method.max_steps": 60, "method.lr": 1e-4}
     yield _contender(f"SetFit on {name}", "trained", "setfit", model | steps | FULL)

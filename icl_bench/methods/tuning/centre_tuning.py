@@ -6,15 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icl_bench.data.corpus import Corpus
 from icl_bench.methods.label_heads import UNSEEN
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.task import Task
+from icl_bench.methods.work import SAMPLED_TEXTS
 
 FEWEST_ROWS = 32
 """With fewer labels, a tuned encoder gains less than it loses of what unlabelled texts add."""
 MANY_ROWS = 500
+SHORT_BYTES = 300
+"""Of the mean text. Longer ones would take minutes a run, and the constants were chosen on 64 tokens or fewer."""
 JITTER = 0.15
 """The deviation of the noise on the texts' log lengths, by which they are sorted into batches with little padding."""
+
+
+def suits_tuning(corpus: Corpus) -> bool:
+    """Whether it is done by default."""
+    texts = corpus.texts[:: 1 + len(corpus.texts) // SAMPLED_TEXTS]
+    return not corpus.several and sum(len(" ".join(text).encode()) for text in texts) <= SHORT_BYTES * len(texts)
 
 
 class Schedule(NamedTuple):

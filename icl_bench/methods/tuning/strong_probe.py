@@ -19,7 +19,7 @@ from icl_bench.methods.identity import derived
 from icl_bench.methods.pool import pool_of, with_unlabelled
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.methods.tuning.centre_tuning import FEWEST_ROWS, Schedule, softened, tune
+from icl_bench.methods.tuning.centre_tuning import FEWEST_ROWS, Schedule, softened, suits_tuning, tune
 from icl_bench.methods.tuning.discriminant import Discriminant, Names, fit_discriminant
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.label_ridge import fit_label_ridge
@@ -88,7 +88,7 @@ class StrongProbe(Probe):
         corpus = given.corpus
         pool = with_unlabelled(corpus).digest if corpus.unlabelled and self.unlabelled and not corpus.several else None
         if (tokens := self.tuning_tokens) is None:
-            tokens = 0 if given.as_student or corpus.several else TUNING_TOKENS
+            tokens = TUNING_TOKENS if suits_tuning(corpus) and not given.as_student else 0
         texts = meanings(given.dataset, corpus.classes)
         return replace(self, pooling=pooling_of(given.model), class_texts=texts, pool=pool, tuning_tokens=tokens)
 
