@@ -15,7 +15,6 @@ from matplotlib import figure
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from icl_bench.analysis.report.blocks import COLUMN_WIDTH, LOWEST_FACET, TEXT_HEIGHT, Figure
 from icl_bench.analysis.report.curve_names import added_names, is_method, place_names
@@ -87,7 +86,7 @@ def rendering(blocks: Iterable[Figure]) -> Iterator[Iterator[dict[str, bytes]]]:
     for block in blocks:
         first.append(block)
         if processes > 1 and sum(len(own.facets) for own in first) >= 2 * FACETS_PER_PROCESS:
-            with threadpool_limits(1), process_pool(processes) as pool:  # idle BLAS threads would spin on their cores
+            with process_pool(processes) as pool:
                 yield pool.map(_render, chain(first, blocks))
             return
     yield map(_render, first)
