@@ -47,17 +47,17 @@ def study_pages(store: Store, records: Sequence[Record] | None = None) -> dict[s
 def link_report(store: Store, runs: Sequence[Run], report: str, page: str, curves: Mapping[str, str]) -> None:
     """Put links above every table of runs. `page` and `curves`, by dataset, are artifacts of MLflow's run `report`."""
     with store.opened():
-        home = store.experiment(REPORTS).experiment_id
+        home = store.experiment(REPORTS)
         for experiment in _studies(store):
             dataset = re.sub(r" \(\d+\)$", "", name := experiment.name.removeprefix(PREFIX).partition("/")[2])
             paths = {"Learning curves": curves.get(name) or curves.get(dataset), "Report": page}
             line = " · ".join(
-                f"[{title}]({artifact_link(home, report, path)})" for title, path in paths.items() if path
+                f"[{title}]({artifact_link(home.experiment_id, report, path)})" for title, path in paths.items() if path
             )
             theirs = OWN_LINE.sub("", experiment.tags.get(NOTE, ""))
             note = f"{line} (of {len(runs):,} runs). A run's name leads to its mistakes.\n\n{theirs}".strip()
-            store.client.set_experiment_tag(experiment.experiment_id, NOTE, note)
-        store.client.set_experiment_tag(home, REPORTED, _fingerprint(runs))
+            store.tag(experiment, {NOTE: note})
+        store.tag(home, {REPORTED: _fingerprint(runs)})
 
 
 def is_reported(store: Store, runs: Sequence[Run]) -> bool:
@@ -71,7 +71,7 @@ def _fingerprint(runs: Iterable[Run]) -> str:
 
 
 def _studies(store: Store) -> list[Any]:
-    active = (item for item in store.experiments() if item.lifecycle_stage == "active")
+    active = (item for item in store.listed_experiments() if item.lifecycle_stage == "active")
     return sorted((item for item in active if not item.name.startswith(PREFIX + REPORTS)), key=lambda item: item.name)
 
 
@@ -92,8 +92,7 @@ def _save_views(store: Store, experiment: Any, records: Sequence[Record]) -> Non
     columns += [f"params.`{key}`" for key in (*AXES, "prompt") if key not in (*first, "dataset")]
     columns += [*further, "metrics.`mcc`", "metrics.`ece`"]
     tags = {SAVED_VIEW + VIEW: _view(columns), f"{SAVED_VIEW}{VIEW}-all": _view(["params.`dataset`", *columns])}
-    for key, value in (tags | {FURTHER_COLUMNS: json.dumps(further)}).items():
-        store.client.set_experiment_tag(experiment.experiment_id, key, value)
+    store.tag(experiment, tags | {FURTHER_COLUMNS: json.dumps(further)})
 
 
 def _view(columns: list[str]) -> str:

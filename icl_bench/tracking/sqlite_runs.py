@@ -11,48 +11,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any
 
 from icl_bench.tracking.artifacts import PREDICTIONS, write_files
 from icl_bench.tracking.new_runs import NAME, NewRun
 from icl_bench.tracking.runs import TAG, Run
 from icl_bench.tracking.schema import connected
 
-WRITABLE = {"f4a9b2c7d1e6", "a8f7c2d654e9"}
-"""The revisions of the tables, in MLflow 3.18 and 3.19, on which that test has passed. The client writes any other."""
 ALWAYS_WRITTEN = {"config.yaml", "environment.yaml"}
 
 
-class StoredExperiment(NamedTuple):
-    """With the names and types of MLflow's own."""
-
-    experiment_id: str
-    name: str
-    lifecycle_stage: str
-    creation_time: int
-
-
-def stored_experiments(database: Path, prefix: str) -> list[StoredExperiment]:
-    """Those whose names begin so, deleted ones too."""
-    query = "SELECT CAST(experiment_id AS TEXT), name, lifecycle_stage, creation_time FROM experiments"
+def held_ids(database: Path, tag: str = "run_id") -> set[str]:
+    """Of every run that was ever begun in the store. `tag` holds them."""
     with connected(database) as connection:
-        return [StoredExperiment(*row) for row in connection.execute(query) if row[1].startswith(prefix)]
+        return {value for (value,) in connection.execute("SELECT value FROM tags WHERE key = ?", [TAG + tag])}
 
 
-def held_ids(database: Path) -> set[str]:
-    """Of every run that was ever begun in the store."""
-    with connected(database) as connection:
-        return {value for (value,) in connection.execute("SELECT value FROM tags WHERE key = ?", [TAG + "run_id"])}
-
-
-def finished_ids(database: Path) -> dict[str, str]:
+def finished_ids(database: Path, tag: str = "run_id") -> dict[str, str]:
     """MLflow's id of each run that has finished and is not deleted, by ours."""
     query = (
         "SELECT value, run_uuid FROM runs JOIN tags USING (run_uuid) "
         "WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'"
     )
     with connected(database) as connection:
-        return dict(connection.execute(query, [TAG + "run_id"]))
+        return dict(connection.execute(query, [TAG + tag]))
 
 
 def add_to_runs(database: Path, artifacts: Path, held: Mapping[str, str], runs: Sequence[NewRun]) -> int:
@@ -144,22 +126,6 @@ def ended_runs(database: Path, experiment_ids: Iterable[str]) -> dict[str, Run]:
             for own, experiment, status, ended in runs
             if experiment in ids and TAG + "run_id" in found["tags"][own]
         }
-
-
-def follow_move(database: Path, artifacts: Path, prefix: str) -> None:
-    """Point the experiments whose names begin with `prefix`, and their runs, at `artifacts`.
-
-    MLflow holds absolute paths, and has no call that changes them.
-    """
-    moved = "SELECT experiment_id FROM experiments WHERE instr(name, :prefix) = 1 AND artifact_location != :root"
-    values = {"prefix": prefix, "root": artifacts.as_uri()}
-    with connected(database) as connection:
-        if connection.execute(moved, values).fetchone():
-            runs = "UPDATE runs SET artifact_uri = :root || '/' || run_uuid || '/artifacts'"
-            connection.execute(f"{runs} WHERE experiment_id IN ({moved})", values)
-            connection.execute(
-                f"UPDATE experiments SET artifact_location = :root WHERE experiment_id IN ({moved})", values
-            )
 
 
 def lost_artifacts(database: Path, artifacts: Path) -> dict[str, Path]:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
@@ -17,14 +17,17 @@ from icl_bench.errors import BenchError, ServiceError
 from icl_bench.redact import redact
 from icl_bench.tracking.record_types import Record
 from icl_bench.tracking.runs import TAG, Run
-from icl_bench.tracking.schema import has_other_schema, sqlite_uri, upgrade
-from icl_bench.tracking.sqlite_runs import ended_runs, follow_move, stored_experiments
+from icl_bench.tracking.schema import has_other_schema, revision, sqlite_uri, upgrade
+from icl_bench.tracking.sqlite_experiments import follow_move, insert_experiment, stored_experiments, tag_experiment
+from icl_bench.tracking.sqlite_runs import ended_runs
 
 PREFIX, REPORTS = "icl-bench/", "reports"
 PAGE = 5000
 ENDED = ("FINISHED", "FAILED")
 RUNS_VIEW = {"mlflow.experimentKind": "custom_model_development"}
 """Has the UI open an experiment on its runs, and not on traces."""
+WRITABLE = {"f4a9b2c7d1e6", "a8f7c2d654e9"}
+"""The revisions of the tables, in MLflow 3.18 and 3.19, on which our SQL has been compared with MLflow's client."""
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # its default spends minutes on a server that is down
@@ -63,6 +66,10 @@ class Store:
 
     def exists(self) -> bool:
         return bool(self._named) or self._file.exists()
+
+    def writable(self) -> Path | None:
+        """The default store's file, if it can be written with SQL. The client writes any other."""
+        return self.database if self.database and self.exists() and revision(self.database) in WRITABLE else None
 
     @contextmanager
     def opened(self, patience: float = 1800) -> Iterator[None]:
@@ -124,16 +131,31 @@ class Store:
         """Made if need be. A deleted one keeps its name, so its successor gets a number."""
         for number in count(1):
             title = PREFIX + name[:200] + (f" ({number})" if number > 1 else "")
-            if (found := self.client.get_experiment_by_name(title)) is None:
-                location = None if self.is_server else self.artifacts.as_uri()
-                try:
-                    self.client.create_experiment(title, location, RUNS_VIEW)
-                except import_mlflow().exceptions.MlflowException:
-                    if self.client.get_experiment_by_name(title) is None:  # or another machine made it just now
-                        raise
-                found = self.client.get_experiment_by_name(title)
-            if found.lifecycle_stage == "active":
+            if (found := self._titled(title) or self._created(title)).lifecycle_stage == "active":
                 return found
+
+    def _titled(self, title: str) -> Any:
+        if self.writable():
+            return next((own for own in self.listed_experiments() if own.name == title), None)
+        return self.client.get_experiment_by_name(title)
+
+    def _created(self, title: str) -> Any:
+        if database := self.writable():
+            insert_experiment(database, self.artifacts, title, RUNS_VIEW)
+        else:
+            try:
+                self.client.create_experiment(title, None if self.is_server else self.artifacts.as_uri(), RUNS_VIEW)
+            except import_mlflow().exceptions.MlflowException:
+                if self._titled(title) is None:  # or another machine made it just now
+                    raise
+        return self._titled(title)
+
+    def tag(self, experiment: Any, tags: Mapping[str, str]) -> None:
+        if database := self.writable():
+            tag_experiment(database, experiment.experiment_id, tags)
+        else:
+            for key, value in tags.items():
+                self.client.set_experiment_tag(experiment.experiment_id, key, value)
 
     def search(self, experiments: Sequence[Any], run_id: str | None = None, deleted: bool = False) -> Iterator[Any]:
         """MLflow's runs that stand for ours: all, or those with one id."""

@@ -15,8 +15,7 @@ from icl_bench.tracking.kept_texts import KeptTexts, sources_of, texts_key
 from icl_bench.tracking.new_runs import MISTAKES, NewRun, log_run
 from icl_bench.tracking.records import Records
 from icl_bench.tracking.runs import TAG, Run
-from icl_bench.tracking.schema import revision
-from icl_bench.tracking.sqlite_runs import WRITABLE, add_to_runs, finished_ids, held_ids, insert_runs, lost_artifacts
+from icl_bench.tracking.sqlite_runs import add_to_runs, finished_ids, held_ids, insert_runs, lost_artifacts
 from icl_bench.tracking.store import REPORTS, Store, experiment_name
 
 FEW = 100
@@ -117,7 +116,7 @@ def _batches(
     """Run ids, and what writes them: SQL for those that the default store lacks or has whole, else the client."""
     if store.database and due:
         _ = store.client  # which upgrades the tables
-        if revision(store.database) in WRITABLE:
+        if store.writable():
             places, whole = (store.database, store.artifacts), finished_ids(store.database)
             new, older = sorted(set(due) - held_ids(store.database)), sorted(whole.keys() & due)
             for ids, write in ((new, partial(insert_runs, *places)), (older, partial(add_to_runs, *places, whole))):
@@ -174,9 +173,14 @@ def log_report(store: Store, files: dict[str, bytes], fingerprint: str, metrics:
     """A summary run with the report's files, whose id is returned. The same report is logged once."""
     with store.opened():
         home, now = store.experiment(REPORTS).experiment_id, int(1000 * time.time())
-        search = partial(store.client.search_runs, [home], f"tags.`{TAG}report` = '{fingerprint}'")
         name, tags = f"report of {metrics['runs']:,.0f} runs", {TAG + "report": fingerprint}
         points = [(key, value, 0) for key, value in metrics.items()]
         new = NewRun(home, name, "FINISHED", now, now, tags, {}, points, [], lambda: files)
+        if database := store.writable():
+            if fingerprint not in held_ids(database, "report"):
+                insert_runs(database, store.artifacts, [new])
+            if own := finished_ids(database, "report").get(fingerprint):  # unless it was interrupted or deleted
+                return own
+        search = partial(store.client.search_runs, [home], f"tags.`{TAG}report` = '{fingerprint}'")
         log_run(store.client, new, next(iter(search()), None))
         return search()[0].info.run_id

@@ -25,12 +25,13 @@ def test_rows_read_ahead_equal_those_read_in_turn_and_damage_falls_back_to_mlflo
         assert all(map(np.array_equal, ours.rows, theirs.rows))
 
 
-def test_the_default_store_is_read_without_importing_mlflow(out):
+def test_the_default_store_is_read_and_reported_without_importing_mlflow(out):
     icl_bench.run("dataset=sample", "method=tfidf", "train_size=10", output_dir=out)
     (store := Store(out)).client.delete_experiment(store.experiment("gone").experiment_id)
     listed = store.listed_experiments()
     fields = [tuple(getattr(own, name) for name in listed[0]._fields) for own in store.experiments()]
     assert len(listed) == 2 and sorted(listed) == sorted(fields)
     code = "import sys, pathlib, icl_bench.tracking.store as s; print(len(s.Store(pathlib.Path(sys.argv[1])).runs()))"
+    code += "; import icl_bench; icl_bench.report(sys.argv[1])"
     command = [sys.executable, "-c", f"{code}; print('mlflow' in sys.modules)", out]
     assert subprocess.check_output(command, text=True).split() == ["1", "False"]

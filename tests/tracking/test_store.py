@@ -13,9 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icl_bench
+from icl_bench.analysis.report import log_files
 from icl_bench.api import runs_to_analyse
 from icl_bench.errors import ServiceError
 from icl_bench.tracking import new_runs, sqlite_runs
+from icl_bench.tracking import store as store_module
 from icl_bench.tracking import sync as sync_module
 from icl_bench.tracking.packed_details import pack, unpack
 from icl_bench.tracking.records import Records
@@ -61,7 +63,8 @@ def test_a_run_on_all_of_sst2s_test_rows_is_small_and_whole(cli, out, data_dir):
 def contents(folder):
     """Every row about a run, with our run id in the place of MLflow's, and the artifacts."""
     with closing(sqlite3.connect(folder / "mlflow.db")) as connection:
-        names = dict(connection.execute("SELECT run_uuid, value FROM tags WHERE key = 'icl_bench.run_id'"))
+        query = "SELECT run_uuid, value FROM tags WHERE key IN ('icl_bench.run_id', 'icl_bench.report')"
+        names = dict(connection.execute(query))
         names |= dict(connection.execute("SELECT dataset_uuid, name FROM datasets"))
         names |= dict.fromkeys((own for (own,) in connection.execute("SELECT input_uuid FROM inputs")), "input")
         tables = [name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
@@ -71,6 +74,10 @@ def contents(folder):
             for row in connection.execute(f"SELECT * FROM {table}")
             if table != "experiments"
         ]
+        query = (
+            "SELECT experiment_id, name, artifact_location, lifecycle_stage, workspace FROM experiments WHERE name != ?"
+        )
+        rows += map(str, connection.execute(query, ["Default"]))
     rows += [f"{path} {path.read_text()}" for path in folder.glob("artifacts/*/*/*")]
     text = "\0".join(rows).replace(str(folder), "")
     for theirs, ours in names.items():
@@ -88,7 +95,7 @@ def test_runs_that_go_straight_into_sqlite_are_those_that_the_client_logs(
         shutil.copytree(out, folder, ignore=shutil.ignore_patterns("mlflow.*", "artifacts"))
         shutil.copy(empty_store, folder)
         with monkeypatch.context() as patch:
-            patch.setattr(sync_module, name, value)
+            patch.setattr(store_module if name == "WRITABLE" else sync_module, name, value)
             if folder == interrupted:
                 with monkeypatch.context() as broken, pytest.raises(ServiceError):
                     broken.setattr(sqlite_runs, "write_files", None)
@@ -112,11 +119,31 @@ def test_older_runs_get_the_same_additions_through_sql_as_through_the_client(cli
     for name, value in (("WRITABLE", ()), ("log_run", None)):
         shutil.copytree(out, tmp_path / name, ignore=shutil.ignore_patterns("mistakes.*", "*.ledger"))
         with monkeypatch.context() as patch:
-            patch.setattr(sync_module, name, value)
+            patch.setattr(store_module if name == "WRITABLE" else sync_module, name, value)
             sync_module.sync(Store(tmp_path / name))
     [added] = tracked(tmp_path / "log_run")
     assert contents(tmp_path / "WRITABLE") == contents(tmp_path / "log_run")
     assert (added.data.tags, added.data.metrics) == (run.data.tags, run.data.metrics)
+
+
+def test_a_report_is_logged_and_linked_through_sql_as_through_the_client(cli, out, tmp_path, monkeypatch):
+    def log(folder):
+        log_files(store := Store(folder), store.runs(), {"index.html": b"A page", "page.md": b"More"}, whole=True)
+
+    cli("run method=tfidf train_size=10")
+    direct, by_client, interrupted = (shutil.copytree(out, tmp_path / name) for name in ("a", "b", "c"))
+    monkeypatch.setattr(sync_module, "time", SimpleNamespace(time=lambda: 1))
+    with monkeypatch.context() as patch:
+        patch.setattr(store_module, "import_mlflow", None)
+        log(direct), log(direct)
+        patch.setattr(sqlite_runs, "write_files", None)
+        with pytest.raises(ServiceError):
+            log(interrupted)
+    log(interrupted)
+    monkeypatch.setattr(store_module, "WRITABLE", ())
+    log(by_client)
+    assert contents(direct) == contents(by_client) == contents(interrupted)
+    assert any("[Report]" in row for row in contents(direct))
 
 
 def dump(database):
@@ -170,7 +197,7 @@ def test_a_store_that_is_newer_or_not_ours_is_left_alone_with_the_step_to_take(o
 
 
 def test_tables_that_the_sql_writer_has_not_met_are_left_to_the_client(cli, out, monkeypatch):
-    for name, value in {"WRITABLE": set(), "insert_runs": None}.items():
-        monkeypatch.setattr(sync_module, name, value)
+    monkeypatch.setattr(store_module, "WRITABLE", ())
+    monkeypatch.setattr(sync_module, "insert_runs", None)
     cli("run -m method=majority seed=0,1")
     assert_each_once(out, range(2))

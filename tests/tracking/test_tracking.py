@@ -88,7 +88,7 @@ def test_a_server_that_goes_down_loses_nothing_and_alone_gives_the_same_report(
 def test_a_sync_that_dies_half_way_is_completed_in_place(cli, out, probe, monkeypatch, few):
     monkeypatch.setattr(sync_module, "FEW", few)
     monkeypatch.setattr(store_module, "PAGE", 2)
-    monkeypatch.setattr(sync_module, "WRITABLE", ())
+    monkeypatch.setattr(store_module, "WRITABLE", ())
     with monkeypatch.context() as patch:
         patch.setattr(new_runs, "write_files", lambda *args: 1 / 0)
         cli(probe.line("seed=range(5)"))

@@ -3,7 +3,6 @@
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
@@ -48,8 +47,8 @@ class Report:
         sections = _named(list(self._backward(without_superseded(self.runs))))
         return [block for own in sections.values() for block in own]
 
-    def files(self, meanwhile: Callable[[], object] = lambda: None) -> dict[str, bytes]:
-        """By path within the report's folder. `meanwhile` is called while other processes may still be drawing."""
+    def files(self) -> dict[str, bytes]:
+        """By path within the report's folder."""
         given, runs = len(self.runs), without_superseded(self.runs)
         ahead, behind = tee(self._backward(runs))
         with rendering(block for _, own in ahead for block in reversed(own) if isinstance(block, Figure)) as pictures:
@@ -60,7 +59,6 @@ class Report:
                 for block in blocks
                 if isinstance(block, Table)
             }
-            meanwhile()
             for block, own in zip((own for own in blocks[::-1] if isinstance(own, Figure)), pictures, strict=True):
                 contents[_stem(block)] = own | {"tex": latex_figure(block).encode()}
         files = {f"{stem}.{ending}": content for stem, own in contents.items() for ending, content in own.items()}
@@ -104,12 +102,7 @@ def publish_report(
     tables link to a `whole` report, which is of all the store's runs.
     """
     store, written = Store(output_dir), Written(output_dir)
-
-    def connect() -> None:
-        with suppress(ServiceError), store.opened():  # a failure will recur when the report is logged
-            _ = store.client
-
-    files = Report(runs, metric, prices, verdict, review).files(connect)
+    files = Report(runs, metric, prices, verdict, review).files()
     if out and (edited := _edited(out, files, written)):
         raise InputError(f"{out} holds files that the report would replace, as {edited[0].name}. Name another folder.")
     folders = (store.output_dir / own for own in numbered_names(name))
