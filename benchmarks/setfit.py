@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy.stats import sem
 
 from benchmarks.common import device, isolated, parser, planned, timed
 from icl_bench.engine.model_cache import ModelCache
@@ -59,19 +60,22 @@ def main() -> None:
     arguments.add_argument("--labels", type=int, default=24)
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--split", default="pooled")
+    arguments.add_argument("--datasets", nargs="+", default=["sst2", "trec"])
     args = arguments.parse_args()
     with TemporaryDirectory() as folder:
         line = ["model=minilm", f"train_size={args.labels}", "test_size=500", f"seed=range({args.seeds})"]
-        line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}", "dataset=sst2,trec"]
-        line += [f"split={args.split}"]
+        line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}"]
+        line += [f"dataset={','.join(args.datasets)}", f"split={args.split}"]
         theirs, mine = (
-            np.reshape(isolated(side, [*line, f"method={method}"]), (2, args.seeds, 3)).mean(axis=1)
+            np.reshape(isolated(side, [*line, f"method={method}"]), (-1, args.seeds, 3))
             for side, method in ((peer, "setfit"), (ours, args.method))
         )
     print(f"MiniLM, {args.labels} labels, 500 test rows, the mean of {args.seeds} seeds, {device()}")
-    for name, package, own in zip(("sst2", "trec"), theirs, mine, strict=True):
+    for name, *runs in zip(args.datasets, theirs, mine, strict=True):
+        (package, own), leads = np.mean(runs, axis=1), (runs[1] - runs[0])[:, 2]
         sides = (f"{score:.1f} in {seconds:.1f} s ({cpu:.1f} s of CPU)" for seconds, cpu, score in (package, own))
         print(f"  {name}: the package {next(sides)}, {args.method} {next(sides)}, {package[0] / own[0]:.2f}x faster")
+        print(f"    lead {leads.mean():+.1f}, with a standard error of {sem(leads):.1f}; by seed {leads.round(1)}")
 
 
 if __name__ == "__main__":

@@ -200,8 +200,12 @@ def test_other_architectures_and_scoring_rules(specs, compare, kind, method, lin
     compare(specs(method, line, kind), predict=False)
 
 
-def test_strong_probes_tuning(specs, compare):
-    found, _ = compare(specs("strong_probe", "train_size=32 method.tuning_tokens=1500 method.unlabelled=0"))
+@pytest.mark.parametrize("classes", [2, 10], ids=["pairs", "centres"])
+def test_strong_probes_tuning(specs, compare, tmp_path, classes):
+    words = np.random.RandomState(0).choice(list("abcdefghij"), (10 * ROWS, 9))
+    rows = [("text", "label"), *(("".join(own), at % classes) for at, own in enumerate(words))]
+    line = f"dataset=file dataset.path={write_rows(tmp_path / 'a.csv', rows)} train_size=32 sampling=balanced"
+    found, _ = compare(specs("strong_probe", f"{line} method.tuning_tokens=1500 method.unlabelled=0"))
     assert found[0]["metrics"]["tuning_steps"]
 
 

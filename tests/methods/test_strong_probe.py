@@ -14,16 +14,16 @@ from icl_bench.data.file_dataset import FileDataset
 from icl_bench.engine.embedding import Embedder, SentenceReader
 from icl_bench.engine.model_cache import ModelCache
 from icl_bench.engine.models.local_model import LocalModel
-from icl_bench.engine.training import contrastive
+from icl_bench.engine.training import contrastive, loop
 from icl_bench.errors import InputError
 from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitted import Saved
 from icl_bench.methods.fitting import fit_method
 from icl_bench.methods.label_heads import UNSEEN
-from icl_bench.methods.tuning.centre_tuning import Schedule, softened
 from icl_bench.methods.tuning.discriminant import Names, _solver, fit_discriminant, left_out_distances
 from icl_bench.methods.tuning.linear_probe import FittedHead
 from icl_bench.methods.tuning.ngrams import ngram_features, with_weights
+from icl_bench.methods.tuning.short_tuning import Schedule, softened
 from icl_bench.methods.tuning.strong_probe import meanings
 from icl_bench.sweep.planning.spec import Corpora
 
@@ -134,7 +134,7 @@ def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_pat
         return next(iter(plan(f"{line} dataset.path={write_rows(tmp_path / 'a.csv', rows)}").runs.values()))
 
     other, spec = planned([("text", "label"), *rows[:60]]), planned([("text", "label"), *rows])
-    monkeypatch.setattr("icl_bench.methods.tuning.strong_probe.FEWEST_ROWS", 8)
+    monkeypatch.setattr("icl_bench.methods.tuning.strong_probe.FEWEST_TUNED", 8)
     read, timed = set(), SentenceReader.timed
     monkeypatch.setattr(SentenceReader, "timed", lambda self, own, *more: read.update(own) or timed(self, own, *more))
     fitted = fit_method(spec.method, task := spec.task(Corpora(), ModelCache()))
@@ -145,9 +145,9 @@ def test_it_reads_no_test_text_and_bills_the_unlabelled_ones(plan, tiny, tmp_pat
     assert len(set(reading.rows)) == 70 and other.data == spec.data and other.id != spec.id
 
 
-@given(st.integers(32, 3000), st.floats(3, 258), st.integers(1, 200_000))
-def test_a_tuning_keeps_to_its_tokens_and_reads_no_row_twice_before_all_once(rows, length, tokens):
-    schedule = Schedule.of(rows, length, tokens)
+@given(st.integers(32, 3000), st.integers(2, 20), st.floats(3, 258), st.integers(1, 200_000))
+def test_a_tuning_keeps_to_its_tokens_and_reads_no_row_twice_before_all_once(rows, classes, length, tokens):
+    schedule = Schedule.of(rows, classes, length, tokens)
     batches = schedule.batches(np.arange(rows) % 50, np.random.RandomState(0))
     read = np.concatenate([[], *batches])
     assert len(batches) == schedule.steps and len(read) * length <= tokens + 1e-6
@@ -192,6 +192,32 @@ def test_longer_texts_are_not_tuned_by_default(plan, tmp_path, words, tokens):
     path = write_rows(tmp_path / "a.csv", [("text", "label"), *rows])
     [spec] = plan(f"model=minilm method=strong_probe dataset=file dataset.path={path}").runs.values()
     assert spec.method.tuning_tokens == tokens
+
+
+@pytest.mark.parametrize(
+    ("counts", "kind"),
+    [([20, 20], "PairTraining"), ([28, 12], "PairTraining"), ([30, 10], None), ([4] * 10, "CentreTraining")],
+)
+def test_few_classes_are_tuned_in_pairs_and_lopsided_ones_not_at_all(plan, tiny, tmp_path, monkeypatch, counts, kind):
+    labels, trained, train = np.repeat(range(len(counts)), counts), [], loop.train
+    words = ["".join(letters) for letters in np.random.RandomState(0).choice(list("abcdefghij"), (50, 9))]
+    rows = list(zip(words, [*labels, *labels[::4]], strict=True))
+    parts = {"path": rows[:40], "test_path": rows[40:]}
+    line = f"model.name={tiny('bert')} method=strong_probe method.tuning_tokens=900 dataset=file train_size=full"
+    for key, own in parts.items():
+        line += f" dataset.{key}={write_rows(tmp_path / f'{key}.csv', [('text', 'label'), *own])}"
+    monkeypatch.setattr(loop, "train", lambda run: trained.append(type(run).__name__) or train(run))
+    [spec] = plan(line).runs.values()
+    steps = fit_method(spec.method, task := spec.task(Corpora(), ModelCache())).account.metrics["tuning_steps"]
+    assert trained == [kind] * bool(kind) and steps == sum(getattr(own, "steps", 0) for own in spec.method.work(task))
+
+
+def test_pairs_are_read_with_the_encoders_own_prompt(tiny):
+    body = contrastive.with_trainable_layers(Embedder(LocalModel(tiny("bert")).resolve()).model).eval()
+    body.prompts, body.default_prompt_name, texts = {"query": "a b c "}, "query", ["Good.", "A long film"]
+    first, second = body.encode(texts, normalize_embeddings=True)
+    loss = contrastive.PairTraining(body, texts, np.arange(2), [], 1e-3, "float32").loss(np.array([[0, 1]]))
+    assert loss.item() == pytest.approx((first @ second) ** 2, rel=1e-5)
 
 
 def test_a_run_that_is_tuned_again_on_loading_must_answer_as_it_did(cli, out, tiny, monkeypatch):

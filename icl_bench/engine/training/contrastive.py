@@ -16,8 +16,13 @@ from icl_bench.engine.training.optimisation import trainable_copy, vocabulary
 PARTS = 2
 """A step's texts are sorted by length and encoded in this many batches, which halves the padding."""
 RATE, SIZE = 1.5e-4, 384 * 6**0.5
-"""`CentreTraining`'s learning rate, and MiniLM's width times the root of its depth, beyond which the rate falls."""
+"""The learning rate of a short tuning, and MiniLM's width times the root of its depth, beyond which the rate falls."""
 LEFT_OUT_WORDS = 0.1
+
+
+def _features(model: Any, texts: Sequence[str]) -> dict[str, Any]:
+    """With the model's own prompt, as `encode` adds it."""
+    return model.preprocess(list(texts), model.prompts.get(model.default_prompt_name))
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -40,7 +45,7 @@ class PairTraining(Training):
     ) -> None:
         super().__init__(model, model.transformers_model, batches, lr, dtype, scheduled=True)
         self.stackable, self.labels = False, labels
-        self._features = model.preprocess(list(texts))
+        self._features = _features(model, texts)
         self._lengths = self._features["attention_mask"].sum(dim=1).numpy()
         self.used = vocabulary(self._features["input_ids"].tolist())
 
@@ -76,6 +81,11 @@ def with_trainable_layers(frozen: Any) -> Any:
     return model
 
 
+def short_rate(model: Any) -> float:
+    config = model.transformers_model.config
+    return RATE * min(1, SIZE / config.hidden_size / config.num_hidden_layers**0.5)
+
+
 class CentreTraining(Training):
     """One step for each batch of text numbers. The loss is the cross-entropy of a `head` that stays fixed,
     [dimension + 1, class], so each text is drawn to its class's centre and away from the others. Classes weigh alike.
@@ -95,17 +105,14 @@ class CentreTraining(Training):
         dtype: str,
         random: np.random.RandomState,
     ) -> None:
-        config = model.transformers_model.config
-        lr = RATE * min(1, SIZE / config.hidden_size / config.num_hidden_layers**0.5)
-        super().__init__(model, model.transformers_model, batches, lr, dtype, scheduled=True)
+        super().__init__(model, model.transformers_model, batches, short_rate(model), dtype, scheduled=True)
         self.stackable = self.dropout = False
         self._texts, self._labels, self._random = texts, labels, random
         self._head = sent(head.astype(np.float32), self.device)
         self._weights = sent(1 / np.bincount(labels, minlength=head.shape[1]).clip(1).astype(np.float32), self.device)
 
     def loss(self, batch: np.ndarray) -> Tensor:
-        prompt = self.model.prompts.get(self.model.default_prompt_name)  # as `encode` adds it
-        features = self.model.preprocess([self._thinned(self._texts[row]) for row in batch], prompt)
+        features = _features(self.model, [self._thinned(self._texts[row]) for row in batch])
         self.history.tokens += int(features["attention_mask"].sum())
         placed = {key: sent(own, self.device) if torch.is_tensor(own) else own for key, own in features.items()}
         vectors = self.model(placed)["sentence_embedding"]

@@ -19,7 +19,6 @@ from icl_bench.methods.identity import derived
 from icl_bench.methods.pool import pool_of, with_unlabelled
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.task import Context, Setup, Task
-from icl_bench.methods.tuning.centre_tuning import FEWEST_ROWS, Schedule, softened, suits_tuning, tune
 from icl_bench.methods.tuning.discriminant import Discriminant, Names, fit_discriminant
 from icl_bench.methods.tuning.gate import learn_gate
 from icl_bench.methods.tuning.label_ridge import fit_label_ridge
@@ -34,6 +33,7 @@ from icl_bench.methods.tuning.linear_probe import (
     tunable,
 )
 from icl_bench.methods.tuning.ngrams import fit_ngrams, ngram_features, with_weights
+from icl_bench.methods.tuning.short_tuning import FEWEST_TUNED, Schedule, lopsided, softened, suits_tuning, tune
 from icl_bench.methods.work import (
     PADDING,
     SAMPLED_TEXTS,
@@ -118,7 +118,7 @@ class StrongProbe(Probe):
         embedder, own = embedder_of(task.context, self.layers), joined(task.texts(task.labelled))
         names = self.class_texts if self.names and self.class_texts else ("",) * len(corpus.classes)
         others, gate = joined([with_unlabelled(corpus).texts[row] for row in pool]), learn_gate(embedder, own, labels)
-        schedule = self._schedule(task, task.labelled) if gate is None else None
+        schedule = self._schedule(task) if gate is None else None
         found, seconds = embedder.timed([*own, *names, *(() if schedule else others)], gate)
         start, metrics = time.perf_counter(), {"unlabelled_used": float(len(pool))}
         spelt, given = list(map(embedder.splitter.spelt, [*own, *names])), np.array(list(map(bool, names)))
@@ -153,18 +153,19 @@ class StrongProbe(Probe):
         rows = np.concatenate([labelled := some_labelled(task), task.test, self._pool(task, labelled)])
         plain = embedding(task, task.model, rows)
         frozen = replace(plain, key="layers", cached=2 * VECTOR_BYTES) if self.layers else plain
-        if plain.tokens < EMBEDDED_TOKENS and (schedule := self._schedule(task, labelled)):
+        if plain.tokens < EMBEDDED_TOKENS and (schedule := self._schedule(task)):
             yield replace(frozen, rows=labelled)
             yield Training(None, schedule.steps, schedule.steps * schedule.batch_size * plain.tokens * PADDING)
             yield Reading(None, rows, plain.tokens)
         else:
             yield frozen
 
-    def _schedule(self, task: Task, labelled: np.ndarray) -> Schedule | None:
-        if not self.tuning_tokens or len(labelled) < FEWEST_ROWS:
+    def _schedule(self, task: Task) -> Schedule | None:
+        if not self.tuning_tokens or task.size < FEWEST_TUNED or lopsided(task.corpus.labels[task.labelled]):
             return None
-        texts = task.texts(labelled[:: 1 + len(labelled) // SAMPLED_TEXTS])
-        schedule = Schedule.of(len(labelled), tokens_of(task.model, texts, EMBEDDED_TOKENS) + 2, self.tuning_tokens)
+        texts = task.texts(task.labelled[:: 1 + task.size // SAMPLED_TEXTS])
+        tokens = tokens_of(task.model, texts, EMBEDDED_TOKENS) + 2
+        schedule = Schedule.of(task.size, len(task.corpus.classes), tokens, self.tuning_tokens)
         return schedule if schedule.steps else None
 
     def _pool(self, task: Task, labelled: np.ndarray | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The short tuning of `strong_probe`'s encoder, toward the centres that its frozen embeddings gave."""
+"""The short tuning of `strong_probe`'s encoder: on pairs of texts or, with many classes, toward their centres."""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icl_bench.data.corpus import Corpus
+from icl_bench.data.corpus import Corpus, class_rows
 from icl_bench.methods.label_heads import UNSEEN
 from icl_bench.methods.prompting.calibration import Array
 from icl_bench.methods.task import Task
+from icl_bench.methods.tuning.setfit import sample_pairs
 from icl_bench.methods.work import SAMPLED_TEXTS
 
-FEWEST_ROWS = 32
+FEWEST_TUNED = 32
 """With fewer labels, a tuned encoder gains less than it loses of what unlabelled texts add."""
+LOPSIDED = 2.5
+"""Where one class has over so many times the rows of any other, a tuned encoder takes too many new texts for it."""
 MANY_ROWS = 500
+FEW_CLASSES = 8
+"""With more, few of a batch's texts have another of their class to be paired with."""
+PAIRS_PER_TEXT = 16
+PAIR_RATE = 2 / 3
+"""The share of the learning rate that pairs get, as they take twice the steps."""
 SHORT_BYTES = 300
 """Of the mean text. Longer ones would take minutes a run, and the constants were chosen on 64 tokens or fewer."""
 JITTER = 0.15
@@ -27,15 +35,22 @@ def suits_tuning(corpus: Corpus) -> bool:
     return not corpus.several and sum(len(" ".join(text).encode()) for text in texts) <= SHORT_BYTES * len(texts)
 
 
+def lopsided(labels: np.ndarray) -> bool:
+    *_, second, first = np.sort(class_rows(labels, 2))
+    return bool(first > LOPSIDED * second)
+
+
 class Schedule(NamedTuple):
     steps: int
     batch_size: int
+    paired: bool
 
     @classmethod
-    def of(cls, rows: int, row_tokens: float, most_tokens: int) -> "Schedule":
-        """6 passes over 64 rows, and 3 over 256 or 1,000. It does not depend on the machine's speed."""
-        size = 16 if rows < MANY_ROWS else 32
-        return cls(min(round(3 * math.sqrt(rows)), int(most_tokens / size / row_tokens)), size)
+    def of(cls, rows: int, classes: int, row_tokens: float, most_tokens: int) -> "Schedule":
+        """6 passes over 64 rows, and 3 over 256 or 1,000; paired, twice that. The machine's speed has no say."""
+        size, paired = 16 if rows < MANY_ROWS else 32, classes <= FEW_CLASSES
+        steps = round((6 if paired else 3) * math.sqrt(rows))
+        return cls(min(steps, int(most_tokens / size / row_tokens)), size, paired)
 
     def batches(self, lengths: np.ndarray, random: np.random.RandomState) -> list[np.ndarray]:
         found: list[np.ndarray] = []
@@ -60,8 +75,14 @@ def tune(
     body: Any, texts: Sequence[str], labels: np.ndarray, head: Array, schedule: Schedule, task: Task
 ) -> dict[str, list[tuple[int, float]]]:
     """Changes `body`, and returns the curve of its loss."""
-    from icl_bench.engine.training.contrastive import CentreTraining
+    from icl_bench.engine.training.contrastive import CentreTraining, PairTraining, short_rate
     from icl_bench.engine.training.loop import train
 
     batches = schedule.batches(np.array(list(map(len, texts))), random := task.random("batches"))
-    return train(CentreTraining(body, texts, labels, head, batches, task.context.local.dtype, random)).history.curves
+    dtype = task.context.local.dtype
+    if not schedule.paired:
+        return train(CentreTraining(body, texts, labels, head, batches, dtype, random)).history.curves
+    pairs = [own[sample_pairs(labels[own], PAIRS_PER_TEXT * len(own), random)] for own in batches]
+    training = PairTraining(body, texts, labels, pairs, PAIR_RATE * short_rate(body), dtype)
+    training.dropout = False  # whose draws differ between devices, on which a run may be tuned again
+    return train(training).history.curves
