@@ -16,18 +16,21 @@ from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 from icl_bench.metrics import f1_macro
 
+Measured = dict[tuple[str, int], tuple[float, float, float]]
+"""By dataset and seed: the seconds from loading to the last prediction, the CPU seconds, and the macro-F1."""
 
-def measured(line: list[str], run: Callable[[Any, Any], np.ndarray]) -> list[tuple[float, float, float]]:
-    """For each run, the seconds from loading to the last prediction, its CPU seconds, and its macro-F1."""
-    found = []
+
+def measured(line: list[str], run: Callable[[Any, Any], np.ndarray]) -> Measured:
+    found = {}
     for spec, task in planned(line):
         start = time.process_time()
         seconds, predicted = timed(lambda: run(spec, task))  # noqa: B023
-        found.append((seconds, time.process_time() - start, 100 * f1_macro(task.corpus.labels[task.test], predicted)))
+        cpu, score = time.process_time() - start, 100 * f1_macro(task.corpus.labels[task.test], predicted)
+        found[spec.dataset.name, task.setup.seed] = seconds, cpu, score
     return found
 
 
-def ours(line: list[str]) -> list[tuple[float, float, float]]:
+def ours(line: list[str]) -> Measured:
     import sentence_transformers  # noqa: F401  so that neither side's clock counts its imports
 
     def run(spec: Any, task: Any) -> np.ndarray:
@@ -37,7 +40,7 @@ def ours(line: list[str]) -> list[tuple[float, float, float]]:
     return measured(line, run)
 
 
-def peer(line: list[str]) -> list[tuple[float, float, float]]:
+def peer(line: list[str]) -> Measured:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -66,12 +69,10 @@ def main() -> None:
         line = ["model=minilm", f"train_size={args.labels}", "test_size=500", f"seed=range({args.seeds})"]
         line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}"]
         line += [f"dataset={','.join(args.datasets)}", f"split={args.split}"]
-        theirs, mine = (
-            np.reshape(isolated(side, [*line, f"method={method}"]), (-1, args.seeds, 3))
-            for side, method in ((peer, "setfit"), (ours, args.method))
-        )
+        both = isolated(peer, [*line, "method=setfit"]), isolated(ours, [*line, f"method={args.method}"])
     print(f"MiniLM, {args.labels} labels, 500 test rows, the mean of {args.seeds} seeds, {device()}")
-    for name, *runs in zip(args.datasets, theirs, mine, strict=True):
+    for name in args.datasets:
+        runs = np.array([[side[name, seed] for seed in range(args.seeds)] for side in both])
         (package, own), leads = np.mean(runs, axis=1), (runs[1] - runs[0])[:, 2]
         sides = (f"{score:.1f} in {seconds:.1f} s ({cpu:.1f} s of CPU)" for seconds, cpu, score in (package, own))
         print(f"  {name}: the package {next(sides)}, {args.method} {next(sides)}, {package[0] / own[0]:.2f}x faster")
