@@ -196,7 +196,7 @@ def test_a_run_keeps_a_private_files_texts_from_other_users_and_out_of_reprs(cli
 def test_advise_gives_each_file_its_own_report_and_writes_nothing_more_readable(cli, out, tmp_path, monkeypatch):
     design = advise.design_contenders
     monkeypatch.setattr(advise, "design_contenders", lambda *given: [one for one in design(*given) if not one.stage])
-    monkeypatch.setattr(report.Report, "files", lambda own, _: {"index.html": repr(own.review).encode()})
+    monkeypatch.setattr(report.Report, "files", lambda own: {"index.html": repr(own.review).encode()})
     pretrained(ENGLISH)
     rows = pd.read_csv(TESTS / "inputs/classes/plain.csv")[:40].set_axis(["text", "label"], axis=1)
     for name, permissions in (("open.csv", 0o644), ("secret.csv", 0o600)):
