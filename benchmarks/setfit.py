@@ -16,18 +16,23 @@ from icl_bench.methods.evaluation import evaluate
 from icl_bench.methods.fitting import fit_method
 from icl_bench.metrics import f1_macro
 
-Measured = dict[tuple[str, int], tuple[float, float, float]]
-"""By dataset and seed: the seconds from loading to the last prediction, the CPU seconds, and the macro-F1."""
+Measured = np.ndarray
+"""[seed, 3]: the seconds from loading to the last prediction, the CPU seconds, and the macro-F1."""
 
 
 def measured(line: list[str], run: Callable[[Any, Any], np.ndarray]) -> Measured:
-    found = {}
+    found = []
     for spec, task in planned(line):
         start = time.process_time()
         seconds, predicted = timed(lambda: run(spec, task))  # noqa: B023
         cpu, score = time.process_time() - start, 100 * f1_macro(task.corpus.labels[task.test], predicted)
-        found[spec.dataset.name, task.setup.seed] = seconds, cpu, score
-    return found
+        found.append((seconds, cpu, score))
+    return np.array(found)
+
+
+def summary(runs: Measured) -> str:
+    seconds, cpu, score = runs.mean(axis=0)
+    return f"{score:.1f} in {seconds:.1f} s ({cpu:.1f} s of CPU)"
 
 
 def ours(line: list[str]) -> Measured:
@@ -59,24 +64,28 @@ def peer(line: list[str]) -> Measured:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--method", default="setfit")
+    arguments.add_argument("--method", nargs="+", default=["setfit"], help="each with any overrides, after spaces")
     arguments.add_argument("--labels", type=int, default=24)
+    arguments.add_argument("--per-class", action="store_true", help="that many labels for each class")
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--split", default="pooled")
     arguments.add_argument("--datasets", nargs="+", default=["sst2", "trec"])
     args = arguments.parse_args()
-    with TemporaryDirectory() as folder:
-        line = ["model=minilm", f"train_size={args.labels}", "test_size=500", f"seed=range({args.seeds})"]
-        line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}"]
-        line += [f"dataset={','.join(args.datasets)}", f"split={args.split}"]
-        both = isolated(peer, [*line, "method=setfit"]), isolated(ours, [*line, f"method={args.method}"])
-    print(f"MiniLM, {args.labels} labels, 500 test rows, the mean of {args.seeds} seeds, {device()}")
+    print(f"MiniLM, up to 500 test rows, the mean of {args.seeds} seeds, {device()}")
     for name in args.datasets:
-        runs = np.array([[side[name, seed] for seed in range(args.seeds)] for side in both])
-        (package, own), leads = np.mean(runs, axis=1), (runs[1] - runs[0])[:, 2]
-        sides = (f"{score:.1f} in {seconds:.1f} s ({cpu:.1f} s of CPU)" for seconds, cpu, score in (package, own))
-        print(f"  {name}: the package {next(sides)}, {args.method} {next(sides)}, {package[0] / own[0]:.2f}x faster")
-        print(f"    lead {leads.mean():+.1f}, with a standard error of {sem(leads):.1f}; by seed {leads.round(1)}")
+        with TemporaryDirectory() as folder:
+            line = ["model=minilm", f"dataset={name}", f"split={args.split}", "test_size=500"]
+            line += [f"data_dir='{args.data_dir or ''}'", f"output_dir={Path(folder)}"]
+            [(_, task)] = planned([*line, "method=majority"])
+            labels = args.labels * (len(task.corpus.classes) if args.per_class else 1)
+            line += [f"train_size={labels}", f"seed=range({args.seeds})"]
+            package = isolated(peer, [*line, "method=setfit"])
+            print(f"{name}, {labels} labels: the package {summary(package)}")
+            for method in args.method:
+                own = isolated(ours, [*line, *f"method={method}".split()])
+                leads, ratio = (own - package)[:, 2], package[:, 0].sum() / own[:, 0].sum()
+                print(f"  {method}: {summary(own)}, {ratio:.2f}x faster")
+                print(f"    lead {leads.mean():+.1f} (standard error {sem(leads):.1f}): {leads.round(1)}", flush=True)
 
 
 if __name__ == "__main__":
