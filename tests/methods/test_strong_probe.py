@@ -23,7 +23,7 @@ from icl_bench.methods.label_heads import UNSEEN
 from icl_bench.methods.tuning.discriminant import Names, _solver, fit_discriminant, left_out_distances
 from icl_bench.methods.tuning.linear_probe import FittedHead
 from icl_bench.methods.tuning.ngrams import ngram_features, with_weights
-from icl_bench.methods.tuning.short_tuning import Schedule, softened
+from icl_bench.methods.tuning.short_tuning import Schedule, softened, tuned_rows
 from icl_bench.methods.tuning.strong_probe import meanings
 from icl_bench.sweep.planning.spec import Corpora
 
@@ -194,22 +194,54 @@ def test_longer_texts_are_not_tuned_by_default(plan, tmp_path, words, tokens):
     assert spec.method.tuning_tokens == tokens
 
 
+@pytest.fixture
+def on_rows(plan, tiny, tmp_path):
+    def planned(counts, telling):
+        """With `telling`, a text's letters show its class."""
+        labels, random = np.repeat(range(len(counts)), counts), np.random.RandomState(0)
+        labels = np.append(labels, labels[::4])
+        texts = ["".join(random.choice(list("abcdefghij"), 9)) + f" {'klmnopqrst'[at]}" * 9 * telling for at in labels]
+        rows, size = list(zip(texts, labels, strict=True)), sum(counts)
+        line = f"model.name={tiny('bert')} method=strong_probe method.tuning_tokens=1500 dataset=file train_size=full"
+        for key, own in {"path": rows[:size], "test_path": rows[size:]}.items():
+            line += f" dataset.{key}={write_rows(tmp_path / f'{key}.csv', [('text', 'label'), *own])}"
+        [spec] = plan(line).runs.values()
+        return spec.method, spec.task(Corpora(), ModelCache())
+
+    return planned
+
+
 @pytest.mark.parametrize(
-    ("counts", "kind"),
-    [([20, 20], "PairTraining"), ([28, 12], "PairTraining"), ([30, 10], None), ([4] * 10, "CentreTraining")],
+    ("counts", "telling", "expected"),
+    [
+        ([20, 20], False, [(contrastive.PairTraining, [20, 20])]),
+        ([11, 19, 10], True, [(contrastive.PairTraining, [11, 12, 10])]),
+        ([28, 12], True, []),
+        ([4] * 10, False, [(contrastive.CentreTraining, [4] * 10)]),
+        ([8] + [4] * 8, True, [(contrastive.CentreTraining, [5] + [4] * 8)]),
+    ],
 )
-def test_few_classes_are_tuned_in_pairs_and_lopsided_ones_not_at_all(plan, tiny, tmp_path, monkeypatch, counts, kind):
-    labels, trained, train = np.repeat(range(len(counts)), counts), [], loop.train
-    words = ["".join(letters) for letters in np.random.RandomState(0).choice(list("abcdefghij"), (50, 9))]
-    rows = list(zip(words, [*labels, *labels[::4]], strict=True))
-    parts = {"path": rows[:40], "test_path": rows[40:]}
-    line = f"model.name={tiny('bert')} method=strong_probe method.tuning_tokens=900 dataset=file train_size=full"
-    for key, own in parts.items():
-        line += f" dataset.{key}={write_rows(tmp_path / f'{key}.csv', [('text', 'label'), *own])}"
-    monkeypatch.setattr(loop, "train", lambda run: trained.append(type(run).__name__) or train(run))
-    [spec] = plan(line).runs.values()
-    steps = fit_method(spec.method, task := spec.task(Corpora(), ModelCache())).account.metrics["tuning_steps"]
-    assert trained == [kind] * bool(kind) and steps == sum(getattr(own, "steps", 0) for own in spec.method.work(task))
+def test_few_classes_are_tuned_in_pairs_and_none_outweighs_the_next(on_rows, monkeypatch, counts, telling, expected):
+    (method, task), trained, train = on_rows(counts, telling), [], loop.train
+    monkeypatch.setattr(loop, "train", lambda run: trained.append(run) or train(run))
+    steps = fit_method(method, task).account.metrics["tuning_steps"]
+    assert [(type(run), np.bincount(run.labels).tolist()) for run in trained] == expected
+    assert steps == sum(getattr(own, "steps", 0) for own in method.work(task))
+
+
+@pytest.mark.parametrize("telling", [False, True])
+def test_uneven_classes_are_tuned_only_if_the_frozen_encoder_tells_them_apart(on_rows, telling):
+    method, task = on_rows([36, 18], telling)
+    fitted, frozen = (fit_method(own, task) for own in (method, replace(method, tuning_tokens=0)))
+    assert bool(fitted.account.metrics["tuning_steps"]) == telling != np.array_equal(fitted.head, frozen.head)
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=40))
+def test_only_the_commonest_class_loses_rows_and_it_stays_the_commonest(labels):
+    labels = np.array(labels)
+    rows = tuned_rows(labels, np.random.RandomState(0))
+    before, after = (np.sort(np.bincount(own, minlength=5)) for own in (labels, labels[rows]))
+    assert list(after) == [*before[:-1], min(before[-1], before[-2] + 1)] and list(rows) == sorted(set(rows))
 
 
 def test_pairs_are_read_with_the_encoders_own_prompt(tiny):

@@ -20,7 +20,7 @@ from icl_bench.data.sampling import SplitName, split_rows
 from icl_bench.engine.models.local_model import LocalModel
 from icl_bench.engine.models.size import mean_tokens
 from icl_bench.errors import InputError, require_at_least
-from icl_bench.methods.tuning.short_tuning import FEWEST_TUNED, lopsided, suits_tuning
+from icl_bench.methods.tuning.short_tuning import FEWEST_TUNED, suits_tuning, surplus
 from icl_bench.sweep.planning.components import target_of
 from icl_bench.sweep.planning.overrides import Each, as_overrides
 
@@ -129,7 +129,7 @@ def design_contenders(
     if many := len(corpus.classes) > MANY_CLASSES:
         cause = why_no_prompt(len(corpus.classes), choices) or ""
         prompted = [replace(one, stage=max(one.stage, 4), asked=False, cause=cause) for one in prompted]
-    tunes = rows >= FEWEST_TUNED and suits_tuning(corpus) and not lopsided(corpus.labels)
+    tunes = suits_tuning(corpus) and rows * (1 - surplus(corpus.labels) / len(corpus.labels)) >= FEWEST_TUNED
     found = [
         _contender("the most frequent class", "baseline", "majority", FULL, stage=0),
         _contender("word counts (TF-IDF)", "trained", "tfidf", sizes, stage=3 if many else 0),

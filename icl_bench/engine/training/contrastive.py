@@ -107,7 +107,7 @@ class CentreTraining(Training):
     ) -> None:
         super().__init__(model, model.transformers_model, batches, short_rate(model), dtype, scheduled=True)
         self.stackable = self.dropout = False
-        self._texts, self._labels, self._random = texts, labels, random
+        self._texts, self.labels, self._random = texts, labels, random
         self._head = sent(head.astype(np.float32), self.device)
         self._weights = sent(1 / np.bincount(labels, minlength=head.shape[1]).clip(1).astype(np.float32), self.device)
 
@@ -118,7 +118,7 @@ class CentreTraining(Training):
         vectors = self.model(placed)["sentence_embedding"]
         with torch.autocast(self.device.type, enabled=False):
             logits = F.normalize(vectors.float()) @ self._head[:-1] + self._head[-1]
-        return F.cross_entropy(logits, sent(self._labels[batch], self.device), self._weights)
+        return F.cross_entropy(logits, sent(self.labels[batch], self.device), self._weights)
 
     def _thinned(self, text: str) -> str:
         words = text.split()

@@ -14,9 +14,9 @@ from icl_bench.methods.tuning.setfit import sample_pairs
 from icl_bench.methods.work import SAMPLED_TEXTS
 
 FEWEST_TUNED = 32
-"""With fewer labels, a tuned encoder gains less than it loses of what unlabelled texts add."""
-LOPSIDED = 2.5
-"""Where one class has over so many times the rows of any other, a tuned encoder takes too many new texts for it."""
+"""With fewer rows to learn from, a tuned encoder gains less than it loses of what unlabelled texts add."""
+LEARNT_ROWS = 50
+"""The rows' worth of skill that outweighs any surplus."""
 MANY_ROWS = 500
 FEW_CLASSES = 8
 """With more, few of a batch's texts have another of their class to be paired with."""
@@ -35,9 +35,23 @@ def suits_tuning(corpus: Corpus) -> bool:
     return not corpus.several and sum(len(" ".join(text).encode()) for text in texts) <= SHORT_BYTES * len(texts)
 
 
-def lopsided(labels: np.ndarray) -> bool:
+def surplus(labels: np.ndarray) -> int:
+    """The rows of the commonest class that are not tuned on. It keeps one more than the next, as in a balanced sample.
+
+    With them all, an encoder learns the other classes' rows by heart, as exceptions, and takes new texts for that one.
+    """
     *_, second, first = np.sort(class_rows(labels, 2))
-    return bool(first > LOPSIDED * second)
+    return max(0, int(first - second - 1))
+
+
+def tuned_rows(labels: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    commonest = np.flatnonzero(labels == class_rows(labels).argmax())
+    return np.delete(np.arange(len(labels)), random.permutation(commonest)[: surplus(labels)])
+
+
+def worth_tuning(labels: np.ndarray, skill: float) -> bool:
+    """Where one class prevails and the frozen encoder's `skill` is slight, a tuning on few rows adds only noise."""
+    return skill * (len(labels) - surplus(labels)) >= LEARNT_ROWS * surplus(labels) / len(labels)
 
 
 class Schedule(NamedTuple):

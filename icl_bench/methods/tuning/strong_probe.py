@@ -33,7 +33,16 @@ from icl_bench.methods.tuning.linear_probe import (
     tunable,
 )
 from icl_bench.methods.tuning.ngrams import fit_ngrams, ngram_features, with_weights
-from icl_bench.methods.tuning.short_tuning import FEWEST_TUNED, Schedule, lopsided, softened, suits_tuning, tune
+from icl_bench.methods.tuning.short_tuning import (
+    FEWEST_TUNED,
+    Schedule,
+    softened,
+    suits_tuning,
+    surplus,
+    tune,
+    tuned_rows,
+    worth_tuning,
+)
 from icl_bench.methods.work import (
     PADDING,
     SAMPLED_TEXTS,
@@ -135,12 +144,15 @@ class StrongProbe(Probe):
             ngrams = with_weights(table, weights) if self.ngrams else None
         else:
             rows = (learnt := learn(found)).rows
+            if schedule and not worth_tuning(labels, learnt.skill):
+                return replace(self, tuning_tokens=0).fit(task)
             ngrams = fit_ngrams([spelt[row] for row in rows], labels[rows], learnt.left_out) if self.ngrams else None
             if schedule:
+                kept = tuned_rows(labels, task.random("batches"))
                 named = np.flatnonzero(given & (learnt.name_rows > 0))
-                texts = [*spelt[: len(own)], *(spelt[len(own) + at] for at in named)]
+                texts = [spelt[at] for at in np.append(kept, len(own) + named)]
                 body, soft = tunable(embedder), softened(learnt.head, found[: len(own)], labels)
-                curves = tune(body, texts, np.append(labels, named), soft, schedule, task)
+                curves = tune(body, texts, np.append(labels[kept], named), soft, schedule, task)
                 learnt = learn(reader_of(body, task.context)([*own, *names, *others]), learnt)
             head, metrics = learnt.head, metrics | {"name_rows": learnt.name_rows, "ridge": learnt.ridge}
         account = replace(trained_on(task, start, seconds.sum()), curves=curves)
@@ -161,11 +173,11 @@ class StrongProbe(Probe):
             yield frozen
 
     def _schedule(self, task: Task) -> Schedule | None:
-        if not self.tuning_tokens or task.size < FEWEST_TUNED or lopsided(task.corpus.labels[task.labelled]):
+        if not self.tuning_tokens or (rows := task.size - surplus(task.corpus.labels[task.labelled])) < FEWEST_TUNED:
             return None
         texts = task.texts(task.labelled[:: 1 + task.size // SAMPLED_TEXTS])
         tokens = tokens_of(task.model, texts, EMBEDDED_TOKENS) + 2
-        schedule = Schedule.of(task.size, len(task.corpus.classes), tokens, self.tuning_tokens)
+        schedule = Schedule.of(rows, len(task.corpus.classes), tokens, self.tuning_tokens)
         return schedule if schedule.steps else None
 
     def _pool(self, task: Task, labelled: np.ndarray | None = None) -> np.ndarray:
