@@ -67,6 +67,8 @@ class FileDataset(RowReader):
     def load(self, places: DataFolders) -> Corpus:
         files = self._read_alike(self._files(places))
         further = {"further": self.rows(Path(self.unlabelled_path), label_column=False)} if self.unlabelled_path else {}
+        if any(not file.rows for file in further.values()):
+            raise InputError(f"dataset.unlabelled_path={self.unlabelled_path} has no row with a text.")
         cleaning, originals = self._clean(files | further)
         spellings = sum((file.names() for file in files.values()), Counter[str]())
         for row in (row for file in files.values() for row in file.rows if self.answer):

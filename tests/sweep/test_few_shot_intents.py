@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import pytest
 from helpers import write_rows
 
 from icl_bench.data.dataset import DataFolders
 from icl_bench.data.file_dataset import FileDataset
+from icl_bench.errors import InputError
 from icl_bench.sweep.published import PRESET, PUBLISHED, SPLITS, comparison
 from icl_bench.tracking.runs import Run
 
@@ -36,3 +38,12 @@ def test_a_file_of_further_texts_gives_no_label_and_leaves_the_digest(tmp_path):
         own.load(DataFolders(None, tmp_path)) for own in (plain, replace(plain, unlabelled_path=str(more)))
     )
     assert [text for text, _ in found.unlabelled] == [("Open.",), ("Other.",)] and found.digest == without.digest
+
+
+@pytest.mark.parametrize("rows", [[], [("1", ""), ("2", " ")]])
+def test_a_file_of_further_texts_with_none_is_refused(tmp_path, rows):
+    path = write_rows(tmp_path / "a.csv", [("text", "label"), ("Good.", "up"), ("Bad.", "down")])
+    more = write_rows(tmp_path / "b.csv", [("id", "text"), *rows])
+    dataset = FileDataset(path=str(path), text="text", label="label", unlabelled_path=str(more))
+    with pytest.raises(InputError, match=r"b\.csv has no row with a text"):
+        dataset.load(DataFolders(None, tmp_path))
