@@ -45,7 +45,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.generation
 	$(BIN)/python -m benchmarks.setfit
-	$(BIN)/python -m benchmarks.setfit --method strong_probe --labels 64 --seeds 8 --split official
+	$(BIN)/python -m benchmarks.setfit --method strong_probe --labels 8 --per-class --seeds 5 --split official --datasets sst2 trec sst5 cr ag_news
 	$(BIN)/python -m benchmarks.linear_probe
 	$(BIN)/python -m benchmarks.prompt_probe --time --datasets subj
 	$(BIN)/python -m benchmarks.distill

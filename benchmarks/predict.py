@@ -28,6 +28,8 @@ from icl_bench.engine.models.model_files import bare_tokenizer
 from icl_bench.predict.blocks import Blocks
 
 CHECKED = 10_000
+ROUNDS = 7
+"""Of the student and its peers in turn, as one timing of under a second varies by a fifth."""
 JOINED = [
     "ag_news",
     "clinc150",
@@ -138,7 +140,6 @@ def student(args: argparse.Namespace, folder: Path) -> None:
     model = icl_bench.load(advised(pd.concat([known, free[["text"]]], ignore_index=True), folder, args))
     assert model.folder
     texts, truth, saved = list(zip(new.text)), new.label.to_numpy(str), model.folder / FAST
-    theirs = encode_seconds(model.folder, new.text.tolist())
     new[["text"]].to_csv(path := folder / "new.csv", index=False)
     chosen = [f"--tolerance={args.tolerance}"] if args.tolerance else []
     whole, written = command("predict", folder, str(model.folder), str(path), *chosen)
@@ -155,13 +156,19 @@ def student(args: argparse.Namespace, folder: Path) -> None:
         "the student alone": lambda: classes[Outputs.of(shortcut.student(texts)).labels],
         "model2vec alone": lambda: peer(new.text.tolist()),
     }
-    print(f"{len(texts):,} texts, start-up aside: encode {theirs:.1f} s")
-    exact = None
-    for name, way in ways.items():
-        seconds, found = timed(way)
-        exact = found if exact is None else exact
+    answers = {name: way() for name, way in ways.items()}
+    exact = answers["the model in float32"]
+    theirs, *ours = np.transpose(
+        [
+            [encode_seconds(model.folder, new.text.tolist()), *(timed(way)[0] for way in ways.values())]
+            for _ in range(ROUNDS)
+        ]
+    )
+    print(f"{len(texts):,} texts, start-up aside, the median of {ROUNDS} rounds: encode {np.median(theirs):.1f} s")
+    for (name, found), seconds in zip(answers.items(), ours, strict=True):
+        low, middle, high = np.quantile(theirs / seconds, [0, 0.5, 1])
         scores = f"accuracy {np.mean(found == truth):.2%}, {np.mean(found == exact):.2%} agree"
-        print(f"  {name}: {seconds:.2f} s, {theirs / seconds:.1f}x, {scores}", flush=True)
+        print(f"  {name}: {np.median(seconds):.2f} s, {middle:.1f}x ({low:.1f} to {high:.1f}), {scores}", flush=True)
     right = np.mean(pd.read_csv(written.strip(), dtype=str).label == truth)
     print(f"  the whole command, with its start and its test of the student: {whole:.0f} s, accuracy {right:.2%}")
     print(outcome.account)
