@@ -157,7 +157,10 @@ def student(args: argparse.Namespace, folder: Path) -> None:
         "model2vec alone": lambda: peer(new.text.tolist()),
     }
     answers = {name: way() for name, way in ways.items()}
-    exact = answers["the model in float32"]
+
+    def scores(found: np.ndarray) -> str:
+        return f"accuracy {np.mean(found == truth):.2%}, {np.mean(found == answers['the model in float32']):.2%} agree"
+
     theirs, *ours = np.transpose(
         [
             [encode_seconds(model.folder, new.text.tolist()), *(timed(way)[0] for way in ways.values())]
@@ -167,10 +170,9 @@ def student(args: argparse.Namespace, folder: Path) -> None:
     print(f"{len(texts):,} texts, start-up aside, the median of {ROUNDS} rounds: encode {np.median(theirs):.1f} s")
     for (name, found), seconds in zip(answers.items(), ours, strict=True):
         low, middle, high = np.quantile(theirs / seconds, [0, 0.5, 1])
-        scores = f"accuracy {np.mean(found == truth):.2%}, {np.mean(found == exact):.2%} agree"
-        print(f"  {name}: {np.median(seconds):.2f} s, {middle:.1f}x ({low:.1f} to {high:.1f}), {scores}", flush=True)
-    right = np.mean(pd.read_csv(written.strip(), dtype=str).label == truth)
-    print(f"  the whole command, with its start and its test of the student: {whole:.0f} s, accuracy {right:.2%}")
+        print(f"  {name}: {np.median(seconds):.2f} s, {middle:.1f}x ({low:.1f} to {high:.1f}), {scores(found)}")
+    labels = pd.read_csv(written.strip(), dtype=str).label.to_numpy()
+    print(f"  the whole command, with its start and its test of the student: {whole:.0f} s, {scores(labels)}")
     print(outcome.account)
 
 

@@ -30,6 +30,18 @@ def lowest_rate(events: ArrayLike, rows: ArrayLike, risk: float = RISK) -> np.nd
     return 1 - highest_rate(np.subtract(rows, events), rows, risk)
 
 
+def few_among_the_rest(events: int, rows: int, population: int, most: int, risk: float = RISK) -> bool:
+    """Whether `rows` drawn without replacement show that at most `most` of the other rows have the event.
+
+    One more would make so few `events` in the sample as unlikely as `risk`. The law is the hypergeometric.
+    """
+    from scipy.stats import hypergeom
+
+    if most >= population - rows:
+        return True
+    return most >= 0 and bool(hypergeom.cdf(events, population, events + most + 1, rows) <= risk)
+
+
 def fewest_rows(rate: float, risk: float = RISK) -> int:
     """That can show a rate to be `rate` or less, which they do if none of them has the event."""
     return int(np.ceil(np.log(risk) / np.log1p(-rate)))

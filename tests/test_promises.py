@@ -5,6 +5,7 @@ from scipy.stats import ks_2samp
 
 from icl_bench.promises import (
     effective_rows,
+    few_among_the_rest,
     fewest_rows,
     highest_rate,
     last_passed,
@@ -20,6 +21,15 @@ def test_the_bounds_on_a_rate_are_scipys_exact_ones(events, rows):
     below, above = (stats.binomtest(events, rows, alternative=side).proportion_ci(0.99) for side in ("greater", "less"))
     assert lowest_rate(events, rows, 0.01) == pytest.approx(below.low, abs=1e-9)
     assert highest_rate(events, rows, 0.01) == pytest.approx(above.high, abs=1e-9)
+
+
+@pytest.mark.parametrize(("rows", "population", "most"), [(20, 60, 6), (100, 300, 12), (100, 5000, 300)])
+def test_too_many_among_the_rest_pass_with_at_most_the_risk_however_many_there_are(rows, population, most):
+    passing = np.array([events for events in range(rows) if few_among_the_rest(events, rows, population, most)])
+    totals = range(min(population, 3 * most))
+    risks = [stats.hypergeom.pmf(passing[total - passing > most], population, total, rows).sum() for total in totals]
+    assert 0.01 < max(risks) <= 0.05
+    assert few_among_the_rest(rows, rows, rows, 0) and not few_among_the_rest(0, rows, population, -1)
 
 
 def test_no_rows_show_nothing():

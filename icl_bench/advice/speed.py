@@ -25,6 +25,8 @@ from icl_bench.written import Written
 
 FEWEST_UNLABELLED, MOST_TESTED, MOST_LESSONS = 2000, 1500, 5000
 """Up to half of the rows with no label show how many a student may answer. The labelled ones are easier."""
+LARGE_FILE = 1_000_000
+"""The rows for which a student's share is estimated."""
 STUDENT_SHARE = 0.2
 """Of the budget, which is kept for a student."""
 PREPARING, INT8_TEXTS, INT8_COST = 8.0, 2000, 0.4
@@ -84,7 +86,7 @@ def teach(model: SavedFolder, lessons: list[Text], drawn: list[Text], output_dir
         teacher = Teacher.of(model, "auto", draft, lambda: lessons, review=True, tell=lambda _: None)
         taught, tried = (Answered(own, teacher.outputs(own)) for own in (lessons, drawn))
         estimate = replace(teacher, exact=teacher.quick)  # the proof is left to `predict`, on its own file
-        if shortcut := estimate.shortcut(teacher.student(taught), tried, SHORT_TOLERANCE, set()):
+        if shortcut := estimate.shortcut(teacher.student(taught), tried, SHORT_TOLERANCE, LARGE_FILE, set()):
             start = time.perf_counter()
             teacher.behind(shortcut)(drawn)
             account = (

@@ -51,7 +51,8 @@ def with_student(classifier: Classifier, precision: str, blocks: Blocks, toleran
         else:
             (student := teacher.student(lessons)).save(blocks.folder)
             name = f"A fast student, taught by {count(len(lessons.texts), 'text')} of this file,"
-        return _outcome(name, teacher.shortcut(student, drawn, tolerance, set(lessons.texts if lessons else ())))
+        learnt = set(lessons.texts if lessons else ())
+        return _outcome(name, teacher.shortcut(student, drawn, tolerance, sum(_filled(blocks)), learnt))
 
     known = list(filter(None, (lessons, drawn)))
     if proof := _decided(blocks, tested).proof:
@@ -77,8 +78,9 @@ def _outcome(name: str, shortcut: Shortcut | None) -> Outcome:
     proof = shortcut.proof
     return Outcome(
         f"{name} answers about {proof.share:.0%} of the texts. On {count(proof.rows, 'random row')}, "
-        f"{count(proof.differing, 'label')} differed, so at least {100 - 100 * proof.tolerance:g}% of all rows get "
-        f"the model's label, with {1 - RISK:.0%} probability. --no-student turns that off.",
+        f"{count(proof.differing, 'label')} differed. Those rows keep the model's answers, and at least "
+        f"{100 - 100 * proof.tolerance:g}% of all rows get its label, with {1 - RISK:.0%} probability. "
+        "--no-student turns that off.",
         proof._asdict(),
     )
 
@@ -98,10 +100,14 @@ def _rows(blocks: Blocks) -> list[Text]:
 
 
 def _of_random_rows(blocks: Blocks, size: int, random: np.random.Generator) -> np.ndarray:
-    """The texts' numbers of independent draws from the rows that have one."""
-    filled = [int((own >= 0).sum()) for own in blocks.numbers()]
-    parts = zip(blocks.numbers(), random.multinomial(size, np.divide(filled, sum(filled))), strict=True)
-    return np.concatenate([random.choice(own[own >= 0], part) for own, part in parts if part])
+    """The texts' numbers of so many different rows."""
+    parts = zip(blocks.numbers(), random.multivariate_hypergeometric(_filled(blocks), size), strict=True)
+    return np.concatenate([random.choice(own[own >= 0], part, replace=False) for own, part in parts if part])
+
+
+def _filled(blocks: Blocks) -> list[int]:
+    """For each part of the rows, how many have a text."""
+    return [int((own >= 0).sum()) for own in blocks.numbers()]
 
 
 def _texts(blocks: Blocks, numbers: np.ndarray) -> list[Text]:

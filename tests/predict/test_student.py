@@ -87,22 +87,39 @@ def test_the_promise_is_seldom_broken():
     leads = np.abs(random.normal(0, 3, 100_000))
     for _ in range(100):
         exact = two_classes((own := random.normal(0, 3, 1000)) + random.normal(size=1000))
-        proof = prove(two_classes(own), exact, exact.labels, free, 0.01, None)
+        proof = prove(two_classes(own), exact, exact.labels, free, 0.01, 10**6, None)
         broken.append(np.mean(special.ndtr(-leads) * (leads >= proof.lead)) > 0.01)
         assert proof.share > 0.4
     assert np.mean(broken) <= 2 * RISK
+
+
+@pytest.mark.parametrize("rough", [0, 0.005])
+def test_on_a_short_file_the_promise_holds_for_that_file_and_the_student_answers_more(rough):
+    random, broken, gains = np.random.default_rng(0), [], []
+    own = random.normal(0, 3, 1500)
+    exact, own = two_classes(own + random.normal(size=1500)), two_classes(own)
+    behind, leads = exact.labels ^ (random.random(1500) < rough), np.ptp(own.logits, axis=1)
+    for trial in range(200):
+        drawn = random.permutation(1500)[:500]
+        sample = own.at(drawn), exact.at(drawn), behind[drawn], np.ones(500, dtype=bool), 0.03
+        proof = prove(*sample, 1500, None)
+        labels = np.where(leads >= proof.lead, own.labels, behind)
+        labels[drawn] = behind[drawn]
+        broken.append(np.mean(labels != exact.labels) > 0.03)
+        gains += [proof.share - prove(*sample, 10**6, None).share] if trial < 10 else []
+    assert 0 < np.mean(broken) <= 1.5 * RISK and min(gains) > 0
 
 
 def test_a_student_that_would_lose_a_rare_class_or_the_marks_for_review_is_refused():
     random, free = np.random.default_rng(0), np.ones(3000, dtype=bool)
     own = random.normal(-5, 1, 3000)
     exact = two_classes(np.where(np.arange(3000) < 12, 5, own))  # within the tolerance, and all of that class
-    assert prove(two_classes(own), exact, exact.labels, free, 0.01, None) is None
+    assert prove(two_classes(own), exact, exact.labels, free, 0.01, 10**6, None) is None
     own, near = random.normal(0, 3, 3000), random.normal(0.7, 0.05, 3000)
     tested = review.Tested(two_classes(own, near).signs, None, np.arange(3000))
     exact = two_classes(own, near - 0.4 * (np.arange(3000) < 600))
-    assert prove(exact, exact, exact.labels, free, 0.01, tested).share > 0.99
-    assert prove(two_classes(own, near), exact, exact.labels, free, 0.01, tested) is None
+    assert prove(exact, exact, exact.labels, free, 0.01, 10**6, tested).share > 0.99
+    assert prove(two_classes(own, near), exact, exact.labels, free, 0.01, 10**6, tested) is None
 
 
 def test_on_a_sorted_file_it_keeps_its_promise_and_goes_on_after_a_failure(cli, out, model):

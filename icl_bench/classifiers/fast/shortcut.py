@@ -17,7 +17,7 @@ from icl_bench.classifiers.review import Signs, Tested
 from icl_bench.data.corpus import Text
 from icl_bench.methods.combined.cascade_threshold import margins
 from icl_bench.methods.fitted import Predictions
-from icl_bench.promises import highest_rate
+from icl_bench.promises import few_among_the_rest, highest_rate
 
 TOLERANCE, SHORT_TOLERANCE = 0.01, 0.015
 """The share of all labels that may differ from the model's in float32; and in a short file, whose test is smaller."""
@@ -80,16 +80,24 @@ class Proof(NamedTuple):
 
 
 def prove(
-    own: Outputs, exact: Outputs, behind: np.ndarray, free: np.ndarray, tolerance: float, tested: Tested | None
+    own: Outputs,
+    exact: Outputs,
+    behind: np.ndarray,
+    free: np.ndarray,
+    tolerance: float,
+    population: int,
+    tested: Tested | None,
 ) -> Proof | None:
-    """The lowest lead that passes, from the student's and the model's outputs for rows drawn at random.
+    """The lowest lead that passes, from the student's and the model's outputs for rows drawn from `population`.
 
     `behind` has the label that a row gets if the student leaves it, and `free` whether the student may answer it,
-    which it may not if it has learnt from that text.
+    which it may not if it has learnt from that text. The drawn rows keep the label `behind`, so the others get the rest
+    of the tolerance.
     """
     leads, rows, classes = np.where(free, margins(own.logits), -np.inf), *exact.logits.shape
     truth, labels, signs = exact.labels, own.labels, exact.signs
     rare = (sizes := np.bincount(truth, minlength=classes)) < RARE * rows / classes
+    most = int(tolerance * population) - int((behind != truth).sum())
     if not free.any():
         return None
     for lead in np.quantile(leads[free], LEVELS[LEVELS <= 1 - LEAST_SHARE], method="lower").clip(min=LEAST_LEAD):
@@ -97,7 +105,8 @@ def prove(
         if kept[free].mean() < LEAST_SHARE:
             return None
         lost = np.bincount(truth[differ], minlength=classes)
-        if highest_rate(differ.sum(), rows) > tolerance or np.mean((lost + rare) / (sizes + rare)) > LEEWAY * tolerance:
+        harmed = np.mean((lost + rare) / (sizes + rare)) > LEEWAY * tolerance
+        if harmed or not few_among_the_rest(int(differ.sum()), rows, population, most):
             continue
         scales = [np.quantile(one[kept], LEVELS).tolist() for one in (leads, signs[0], own.nearness, exact.nearness)]
         gained = np.bincount(np.where(kept, labels, behind)[differ], minlength=classes)

@@ -93,17 +93,19 @@ class Teacher:
     def student(self, lessons: Answered) -> Student:
         return Student.taught(self.vocabulary, lessons.texts, np.column_stack(lessons.outputs))
 
-    def shortcut(self, student: Student, drawn: Answered, tolerance: float, known: Set[Text]) -> Shortcut | None:
-        """None if it can answer too few of the rows `drawn` at random, which have the outputs of `quick`.
+    def shortcut(
+        self, student: Student, drawn: Answered, tolerance: float, population: int, known: Set[Text]
+    ) -> Shortcut | None:
+        """None if it can answer too few of the rows `drawn` from so many, which have the outputs of `quick`.
 
         It will not be asked the texts `known`.
         """
         own = Outputs.of(student(drawn.texts))
         free, behind = np.array([text not in known for text in drawn.texts]), drawn.outputs.labels
         tested = self.classifier.held_out if self.review else None
-        proof = prove(own, drawn.outputs, behind, free, tolerance, tested)
+        proof = prove(own, drawn.outputs, behind, free, tolerance, population, tested)
         if proof and self.quick != self.exact:  # only now is float32 worth its time
-            proof = prove(own, self.outputs(drawn.texts, exactly=True), behind, free, tolerance, tested)
+            proof = prove(own, self.outputs(drawn.texts, exactly=True), behind, free, tolerance, population, tested)
         return proof and Shortcut(student, proof)
 
     def behind(self, shortcut: Shortcut | None, *answered: Answered) -> Apply:
