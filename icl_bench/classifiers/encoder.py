@@ -20,6 +20,8 @@ from icl_bench.engine.models.hub_kernels import NO_HUB_KERNELS
 from icl_bench.engine.models.loading import default_device, speed_up
 from icl_bench.engine.windows import NGRAMS, read_ngrams, whole_logits
 
+SMALLEST_BATCH = 256
+"""In tokens. Below it a pass costs more than its padding."""
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 Tokens = dict[str, list[list[int]]]
 """Each of a model's inputs, by text, with no padding."""
@@ -134,7 +136,10 @@ class Encoder(nn.Module):
         def compute(batch: list[int]) -> Tensor:
             return self(*(torch.from_numpy(grid).to(self.model.device) for grid in self.padded(tokens, batch).values()))
 
-        return Budget(self.model.device).rows("Encoding", list(map(len, tokens["input_ids"])), compute, remedy="")
+        budget, lengths = Budget(self.model.device), list(map(len, tokens["input_ids"]))
+        if self.model.device.type == "cpu":  # where a few texts in one batch would be largely padding
+            budget.tokens = min(budget.tokens, max(SMALLEST_BATCH, sum(lengths) // 4))
+        return budget.rows("Encoding", lengths, compute, remedy="")
 
     def _tokenised(self, texts: Sequence[Text]) -> tuple[Tokens, np.ndarray]:
         if self.model.transformers_model is None:  # static embeddings read any length
