@@ -21,13 +21,15 @@ from icl_bench.advice.contenders.sweep_design import ENGLISH
 from icl_bench.advice.contenders.trials import Trial, Trials
 from icl_bench.advice.shipping import Winner, ship
 from icl_bench.classifiers.fast.choices import FAST, Outcome, read_kept
-from icl_bench.classifiers.fast.shortcut import Outputs, Proof, Shortcut
+from icl_bench.classifiers.fast.shortcut import Outputs, Proof, Shortcut, prove
 from icl_bench.classifiers.fast.student import Student
 from icl_bench.classifiers.fast.teacher import Teacher
+from icl_bench.data.corpus import Text
 from icl_bench.engine.models.model_files import bare_tokenizer
+from icl_bench.methods.combined.cascade_threshold import margins
 from icl_bench.predict.blocks import Blocks
 
-CHECKED = 10_000
+CHECKED, SAMPLES = 10_000, 1000
 ROUNDS = 7
 """Of the student and its peers in turn, as one timing of under a second varies by a fifth."""
 JOINED = [
@@ -132,6 +134,25 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
     print(f"  model2vec, taught by {half:,} of those: {seconds:.1f} s after its start, and {agreed:.1%} agree.")
 
 
+def with_median_lead(teacher: Teacher, shortcut: Shortcut, texts: list[Text]) -> Shortcut:
+    """The command's sample is one of many, so the student is proved again on others. Prints how often that errs."""
+    own, exact = Outputs.of(shortcut.student(texts)), teacher.outputs(texts, exactly=True)
+    behind, (_, tolerance, rows, *_), found = teacher.outputs(texts).labels, shortcut.proof, []
+    for seed in range(SAMPLES):
+        drawn = np.random.default_rng(seed).permutation(len(texts))[:rows]
+        sample = own.at(drawn), exact.at(drawn), behind[drawn], np.ones(rows, dtype=bool)
+        proof = prove(*sample, tolerance, len(texts), teacher.classifier.held_out)
+        assert proof
+        labels = np.where(margins(own.logits) >= proof.lead, own.labels, behind)
+        labels[drawn] = behind[drawn]
+        found.append((proof, np.mean(labels != exact.labels) > tolerance))
+    proofs, broken = zip(*sorted(found), strict=True)
+    median = Shortcut(shortcut.student, proofs[SAMPLES // 2])
+    shares = " and ".join(f"{len(one.answers(texts)) / len(texts):.0%}" for one in (shortcut, median))
+    print(f"Of {SAMPLES:,} samples {np.mean(broken):.1%} break the promise. Answered, by it and the median: {shares}")
+    return median
+
+
 def student(args: argparse.Namespace, folder: Path) -> None:
     known, free, new = (
         pd.read_parquet(Path(args.data_dir, "few_shot", args.intents, f"{part}.parquet"))
@@ -148,11 +169,13 @@ def student(args: argparse.Namespace, folder: Path) -> None:
         sys.exit("predict used no student.")
     teacher, classes = Teacher.of(model, "auto", saved, list, review=True), np.array(model.about["classes"])
     shortcut = Shortcut(Student.read(saved, teacher.vocabulary), Proof(**outcome.proof))
+    median = with_median_lead(teacher, shortcut, texts)
     peer = model2vec([*known.text, *free.text], np.concatenate([known.label, model.predict(free.text)]).astype(str))
     ways: dict[str, Callable[[], np.ndarray]] = {
         "the model in float32": lambda: classes[model.with_nearness(teacher.exact, texts)[0].labels],
         "the model in int8": lambda: classes[model.with_nearness(teacher.quick, texts)[0].labels],
         "the student in front": lambda: classes[model.with_nearness(teacher.behind(shortcut), texts)[0].labels],
+        "at the median lead": lambda: classes[model.with_nearness(teacher.behind(median), texts)[0].labels],
         "the student alone": lambda: classes[Outputs.of(shortcut.student(texts)).labels],
         "model2vec alone": lambda: peer(new.text.tolist()),
     }
