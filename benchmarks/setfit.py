@@ -45,7 +45,7 @@ def ours(line: list[str]) -> Measured:
     return measured(line, run)
 
 
-def peer(line: list[str]) -> Measured:
+def peer(line: list[str], own_pairs: bool) -> Measured:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -53,9 +53,8 @@ def peer(line: list[str]) -> Measured:
         model = SetFitModel.from_pretrained(spec.model.name, device=device())
         rows = {"text": [text for (text,) in task.texts(task.labelled)], "label": task.corpus.labels[task.labelled]}
         quiet = {"show_progress_bar": False, "report_to": "none", "save_strategy": "no", "logging_strategy": "no"}
-        arguments = TrainingArguments(
-            str(spec.output_dir), num_iterations=spec.method.iterations, seed=task.setup.seed, **quiet
-        )
+        iterations = None if own_pairs else spec.method.iterations
+        arguments = TrainingArguments(str(spec.output_dir), num_iterations=iterations, seed=task.setup.seed, **quiet)
         Trainer(model, arguments, Dataset.from_dict(rows)).train()
         return model.predict([text for (text,) in task.texts(task.test)], as_numpy=True)
 
@@ -67,6 +66,7 @@ def main() -> None:
     arguments.add_argument("--method", nargs="+", default=["setfit"], help="each with any overrides, after spaces")
     arguments.add_argument("--labels", type=int, default=24)
     arguments.add_argument("--per-class", action="store_true", help="that many labels for each class")
+    arguments.add_argument("--own-pairs", action="store_true", help="the package's default pairs, not its paper's")
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--split", default="pooled")
     arguments.add_argument("--datasets", nargs="+", default=["sst2", "trec"])
@@ -79,7 +79,7 @@ def main() -> None:
             [(_, task)] = planned([*line, "method=majority"])
             labels = args.labels * (len(task.corpus.classes) if args.per_class else 1)
             line += [f"train_size={labels}", f"seed=range({args.seeds})"]
-            package = isolated(peer, [*line, "method=setfit"])
+            package = isolated(peer, [*line, "method=setfit"], args.own_pairs)
             print(f"{name}, {labels} labels: the package {summary(package)}")
             for method in args.method:
                 own = isolated(ours, [*line, *f"method={method}".split()])
