@@ -134,7 +134,7 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
     print(f"  model2vec, taught by {half:,} of those: {seconds:.1f} s after its start, and {agreed:.1%} agree.")
 
 
-def with_median_lead(teacher: Teacher, shortcut: Shortcut, texts: list[Text]) -> Shortcut:
+def with_median_lead(teacher: Teacher, shortcut: Shortcut, texts: Sequence[Text]) -> Shortcut:
     """The command's sample is one of many, so the student is proved again on others. Prints how often that errs."""
     own, exact = Outputs.of(shortcut.student(texts)), teacher.outputs(texts, exactly=True)
     behind, (_, tolerance, rows, *_), found = teacher.outputs(texts).labels, shortcut.proof, []
